@@ -1,0 +1,29 @@
+// What one request may hold. They are constants so that every replica and the embedded engine
+// refuse the same requests.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tilesmith {
+
+inline constexpr size_t kMaxNodes = 10'000;
+// Each of: a graph's inputs, its outputs, and one node's inputs.
+inline constexpr size_t kMaxTensors = 10'000;
+inline constexpr size_t kMaxRank = 16;
+inline constexpr size_t kMaxNameBytes = 256;
+inline constexpr size_t kMaxExpressionBytes = 4096;
+// Of brackets, calls and unary operators inside one another.
+inline constexpr size_t kMaxExpressionDepth = 64;
+// Of all the expressions in one space.
+inline constexpr size_t kMaxSpaceExpressionBytes = 256 * 1024;
+inline constexpr size_t kMaxVariables = 32;
+inline constexpr size_t kMaxDims = 128;
+// Each list in a space: containers, one container's tensors, constraints, fields and so on.
+inline constexpr size_t kMaxSpaceItems = 512;
+inline constexpr size_t kMaxTopK = 64;
+inline constexpr size_t kMaxBatchItems = 4096;
+// Candidates, and ranges of them, that one search may evaluate.
+inline constexpr int64_t kSearchBudget = 4'000'000;
+
+}  // namespace tilesmith

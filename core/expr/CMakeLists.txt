@@ -1,0 +1,1 @@
+tilesmith_library(expr SOURCES expr.cc text.cc DEPS tilesmith_base)

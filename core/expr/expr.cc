@@ -1,0 +1,226 @@
+#include "core/expr/expr.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace tilesmith {
+
+struct Expr::Node {
+  ExprOp op = ExprOp::kSymbol;
+  uint8_t arity = 0;
+  int32_t size = 1;
+  std::array<Expr, 3> args;
+  std::string name;
+};
+
+namespace {
+
+uint64_t MixHash(uint64_t state, uint64_t value) {
+  state = (state ^ value) * 0x9E3779B97F4A7C15U;
+  return state ^ (state >> 29U);
+}
+
+bool GivesTruthValue(const Expr& expr) {
+  return expr.op() >= ExprOp::kLess && expr.op() <= ExprOp::kOr;
+}
+
+Expr TruthOf(const Expr& expr) { return GivesTruthValue(expr) ? expr : NotEqual(expr, 0); }
+
+bool IsMultipleOf(const Expr& expr, int64_t unit) {
+  if (const auto value = expr.constant()) return *value % unit == 0;
+  switch (expr.op()) {
+    case ExprOp::kNamed:
+      return expr.args()[0].op() == ExprOp::kAlign && IsMultipleOf(expr.args()[0], unit);
+    case ExprOp::kAlign:
+      return expr.args()[1].constant() && IsMultipleOf(expr.args()[1], unit);
+    default:
+      return false;
+  }
+}
+
+// The result of `left op right` where it is plainly one of the two, or a short circuit.
+std::optional<Expr> FoldIdentity(ExprOp op, const Expr& left, const Expr& right) {
+  switch (op) {
+    case ExprOp::kAdd:
+      if (left.Is(0)) return right;
+      [[fallthrough]];
+    case ExprOp::kSub:
+      if (right.Is(0)) return left;
+      break;
+    case ExprOp::kMul:
+      if (left.Is(1)) return right;
+      [[fallthrough]];
+    case ExprOp::kDiv:
+    case ExprOp::kCeilDiv:
+      if (right.Is(1)) return left;
+      break;
+    case ExprOp::kAlign:
+      if (right.Is(1)) return left;
+      if (right.constant() > 0 && IsMultipleOf(left, *right.constant())) return left;
+      break;
+    case ExprOp::kMin:
+    case ExprOp::kMax:
+      if (left == right) return left;
+      break;
+    case ExprOp::kAnd:
+      if (left.constant()) return left.Is(0) ? Expr(0) : TruthOf(right);
+      if (right.Is(1)) return TruthOf(left);
+      break;
+    case ExprOp::kOr:
+      if (left.constant()) return left.Is(0) ? TruthOf(right) : Expr(1);
+      if (right.Is(0)) return TruthOf(left);
+      break;
+    default:
+      break;
+  }
+  return std::nullopt;
+}
+
+Expr SubstituteOnce(const Expr& expr, const Bindings& bindings,
+                    absl::flat_hash_map<const void*, Expr>& done) {
+  if (expr.constant()) return expr;
+  if (expr.op() == ExprOp::kSymbol) {
+    const auto bound = bindings.find(expr.name());
+    return bound == bindings.end() ? expr : bound->second;
+  }
+  if (const auto found = done.find(expr.identity()); found != done.end()) return found->second;
+  std::array<Expr, 3> args;
+  std::ranges::transform(expr.args(), args.begin(),
+                         [&](const Expr& arg) { return SubstituteOnce(arg, bindings, done); });
+  return done[expr.identity()] = expr.op() == ExprOp::kNamed ? args[0]
+                                 : expr.op() == ExprOp::kSelect
+                                     ? Select(args[0], args[1], args[2])
+                                     : Expr::Binary(expr.op(), args[0], args[1]);
+}
+
+}  // namespace
+
+Expr Expr::Make(ExprOp op, absl::string_view name, std::initializer_list<const Expr*> args) {
+  constexpr int32_t kSizeCap = 1 << 28;
+  auto node = std::make_shared<Node>();
+  node->op = op;
+  if (!name.empty()) node->name = std::string(name);
+  uint64_t hash = MixHash(0x5851F42D4C957F2DU, static_cast<uint64_t>(op));
+  for (const char c : name) hash = MixHash(hash, static_cast<unsigned char>(c));
+  for (const Expr* arg : args) {
+    hash = MixHash(hash, arg->hash());
+    if (op != ExprOp::kNamed) node->size = std::min<int64_t>(kSizeCap, node->size + arg->size());
+    node->args[node->arity++] = *arg;
+  }
+  Expr expr(static_cast<int64_t>(hash));
+  expr.node_ = std::move(node);
+  return expr;
+}
+
+Expr Expr::Symbol(absl::string_view name) { return Make(ExprOp::kSymbol, name, {}); }
+
+Expr Expr::Named(absl::string_view name, const Expr& body) {
+  return body.op() <= ExprOp::kNamed ? body : Make(ExprOp::kNamed, name, {&body});
+}
+
+Expr Expr::Binary(ExprOp op, const Expr& left, const Expr& right) {
+  if (!left.node_ && !right.node_) {
+    if (const auto value = Apply(op, left.value_, right.value_)) return *value;
+  } else if (auto folded = FoldIdentity(op, left, right)) {
+    return *std::move(folded);
+  }
+  return Make(op, {}, {&left, &right});
+}
+
+Expr Expr::Select(const Expr& condition, const Expr& then, const Expr& otherwise) {
+  if (condition.constant()) return condition.Is(0) ? otherwise : then;
+  return Make(ExprOp::kSelect, {}, {&condition, &then, &otherwise});
+}
+
+ExprOp Expr::op() const { return node_ ? node_->op : ExprOp::kConstant; }
+
+const std::string& Expr::name() const { return node_->name; }
+
+absl::Span<const Expr> Expr::args() const {
+  return node_ ? absl::MakeConstSpan(node_->args.data(), node_->arity) : absl::Span<const Expr>();
+}
+
+int64_t Expr::size() const { return node_ ? node_->size : 1; }
+
+bool operator==(const Expr& left, const Expr& right) {
+  if (left.value_ != right.value_) return false;
+  if (left.node_ == right.node_) return true;
+  return left.op() == right.op() && left.name() == right.name() &&
+         std::ranges::equal(left.args(), right.args());
+}
+
+Expr Fold(ExprOp op, absl::Span<const Expr> terms, const Expr& if_empty) {
+  if (terms.size() <= 1) return terms.empty() ? if_empty : terms[0];
+  const size_t half = (terms.size() + 1) / 2;
+  return Expr::Binary(op, Fold(op, terms.first(half), if_empty),
+                      Fold(op, terms.subspan(half), if_empty));
+}
+
+std::optional<int64_t> Apply(ExprOp op, int64_t left, int64_t right) {
+  int64_t result = 0;
+  const auto unless = [&result](bool overflow) {
+    return overflow ? std::nullopt : std::optional<int64_t>(result);
+  };
+  switch (op) {
+    case ExprOp::kAdd:
+      return unless(__builtin_add_overflow(left, right, &result));
+    case ExprOp::kSub:
+      return unless(__builtin_sub_overflow(left, right, &result));
+    case ExprOp::kMul:
+      return unless(__builtin_mul_overflow(left, right, &result));
+    case ExprOp::kMin:
+      return std::min(left, right);
+    case ExprOp::kMax:
+      return std::max(left, right);
+    case ExprOp::kLess:
+      return left < right;
+    case ExprOp::kLessEqual:
+      return left <= right;
+    case ExprOp::kEqual:
+      return left == right;
+    case ExprOp::kNotEqual:
+      return left != right;
+    case ExprOp::kAnd:
+      return left != 0 && right != 0;
+    case ExprOp::kOr:
+      return left != 0 || right != 0;
+    default:
+      break;
+  }
+  if (right == 0) return std::nullopt;
+  if (right == -1) {  // The one divisor whose quotient can overflow.
+    if (op == ExprOp::kMod) return 0;
+    return op == ExprOp::kAlign ? left : Apply(ExprOp::kSub, 0, left);
+  }
+  const int64_t remainder = left % right;
+  const bool rounded_up = remainder != 0 && (remainder < 0) != (right < 0);
+  const int64_t floor = left / right - (rounded_up ? 1 : 0);
+  if (op == ExprOp::kDiv) return floor;
+  if (op == ExprOp::kMod) return remainder + (rounded_up ? right : 0);
+  const int64_t ceiling = floor + (remainder != 0 ? 1 : 0);
+  return op == ExprOp::kCeilDiv ? ceiling : Apply(ExprOp::kMul, ceiling, right);
+}
+
+Expr Substitute(const Expr& expr, const Bindings& bindings) {
+  absl::flat_hash_map<const void*, Expr> done;
+  return SubstituteOnce(expr, bindings, done);
+}
+
+std::vector<std::string> SymbolsOf(absl::Span<const Expr> exprs) {
+  std::vector<std::string> names;
+  absl::flat_hash_set<absl::string_view> listed;
+  absl::flat_hash_set<const void*> visited;
+  const auto visit = [&](const auto& self, const Expr& expr) -> void {
+    if (expr.constant() || !visited.insert(expr.identity()).second) return;
+    if (expr.op() == ExprOp::kSymbol && listed.insert(expr.name()).second) {
+      names.push_back(expr.name());
+    }
+    for (const Expr& arg : expr.args()) self(self, arg);
+  };
+  for (const Expr& expr : exprs) visit(visit, expr);
+  return names;
+}
+
+}  // namespace tilesmith
