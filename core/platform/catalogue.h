@@ -1,13 +1,17 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/platform/chip.h"
 #include "tilesmith/v1/platform.pb.h"
 
 namespace tilesmith {
+
+struct ChipSpec;
 
 // The chips that a request can name. Its const methods are thread-safe.
 class Catalogue {
@@ -26,7 +30,12 @@ class Catalogue {
   const std::vector<Chip>& chips() const { return chips_; }
 
  private:
+  void Add(const ChipSpec& spec);
+  absl::Status RefuseName(absl::string_view soc) const;
+
   std::vector<Chip> chips_;
+  std::vector<std::string> families_;  // One for each chip.
+  absl::flat_hash_map<std::string, size_t> index_of_key_;
 };
 
 }  // namespace tilesmith
