@@ -1,3 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(expr)
 add_subdirectory(platform)
+add_subdirectory(space)
+add_subdirectory(search)
+add_subdirectory(cost)
+add_subdirectory(engine)

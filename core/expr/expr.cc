@@ -1,7 +1,7 @@
 #include "core/expr/expr.h"
 
 #include <algorithm>
-#include <limits>
+#include <array>
 
 #include "absl/container/flat_hash_set.h"
 
@@ -206,6 +206,14 @@ std::optional<int64_t> Apply(ExprOp op, int64_t left, int64_t right) {
 Expr Substitute(const Expr& expr, const Bindings& bindings) {
   absl::flat_hash_map<const void*, Expr> done;
   return SubstituteOnce(expr, bindings, done);
+}
+
+std::vector<Expr> Substitute(absl::Span<const Expr> exprs, const Bindings& bindings) {
+  absl::flat_hash_map<const void*, Expr> done;
+  std::vector<Expr> results;
+  results.reserve(exprs.size());
+  for (const Expr& expr : exprs) results.push_back(SubstituteOnce(expr, bindings, done));
+  return results;
 }
 
 std::vector<std::string> SymbolsOf(absl::Span<const Expr> exprs) {

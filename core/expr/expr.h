@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -118,6 +117,7 @@ using Bindings = absl::flat_hash_map<std::string, Expr>;
 
 // Replaces the bound symbols, and named expressions by their bodies.
 Expr Substitute(const Expr& expr, const Bindings& bindings);
+std::vector<Expr> Substitute(absl::Span<const Expr> exprs, const Bindings& bindings);
 
 // The symbols in `exprs`, each once, in the order met.
 std::vector<std::string> SymbolsOf(absl::Span<const Expr> exprs);

@@ -1,0 +1,1 @@
+tilesmith_library(cost SOURCES machine.cc DEPS tilesmith_space)

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "core/expr/expr.h"
+#include "core/expr/interval.h"
+
+namespace tilesmith {
+
+using Register = uint32_t;
+
+struct Instruction {
+  ExprOp op = ExprOp::kAdd;
+  // Set by a caller that has proved NeedsNoChecks for every run to come.
+  bool unchecked = false;
+  // Bit i is set if the result depends on variable i.
+  uint32_t variables = 0;
+  Register result = 0;
+  Register a = 0;
+  Register b = 0;
+  Register c = 0;
+};
+
+// Expressions as straight-line code over intervals, with common subexpressions shared. Its inputs
+// are parameters, which are bound once, and up to 32 variables, which a search changes. Immutable.
+class FlatCode {
+ public:
+  FlatCode() = default;
+  // Every symbol in `outputs` must be an input.
+  FlatCode(absl::Span<const std::string> parameters, absl::Span<const std::string> variables,
+           absl::Span<const Expr> outputs);
+
+  // Registers with all that the parameters decide filled in. Variable i is register i.
+  std::vector<Interval> Bind(absl::Span<const int64_t> parameters) const;
+
+  // The outputs of code without variables; nothing for one that faults.
+  std::vector<std::optional<int64_t>> Evaluate(absl::Span<const int64_t> parameters) const;
+
+  Register output(size_t index) const { return outputs_[index]; }
+  // The instructions that depend on variables, in order.
+  absl::Span<const Instruction> body() const { return body_; }
+  // How many of them the first `outputs` outputs need.
+  size_t BodySizeFor(size_t outputs) const { return outputs == 0 ? 0 : body_ends_[outputs - 1]; }
+  size_t registers() const { return initial_.size(); }
+
+ private:
+  class Builder;
+
+  size_t variable_count_ = 0;
+  std::vector<Interval> initial_;
+  std::vector<Instruction> prelude_;
+  std::vector<Instruction> body_;
+  std::vector<Register> outputs_;
+  std::vector<uint32_t> body_ends_;
+};
+
+// Runs the instructions that depend on any of the `changed` variables.
+void Run(absl::Span<const Instruction> code, uint32_t changed, Interval* registers);
+
+}  // namespace tilesmith

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/platform/chip.h"
+#include "core/search/search.h"
+#include "core/space/tuning_space.h"
+#include "tilesmith/v1/tiling_service.pb.h"
+
+namespace tilesmith {
+
+// A kernel compiled for one chip, ready to be solved for any shape. Thread-safe.
+class CompiledKernel {
+ public:
+  virtual ~CompiledKernel() = default;
+
+  // The dynamic dims that Solve needs, in its order.
+  virtual const std::vector<std::string>& dims() const = 0;
+  // The engine has checked that no dim is negative and that each option is in its own range.
+  virtual absl::StatusOr<v1::TileResponse> Solve(absl::Span<const int64_t> dims,
+                                                 const v1::Options& options,
+                                                 Effort& effort) const = 0;
+  virtual absl::StatusOr<v1::DescribeKernelResponse> Describe() const = 0;
+  // An upper estimate of the memory that it holds, for the cache.
+  virtual int64_t RetainedBytes() const = 0;
+};
+
+// Something that must hold of the dims. A fault in it counts as not holding.
+struct DimCheck {
+  Expr holds;
+  absl::Status error;
+};
+
+// What a front end hands to the search.
+struct LoweredKernel {
+  std::vector<std::string> dims;
+  std::vector<DimCheck> checks;
+  std::vector<Variant> variants;  // Equal plans go to the earlier one.
+  int64_t core_limit = 0;
+  // The error when no variant's guard holds.
+  absl::Status unguarded;
+  // What the variants' `program` functions keep alive.
+  int64_t program_bytes = 0;
+};
+
+// The request's limits, for a variable's `feasible_max`. The search enforces them by itself.
+Expr MaxCoresOption();
+Expr MaxTileElementsOption();
+
+// Solves by an exact search over all of the variants.
+std::unique_ptr<CompiledKernel> CompileVariants(LoweredKernel kernel, const Chip& chip);
+
+}  // namespace tilesmith

@@ -1,0 +1,259 @@
+// Each question is the variant's problem again with some of its constraints left out: first the
+// fields' ranges, then the capacities, then the rules. What has to go for a candidate to appear is
+// the cause.
+#include "core/search/diagnose.h"
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <tuple>
+
+#include "absl/strings/str_join.h"
+#include "core/base/error.h"
+#include "core/base/names.h"
+#include "core/space/fault.h"
+#include "core/space/formulas.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr int kBuffersListed = 5;
+
+std::vector<Expr> Conditions(absl::Span<const Constraint> constraints,
+                             std::vector<Expr> others = {}) {
+  for (const Constraint& constraint : constraints) others.push_back(constraint.holds);
+  return others;
+}
+
+class Diagnosis {
+ public:
+  Diagnosis(const CompiledVariant& variant, absl::Span<const int64_t> parameters, const Pins& pins,
+            Effort& effort)
+      : variant_(variant),
+        space_(variant.variant().space),
+        parameters_(parameters),
+        pins_(pins),
+        effort_(effort),
+        variables_(space_.variables),
+        overflow_(Sum(variant.Overflows())) {
+    // The hints hold only under all of the constraints, and for the true objective.
+    for (Variable& variable : variables_) variable.feasible_max = variable.tile_of = std::nullopt;
+  }
+
+  absl::Status Run() {
+    TS_RETURN_IF_ERROR(CheckRanges());
+    const std::vector<Constraint> rules = variant_.Rules();
+    const std::vector<Constraint> fields = variant_.FieldRanges();
+    const std::vector<Expr> sound = NoFaults(rules, fields);
+
+    auto closest = Best(Conditions(rules, sound), overflow_, pins_);
+    if (closest && closest->rank.objective > 0) return DoesNotFit(*closest);
+    if (closest) {
+      return Refuse(v1::REASON_OVERFLOW, "kernel", "no plan meets the rule that ",
+                    FirstBroken(fields, Conditions(rules, {Equal(overflow_, 0)})),
+                    "; use a wider type or smaller sizes");
+    }
+    closest = Best(sound, overflow_, pins_);
+    if (effort_.gave_up) {
+      return Refuse(
+          v1::REASON_UNSATISFIABLE, "kernel",
+          "no plan both fits and meets the constraints; loosen them or use smaller sizes");
+    }
+    if (!closest) return Fault(sound);
+    if (closest->rank.objective > 0) return DoesNotFit(*closest);
+
+    // The caller did not write a built-in kernel's rules, so a pin that breaks one is a bad pin.
+    const std::string rule = FirstBroken(rules, sound);
+    if (HasPins() && !space_.pipes.empty() && Best(Conditions(rules, sound), 0, {})) {
+      return Malformed("options.pin", "these values break the rule that ", rule,
+                       "; change or drop a pin");
+    }
+    return Refuse(v1::REASON_UNSATISFIABLE, "kernel", "no plan meets the rule that ", rule,
+                  "; loosen it, the options or the pins");
+  }
+
+ private:
+  bool HasPins() const {
+    return std::ranges::any_of(pins_, [](const auto& pin) { return pin.has_value(); });
+  }
+
+  std::optional<Candidate> Best(absl::Span<const Expr> constraints, const Expr& objective,
+                                const Pins& pins) {
+    return Best(variables_, constraints, objective, pins);
+  }
+
+  std::optional<Candidate> Best(const std::vector<Variable>& variables,
+                                absl::Span<const Expr> constraints, const Expr& objective,
+                                const Pins& pins) {
+    const Problem problem(variant_.parameters(), variables, constraints, objective, 0);
+    Ranking ranking(1);
+    Search search(problem, parameters_, pins, 0, effort_);
+    search.IgnoreTies();
+    search.Run(ranking);
+    return ranking.best().empty() ? std::nullopt : std::optional(ranking.best()[0]);
+  }
+
+  Bindings Bind(absl::Span<const int64_t> values) const {
+    Bindings bindings;
+    for (size_t i = 0; i < parameters_.size(); ++i)
+      bindings[variant_.parameters()[i]] = parameters_[i];
+    for (size_t i = 0; i < values.size(); ++i) bindings[variables_[i].name] = values[i];
+    return bindings;
+  }
+
+  // Also notes the lowest candidate, for Fault.
+  absl::Status CheckRanges() {
+    for (const Variable& variable : variables_) {
+      TS_RETURN_IF_ERROR(CheckNoFault(Substitute(variable.min + variable.max * 0, Bind({})),
+                                      absl::StrCat("the range of ", variable.name)));
+    }
+    const Search search(variant_.problem(), parameters_, {}, 0, effort_);
+    for (size_t i = 0; i < variables_.size(); ++i) {
+      const Domain& domain = search.domain(i);
+      const std::string values = DescribeValues(variables_[i], domain.range());
+      const auto first = domain.AtLeast(domain.range().low);
+      if (!first) {
+        return Refuse(v1::REASON_UNSATISFIABLE, "kernel", variables_[i].name,
+                      " has no value: it takes ", values, "; widen its range");
+      }
+      const auto pin = pins_.empty() ? std::nullopt : pins_[i];
+      lowest_.push_back(pin.value_or(*first));
+      if (!pin || domain.AtLeast(*pin) == pin) continue;
+      return Malformed("options.pin", variables_[i].name, " cannot be ", *pin, ": it takes ",
+                       values, "; try ", domain.AtMost(*pin).value_or(*first));
+    }
+    return absl::OkStatus();
+  }
+
+  static std::string DescribeValues(const Variable& variable, Interval range) {
+    std::string kind = variable.steps == Steps::kPowersOfTwo ? "powers of two" : "integers";
+    if (variable.multiple_of > 1) {
+      absl::StrAppend(
+          &kind, " that are multiples of ", variable.multiple_of,
+          variable.steps == Steps::kLadder ? ", smaller powers of two or the maximum," : "");
+    }
+    return absl::StrCat(kind, " from ", range.low, " to ", range.high);
+  }
+
+  // Constraints that fail only where something faults.
+  std::vector<Expr> NoFaults(absl::Span<const Constraint> rules,
+                             absl::Span<const Constraint> fields) const {
+    std::vector<Expr> all =
+        Conditions(fields, Conditions(rules, {variant_.TotalBytes(), space_.minimize}));
+    for (Expr& expr : all) expr = LessEqual(std::numeric_limits<int64_t>::min(), expr);
+    return all;
+  }
+
+  absl::Status Fault(std::vector<Expr> sound) const {
+    for (const Variable& variable : variables_)
+      sound.insert(sound.end(), {variable.min, variable.max});
+    for (const Expr& expr : Substitute(sound, Bind(lowest_))) {
+      TS_RETURN_IF_ERROR(CheckNoFault(expr, "kernel"));
+    }
+    return Refuse(HasPins() ? v1::REASON_MALFORMED : v1::REASON_UNSATISFIABLE,
+                  HasPins() ? "options.pin" : "kernel",
+                  "no values lie within all of the variables' ranges; widen a range or drop a pin");
+  }
+
+  // The first of `constraints` that cannot hold beside the earlier ones and `given`.
+  std::string FirstBroken(absl::Span<const Constraint> constraints,
+                          const std::vector<Expr>& given) {
+    size_t holding = 0;
+    for (size_t failing = constraints.size(); failing - holding > 1;) {
+      const size_t middle = (holding + failing) / 2;
+      (Best(Conditions(constraints.first(middle), given), 0, pins_) ? holding : failing) = middle;
+    }
+    return constraints.empty() || effort_.gave_up ? "all of the constraints hold"
+                                                  : constraints[holding].rule;
+  }
+
+  // Frees the pins, and finds the feasible values that are nearest to them by ratio.
+  std::map<std::string, int64_t> NearestFit() {
+    constexpr int64_t kResolution = 1 << 16;
+    std::vector<Variable> variables = space_.variables;
+    std::vector<Expr> distances;
+    for (size_t i = 0; i < pins_.size(); ++i) {
+      if (!pins_[i]) continue;
+      variables[i].tile_of.reset();
+      const Expr value = Expr::Symbol(variables[i].name);
+      const Expr gap = Max(value - *pins_[i], *pins_[i] - value);
+      const int64_t size = std::max<int64_t>(*pins_[i], 1);
+      distances.push_back(size < kResolution ? CeilDiv(gap * kResolution, size) : gap);
+    }
+    std::map<std::string, int64_t> nearest;
+    if (distances.empty()) return nearest;
+    const auto constraints =
+        Conditions(variant_.FieldRanges(), Conditions(variant_.Rules(), {Equal(overflow_, 0)}));
+    const auto best = Best(variables, constraints, Sum(distances), {});
+    for (size_t i = 0; best && i < pins_.size(); ++i) {
+      if (pins_[i]) nearest[variables[i].name] = best->values[i];
+    }
+    return nearest;
+  }
+
+  absl::Status DoesNotFit(const Candidate& closest) {
+    TS_ASSIGN_OR_RETURN(const v1::ComputeOccupancyResponse use,
+                        OccupancyFormulas(space_, variant_.chip(), Bind(closest.values)));
+    const auto excess = [](const v1::Occupancy& scope) {
+      return scope.has_capacity_bytes() ? scope.used_bytes() - scope.capacity_bytes() : 0;
+    };
+    const v1::Occupancy& worst = *std::ranges::max_element(use.occupancy(), {}, excess);
+    std::vector<v1::Buffer> buffers(worst.buffers().begin(), worst.buffers().end());
+    std::ranges::stable_sort(buffers, std::greater(), [](const v1::Buffer& buffer) {
+      return buffer.bytes() * buffer.copies();
+    });
+    buffers.resize(std::min<size_t>(buffers.size(), kBuffersListed));
+
+    v1::ErrorDetail detail;
+    detail.set_reason(v1::REASON_DOES_NOT_FIT);
+    detail.set_field("kernel");
+    v1::Shortfall& shortfall = *detail.mutable_shortfall();
+    shortfall.set_scope(worst.scope());
+    shortfall.set_needed_bytes(worst.used_bytes());
+    shortfall.set_available_bytes(worst.capacity_bytes());
+    std::vector<std::string> largest;
+    for (v1::Buffer& buffer : buffers) {
+      largest.push_back(
+          absl::StrCat(Quote(buffer.name()), " ", buffer.bytes() * buffer.copies(), " B"));
+      buffer.clear_expression();
+      *shortfall.add_largest_buffers() = buffer;
+    }
+    std::string remedy = "make the buffers smaller or fewer, or use a chip with more";
+    if (const auto nearest = NearestFit(); !nearest.empty()) {
+      shortfall.mutable_nearest_fit()->insert(nearest.begin(), nearest.end());
+      remedy = "the nearest that fits is " + absl::StrJoin(nearest, ", ", absl::PairFormatter("="));
+    }
+    return Refuse(detail, absl::StrCat("does not fit ", ScopeName(worst.scope()), ": needs ",
+                                       worst.used_bytes(), " B of ", worst.capacity_bytes(), " B, ",
+                                       excess(worst), " B too many (largest: ",
+                                       absl::StrJoin(largest, ", "), "); ", remedy));
+  }
+
+  const CompiledVariant& variant_;
+  const TuningSpace& space_;
+  absl::Span<const int64_t> parameters_;
+  const Pins& pins_;
+  Effort& effort_;
+  std::vector<Variable> variables_;
+  Expr overflow_;
+  std::vector<int64_t> lowest_;
+};
+
+}  // namespace
+
+absl::Status Diagnose(const CompiledVariant& variant, absl::Span<const int64_t> parameters,
+                      const Pins& pins, Effort& effort) {
+  return Diagnosis(variant, parameters, pins, effort).Run();
+}
+
+bool IsMoreHelpful(const absl::Status& error, const absl::Status& other) {
+  const auto order = [](const absl::Status& status) {
+    const v1::ErrorDetail detail = DetailOf(status);
+    const v1::Shortfall& shortfall = detail.shortfall();
+    return std::tuple(!detail.has_shortfall(), shortfall.nearest_fit().empty(),
+                      shortfall.needed_bytes() - shortfall.available_bytes());
+  };
+  return order(error) < order(other);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "core/expr/interval.h"
+#include "core/space/variable.h"
+
+namespace tilesmith {
+
+// The values of one variable, once the dims are known.
+class Domain {
+ public:
+  Domain(const Variable& variable, Interval range)
+      : steps_(variable.steps), multiple_of_(variable.multiple_of), range_(range) {}
+
+  // From now on Narrow and Split keep only the smallest value for each count of tiles in `extent`.
+  void KeepOnePerTileCount(int64_t extent) { tile_of_ = extent; }
+
+  Interval range() const { return range_; }
+  // The nearest member on one side, `value` included.
+  std::optional<int64_t> AtLeast(int64_t value) const;
+  std::optional<int64_t> AtMost(int64_t value) const;
+
+  // From the first member to the last that is at most `high`.
+  Interval Narrow(int64_t high) const;
+  // Two parts of `values`, whose ends must be different members, and whose own ends are members.
+  std::pair<Interval, Interval> Split(Interval values) const;
+
+ private:
+  int64_t SmallestAlike(int64_t member) const;
+
+  Steps steps_;
+  int64_t multiple_of_;
+  Interval range_;
+  int64_t tile_of_ = 0;
+};
+
+}  // namespace tilesmith

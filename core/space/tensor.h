@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/base/dtype.h"
+#include "core/expr/expr.h"
+#include "tilesmith/v1/kernel.pb.h"
+
+namespace tilesmith {
+
+// Each extent is a constant or an expression of the dynamic dims.
+using Shape = std::vector<Expr>;
+
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Shape shape;
+};
+
+// Reads the `shape` and `dynamicDims` of the message at `field`.
+absl::StatusOr<Shape> ReadShape(const google::protobuf::RepeatedField<int64_t>& sizes,
+                                const google::protobuf::RepeatedPtrField<std::string>& dynamic_dims,
+                                absl::string_view field);
+
+absl::StatusOr<TensorType> ReadTensor(const v1::Tensor& tensor, absl::string_view field);
+
+// Such as "[tokens, 4096]".
+std::string ShapeText(const Shape& shape);
+
+}  // namespace tilesmith
