@@ -1,0 +1,1 @@
+tilesmith_test(search SOURCES search_test.cc DEPS tilesmith_search)

@@ -1,0 +1,147 @@
+#include "core/search/search.h"
+
+#include <algorithm>
+#include <bit>
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "core/expr/text.h"
+#include "gtest/gtest.h"
+#include "tests/support/data.h"
+
+namespace tilesmith {
+namespace {
+
+struct Sample {
+  std::vector<Variable> variables;
+  std::vector<Expr> constraints;
+  Expr objective;
+  Expr tiebreak;
+};
+
+Expr ExprOf(const std::string& text) { return test::Must(ParseExpr(text, "test")); }
+
+Sample RandomSample(std::mt19937& random) {
+  const auto pick = [&](const std::vector<std::string>& forms) {
+    const std::array<const char*, 3> names = {"a", "b", "c"};
+    const char* x = names[random() % 3];
+    const char* y = names[random() % 3];
+    const std::string form = forms[random() % forms.size()];
+    return ExprOf(
+        absl::StrReplaceAll(form, {{"X", x}, {"Y", y}, {"K", absl::StrCat(1 + random() % 40)}}));
+  };
+  Sample sample;
+  for (const char* name : {"a", "b", "c"}) {
+    Variable variable{.name = name};
+    variable.min = static_cast<int64_t>(random() % 6) - 2;
+    variable.max = static_cast<int64_t>(3 + random() % 14);
+    variable.multiple_of = random() % 3 == 0 ? 2 + random() % 4 : 1;
+    variable.steps = random() % 2 == 0 ? Steps::kMultiples : static_cast<Steps>(random() % 3);
+    if (variable.steps == Steps::kMultiples && random() % 4 == 0)
+      variable.max = Min(16, pick({"K - X", "K / X"}));
+    sample.variables.push_back(variable);
+  }
+  const std::vector<std::string> terms = {
+      "ceildiv(K, X) * Y", "K % X",       "align(X * Y, 8)",
+      "(X - 7) * (Y - 5)", "K / (X - Y)", "X % 3 == 0 ? K : Y",
+      "max(X, Y)",         "0",           "X * 1152921504606846976 / 1152921504606846976"};
+  sample.objective = pick(terms);
+  sample.objective += pick(terms);
+  sample.tiebreak = pick(terms);
+  sample.constraints = {pick({"X * Y <= K", "X + Y != K", "K % X", "X < 3 || Y > 4", "1"})};
+  return sample;
+}
+
+bool Takes(const Variable& variable, int64_t value, const Bindings& values) {
+  const auto min = Substitute(variable.min, values).constant();
+  const auto max = Substitute(variable.max, values).constant();
+  if (!min || !max || value < *min || value > *max) return false;
+  const bool multiple = value % variable.multiple_of == 0;
+  const bool power = value > 0 && std::has_single_bit(static_cast<uint64_t>(value));
+  if (variable.steps == Steps::kLadder) {
+    return value == *max || (value > 0 && multiple) || (power && value < variable.multiple_of);
+  }
+  return multiple && (power || variable.steps == Steps::kMultiples);
+}
+
+// Rows of objective, tiebreak and the negated values, which sort as the search must rank them.
+using Row = std::array<int64_t, 5>;
+
+std::vector<Row> BruteForce(const Sample& sample, size_t count) {
+  std::vector<Row> rows;
+  for (int64_t index = 0; index < 19 * 19 * 19; ++index) {
+    const std::array<int64_t, 3> point = {index % 19 - 2, index / 19 % 19 - 2, index / 361 - 2};
+    const Bindings values = {{"a", point[0]}, {"b", point[1]}, {"c", point[2]}};
+    if (!Takes(sample.variables[0], point[0], values) ||
+        !Takes(sample.variables[1], point[1], values) ||
+        !Takes(sample.variables[2], point[2], values)) {
+      continue;
+    }
+    const auto objective = Substitute(sample.objective, values).constant();
+    const auto tiebreak = Substitute(sample.tiebreak, values).constant();
+    if (objective && tiebreak &&
+        Substitute(sample.constraints[0], values).constant().value_or(0) != 0) {
+      rows.push_back({*objective, *tiebreak, -point[0], -point[1], -point[2]});
+    }
+  }
+  std::ranges::sort(rows);
+  rows.resize(std::min(rows.size(), count));
+  return rows;
+}
+
+std::vector<Row> Solve(const Sample& sample, size_t count, Effort& effort) {
+  const Problem problem({}, sample.variables, sample.constraints, sample.objective,
+                        sample.tiebreak);
+  Ranking ranking(count);
+  Search(problem, {}, {}, 0, effort).Run(ranking);
+  std::vector<Row> rows;
+  for (const auto& [rank, values] : ranking.best()) {
+    rows.push_back({rank.objective, rank.tiebreak, -values[0], -values[1], -values[2]});
+  }
+  return rows;
+}
+
+TEST(Search, EqualsBruteForceWithAndWithoutPruning) {
+  std::mt19937 random(7);
+  Effort pruned;
+  Effort exhaustive{.prune = false};
+  int solvable = 0;
+  for (int i = 0; i < 200; ++i) {
+    const Sample sample = RandomSample(random);
+    const size_t count = i % 2 == 0 ? 1 : 5;
+    const std::vector<Row> expected = BruteForce(sample, count);
+    ASSERT_EQ(Solve(sample, count, pruned), expected) << "sample " << i;
+    ASSERT_EQ(Solve(sample, count, exhaustive), expected) << "sample " << i;
+    solvable += expected.empty() ? 0 : 1;
+  }
+  EXPECT_GT(solvable, 80);
+  EXPECT_LT(pruned.candidates, exhaustive.candidates);
+}
+
+TEST(Search, HintsSaveWorkAndKeepTheOptimum) {
+  Sample sample{.variables = {{.name = "a", .max = 5000}, {.name = "b", .max = 48}, {.name = "c"}},
+                .constraints = {ExprOf("a <= 900")},
+                .objective = ExprOf("ceildiv(ceildiv(5000, a), b) * (a + 40) + b")};
+  Effort plain;
+  const std::vector<Row> expected = Solve(sample, 1, plain);
+  sample.variables[0].tile_of = 5000;
+  sample.variables[0].feasible_max = 900;
+  Effort hinted;
+  EXPECT_EQ(Solve(sample, 1, hinted), expected);
+  EXPECT_LT(hinted.candidates, plain.candidates);
+}
+
+TEST(Search, KeepsOnlyTheBestOfCandidatesThatAreAlike) {
+  const Sample sample{.variables = {{.name = "a", .max = 100, .alike = Alike::kWithinOctave},
+                                    {.name = "b", .max = 9, .alike = Alike::kAlways},
+                                    {.name = "c"}},
+                      .objective = ExprOf("b - a")};
+  Effort effort;
+  const std::vector<Row> expected = {
+      {-99, 0, -100, -1, -1}, {-62, 0, -63, -1, -1}, {-30, 0, -31, -1, -1}};
+  EXPECT_EQ(Solve(sample, 3, effort), expected);
+}
+
+}  // namespace
+}  // namespace tilesmith
