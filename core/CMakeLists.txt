@@ -1,6 +1,7 @@
 add_subdirectory(base)
 add_subdirectory(expr)
 add_subdirectory(platform)
+add_subdirectory(replay)
 add_subdirectory(space)
 add_subdirectory(search)
 add_subdirectory(cost)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,9 +16,18 @@ struct Report {
   std::string summary;
 };
 
+// Counts of work, not time, so that a verdict never depends on the machine.
+struct Effort {
+  // The most elements to handle in a run with data and its reference. 0 checks by ranges only.
+  int64_t elements = 100'000'000;
+  // The most arithmetic to spend on following loops, before they are only sampled.
+  int64_t operations = 1'000'000'000;
+};
+
 // Replays `plan`, the answer to `request`, from nothing but the described `variant` and the plan's
 // bytes. A wrong plan is DATA_LOSS, with the check that failed.
 absl::StatusOr<Report> Verify(const v1::TileRequest& request, const Chip& chip,
-                              const v1::Variant& variant, const v1::Plan& plan);
+                              const v1::Variant& variant, const v1::Plan& plan,
+                              const Effort& effort = {});
 
 }  // namespace tilesmith::replay

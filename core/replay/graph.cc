@@ -1,0 +1,175 @@
+// A graph's plan is first walked by ranges, which applies the chip's rules and tells what a run
+// with data would cost. If that is affordable, it is run and compared with the reference.
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/str_join.h"
+#include "core/replay/fault.h"
+#include "core/replay/kernels.h"
+#include "core/replay/machine.h"
+#include "core/replay/ranges.h"
+#include "core/replay/reference.h"
+
+namespace tilesmith::replay {
+namespace {
+
+constexpr Effort kRunEffort = {.elements = 2'000'000'000, .operations = 10'000'000'000};
+// Further sets of inputs are tried only while all of them together take this part of the effort.
+constexpr int64_t kRepeatShare = 10;
+
+absl::Status CheckNothingToDo(const Model& model) {
+  for (const size_t output : model.outputs) {
+    const Value& value = model.values[output];
+    if (value.elements > 0) {
+      return Fault("blockDim is 0, but output ", value.name, " has ", value.elements, " elements");
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool IndexesEmptyAxis(const Model& model) {
+  return std::ranges::any_of(model.values, [&](const Value& value) {
+    return value.formula.op == Op::kGather && value.elements > 0 &&
+           model.values[value.operands[0]].elements == 0;
+  });
+}
+
+struct Tally {
+  int64_t runs = 0;
+  int64_t compared = 0;
+  int64_t unspecified = 0;
+};
+
+absl::Status Compare(const Value& value, const Region& region, const std::vector<uint8_t>& bytes,
+                     const std::vector<Interval>& expected, Tally& tally) {
+  for (int64_t i = 0; i < value.elements; ++i) {
+    ++(expected[i].unspecified() ? tally.unspecified : tally.compared);
+    const Word word = Decode(value.dtype, &bytes[i * region.grain]);
+    if (Contains(value.dtype, expected[i], word)) continue;
+    Shape index = value.shape;
+    int64_t rest = i;
+    for (size_t axis = index.size(); axis-- > 0; rest /= value.shape[axis]) {
+      index[axis] = rest % value.shape[axis];
+    }
+    std::string wanted = Print(value.dtype, expected[i].low);
+    if (!expected[i].exact())
+      absl::StrAppend(&wanted, " to ", Print(value.dtype, expected[i].high));
+    return Fault(region.name, " at [", absl::StrJoin(index, ", "), "], bytes ",
+                 Range(i * region.grain, (i + 1) * region.grain), ", is ", Print(value.dtype, word),
+                 ", but the graph gives ", wanted);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TryInputs(Program& program, const Model& model, Flavour flavour, const Effort& effort,
+                       Tally& tally) {
+  const std::vector<Source> inputs = MakeInputs(model, flavour);
+  const absl::StatusOr<Execution> execution = Execute(program, inputs, 2 * effort.operations);
+  const auto expected = EvaluateGraph(model, inputs, execution.ok() ? execution->roundings : 0);
+  // Indices in range are the caller's duty, so such inputs prove nothing either way.
+  if (!expected) return absl::OkStatus();
+  TS_RETURN_IF_ERROR(execution.status());
+  ++tally.runs;
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    TS_RETURN_IF_ERROR(Compare(model.values[model.outputs[i]], program.regions[i],
+                               execution->outputs[i], (*expected)[i], tally));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Report> Sample(Program& program, const Model& model, const Effort& effort) {
+  const absl::StatusOr<Survey> survey = SurveyRanges(program, model, {effort.operations, true});
+  TS_RETURN_IF_ERROR(survey.status());
+  TS_RETURN_IF_ERROR(survey->verdict);
+  return Report{true, absl::StrCat("too long to walk whole: checked by ranges the layout, and the "
+                                   "bounds and limits of ",
+                                   survey->transfers, " transfers and ", survey->calls,
+                                   " calls sampled from the first two and last two turns of each "
+                                   "loop on every core; coverage and values were not checked")};
+}
+
+}  // namespace
+
+absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
+  TS_ASSIGN_OR_RETURN(const Model model, InferModel(launch.request));
+  if (launch.plan.block_dim() == 0) {
+    TS_RETURN_IF_ERROR(CheckNothingToDo(model));
+    return Report{false, "every output is empty, and nothing is launched"};
+  }
+  TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
+  if (IndexesEmptyAxis(model)) {
+    return Report{true, "a Gather indexes an empty axis, so no input is valid; checked the layout"};
+  }
+  const absl::StatusOr<Survey> survey = SurveyRanges(program, model, {effort.operations});
+  if (absl::IsResourceExhausted(survey.status())) return Sample(program, model, effort);
+  TS_RETURN_IF_ERROR(survey.status());
+
+  const int64_t work = survey->data_work + ReferenceWork(model);
+  constexpr std::array<std::pair<Flavour, const char*>, 3> kFlavours = {
+      {{Flavour::kSigned, "signed"},
+       {Flavour::kPositive, "positive"},
+       {Flavour::kExtreme, "extreme"}}};
+  Tally tally;
+  int64_t left = effort.elements;
+  for (const auto& [flavour, name] : kFlavours) {
+    if (work > left || (tally.runs > 0 && 3 * work > effort.elements / kRepeatShare)) break;
+    left -= work;
+    TS_RETURN_IF_ERROR(
+        Within(TryInputs(program, model, flavour, effort, tally), "on ", name, " inputs"));
+  }
+  TS_RETURN_IF_ERROR(survey->verdict);
+
+  const std::string steps =
+      absl::StrCat(survey->transfers, " transfers and ", survey->calls, " calls on ", program.cores,
+                   program.cores == 1 ? " core" : " cores");
+  if (tally.runs == 0) {
+    return Report{
+        true, absl::StrCat(work > effort.elements ? "too large to run"
+                                                  : "found no inputs whose indices are in range",
+                           ": checked by ranges the bounds and limits of ", steps,
+                           ", and that each output byte is written once; values",
+                           survey->races_checked ? "" : " and races", " were not checked")};
+  }
+  std::string summary =
+      absl::StrCat("ran ", steps, " with ", tally.runs, tally.runs == 1 ? " set" : " sets",
+                   " of inputs: ", tally.compared, " results match the reference");
+  if (tally.unspecified > 0)
+    absl::StrAppend(&summary, ", and ", tally.unspecified, " are unspecified");
+  return Report{false, summary};
+}
+
+absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
+                                                 absl::Span<const HostTensor> inputs) {
+  TS_ASSIGN_OR_RETURN(const Model model, InferModel(launch.request));
+  const std::vector<TensorType> types(
+      model.values.begin(),
+      model.values.begin() + std::ssize(launch.request.kernel().graph().inputs()));
+  TS_ASSIGN_OR_RETURN(const std::vector<Source> readers, ReadersOf(inputs, types));
+  std::vector<HostTensor> outputs;
+  outputs.reserve(model.outputs.size());
+  for (const size_t output : model.outputs) {
+    outputs.push_back({model.values[output].dtype, model.values[output].shape});
+  }
+  if (launch.plan.block_dim() == 0) {
+    TS_RETURN_IF_ERROR(CheckNothingToDo(model));
+    return outputs;
+  }
+  TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
+  const absl::Status bad_index = Malformed("inputs", "a Gather's index is out of range");
+  if (IndexesEmptyAxis(model)) return bad_index;
+  TS_ASSIGN_OR_RETURN(const Survey survey, SurveyRanges(program, model, {kRunEffort.operations}));
+  if (survey.data_work + ReferenceWork(model) > kRunEffort.elements) {
+    return absl::ResourceExhaustedError("the graph is too large to run on a CPU");
+  }
+  const bool gathers = std::ranges::any_of(
+      model.values, [](const Value& value) { return value.formula.op == Op::kGather; });
+  if (gathers && !EvaluateGraph(model, readers, 0)) return bad_index;
+  TS_ASSIGN_OR_RETURN(const Execution execution,
+                      Execute(program, readers, 2 * kRunEffort.operations));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i].bytes.assign(execution.outputs[i].begin(), execution.outputs[i].end());
+  }
+  return outputs;
+}
+
+}  // namespace tilesmith::replay

@@ -1,0 +1,33 @@
+// The results that a right program may give. Only the order of a sum or a product is free, so most
+// intervals hold one value; the others carry that freedom through every later op.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/types/span.h"
+#include "core/replay/number.h"
+
+namespace tilesmith::replay {
+
+struct Interval {
+  Word low = 0;
+  Word high = 0;
+
+  static Interval Exactly(Word word) { return {word, word}; }
+  // Any value, NaN included. These ends are out of order in every dtype.
+  static Interval Unspecified() { return {1, 0}; }
+
+  bool exact() const { return low == high; }
+  bool unspecified() const { return low == 1 && high == 0; }
+};
+
+// NaN equals NaN, and the zeros equal each other.
+bool Contains(DType dtype, Interval interval, Word word);
+
+Interval Bound(const Formula& formula, Interval a, Interval b = {}, Interval c = {});
+
+// A reduction of `terms`, none of which passes through more than `roundings` partial results.
+Interval BoundReduction(const Formula& formula, absl::Span<const Interval> terms,
+                        int64_t roundings);
+
+}  // namespace tilesmith::replay

@@ -1,0 +1,53 @@
+// A request's graph with every shape and dtype worked out, by the replayer's own inference.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/replay/number.h"
+#include "tilesmith/v1/tiling_service.pb.h"
+
+namespace tilesmith::replay {
+
+using Shape = std::vector<int64_t>;
+
+struct TensorType {
+  DType dtype = DType::kFloat32;
+  Shape shape;
+  int64_t elements = 1;
+};
+
+// An input or the result of one op. Implicit conversions and left-out bounds are values too.
+struct Value : TensorType {
+  std::string name;
+  Formula formula;
+  // Places in Model::values, all earlier than this one.
+  std::vector<size_t> operands;
+  Word constant = 0;
+  // Reductions: the reduced axes. Transpose: the permutation. Concat and Gather: the one axis.
+  std::vector<int64_t> axes;
+  // Slice: for every axis.
+  Shape starts;
+  Shape steps;
+  // If this feeds the indices of Gathers, the shortest axis that they index; else -1.
+  int64_t index_limit = -1;
+};
+
+struct Model {
+  // The inputs, then what the outputs need.
+  std::vector<Value> values;
+  size_t input_count = 0;
+  std::vector<size_t> outputs;
+};
+
+// Gives an input's element by its place in row-major order, so that a huge table needs no memory.
+using Source = std::function<Word(int64_t)>;
+
+// Both give INVALID_ARGUMENT for what they cannot make sense of.
+absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor, const v1::TileRequest& request);
+absl::StatusOr<Model> InferModel(const v1::TileRequest& request);
+
+}  // namespace tilesmith::replay

@@ -1,0 +1,145 @@
+// A variant's program with the plan's fields bound, its names resolved and its layout checked.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/platform/chip.h"
+#include "core/replay/formula.h"
+#include "core/replay/launch.h"
+#include "core/replay/model.h"
+
+namespace tilesmith::replay {
+
+struct DeviceTensor {
+  std::string name;
+  v1::GlobalTensor::Role role = v1::GlobalTensor::ROLE_UNSPECIFIED;
+  // Inputs: the place in Model::values. Others: the place in Program::regions.
+  size_t home = 0;
+  DType dtype = DType::kUint8;
+  int64_t width = 1;
+  int64_t elements = 0;
+  int64_t offset_bytes = 0;
+};
+
+// Device memory that a program may write: one output, or the whole workspace.
+struct Region {
+  std::string name;
+  int64_t bytes = 0;
+  // The narrowest element in it.
+  int64_t grain = 8;
+};
+
+struct UbBuffer {
+  std::string name;
+  v1::LocalBuffer::Position position = v1::LocalBuffer::POSITION_UNSPECIFIED;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int64_t copies = 0;
+};
+
+struct UbTile {
+  std::string name;
+  DType dtype = DType::kUint8;
+  int64_t width = 1;
+  size_t buffer = 0;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+struct Transfer {
+  bool store = false;
+  bool whole_blocks = false;
+  size_t tensor = 0;
+  size_t tile = 0;
+  int64_t rows = 0;
+  int64_t row_elements = 0;
+  int64_t tensor_offset = 0;
+  int64_t tensor_pitch = 0;
+  int64_t tile_offset = 0;
+  int64_t tile_pitch = 0;
+};
+
+struct Operand {
+  v1::Operand::KindCase kind = v1::Operand::KIND_NOT_SET;
+  size_t tile = 0;
+  int64_t offset = 0;
+  Shape strides;
+  // A scalar: the bits of a double, or an integer.
+  Word scalar = 0;
+
+  bool is_view() const { return kind == v1::Operand::kView; }
+};
+
+struct Call {
+  // `operands` is the dtype of the data operands.
+  Formula formula;
+  Shape extents;
+  std::vector<Operand> outputs;
+  std::vector<Operand> inputs;
+  std::vector<size_t> scratch;
+  // One for each extent.
+  std::vector<bool> reduced;
+  bool accumulate = false;
+  int64_t index_base = 0;
+  int64_t table_extent = 0;
+  v1::BroadcastForm form = v1::FORM_UNSPECIFIED;
+  // Set by CheckCall.
+  int64_t elements = 0;
+  bool spoils_input = false;
+};
+
+struct Step {
+  // An expression and the member of `transfer` or `call` that holds its latest value.
+  struct Binding {
+    Formulas::Id formula;
+    int64_t* value;
+  };
+
+  v1::Step::KindCase kind = v1::Step::KIND_NOT_SET;
+  // Its path in the program and what it does, for messages.
+  std::string label;
+  // What a definition, a loop or an index read sets.
+  std::string name;
+  Formulas::Id variable = 0;
+  // The value, the condition, the loop's begin or the read's offset; then the loop's end.
+  Formulas::Id first = 0;
+  Formulas::Id second = 0;
+  // The queue that advances, or the tensor that is read.
+  size_t target = 0;
+  std::vector<Step> body;
+
+  std::unique_ptr<Transfer> transfer;
+  std::unique_ptr<Call> call;
+  std::vector<Binding> extents;
+  std::vector<Binding> other_numbers;
+  // The variables under the bindings, and their values when the step was last checked.
+  std::vector<Formulas::Id> variables;
+  std::vector<int64_t> seen;
+  bool checked = false;
+  bool skipped = false;
+};
+
+struct Program {
+  Chip chip;
+  int64_t cores = 0;
+  Formulas formulas;
+  Formulas::Id core_index = 0;
+  std::vector<DeviceTensor> tensors;
+  // The graph's outputs in order, then the workspace.
+  std::vector<Region> regions;
+  std::vector<UbBuffer> buffers;
+  std::vector<UbTile> tiles;
+  // The end of the last buffer that is not a reserve.
+  int64_t ub_top = 0;
+  int64_t reserved_bytes = 0;
+  std::vector<std::vector<Step>> stages;
+};
+
+// For a plan that launches. Checks all that does not depend on the core or on a loop's index.
+absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model);
+
+}  // namespace tilesmith::replay

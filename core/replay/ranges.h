@@ -1,0 +1,26 @@
+// Follows a program's transfers as ranges of device memory, with no data.
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "core/replay/walk.h"
+
+namespace tilesmith::replay {
+
+struct Survey {
+  // A wrong coverage or a race. It is kept apart since a run with data describes those better.
+  absl::Status verdict;
+  // False if a stage both reads and writes a region in too many pieces to compare.
+  bool races_checked = true;
+  int64_t transfers = 0;
+  int64_t calls = 0;
+  // What a run with data would cost, in elements handled; it saturates.
+  int64_t data_work = 0;
+};
+
+// Each index that is read takes turns at the two ends of its range. A sampled walk has no verdict.
+absl::StatusOr<Survey> SurveyRanges(Program& program, const Model& model,
+                                    const WalkOptions& options);
+
+}  // namespace tilesmith::replay

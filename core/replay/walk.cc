@@ -1,0 +1,148 @@
+#include "core/replay/walk.h"
+
+#include <string>
+#include <vector>
+
+#include "core/replay/fault.h"
+#include "core/replay/rules.h"
+
+namespace tilesmith::replay {
+namespace {
+
+constexpr int64_t kStepWork = 2;
+constexpr int64_t kTransferWork = 12;
+constexpr int64_t kCallCheckWork = 80;
+
+class Walker {
+ public:
+  Walker(Program& program, Observer& observer, const WalkOptions& options)
+      : program_(program),
+        formulas_(program.formulas),
+        observer_(observer),
+        options_(options),
+        work_(-formulas_.operators_evaluated()) {}
+
+  absl::StatusOr<int64_t> Run() {
+    for (int64_t stage = 0; stage < std::ssize(program_.stages); ++stage) {
+      for (core_ = 0; core_ < program_.cores; ++core_) {
+        formulas_.Set(program_.core_index, core_);
+        observer_.StartCore(stage, core_);
+        TS_RETURN_IF_ERROR(RunSteps(program_.stages[stage]));
+      }
+      TS_RETURN_IF_ERROR(Within(observer_.EndStage(), "stages[", stage, "]"));
+    }
+    return work_ + formulas_.operators_evaluated();
+  }
+
+ private:
+  absl::Status Locate(const Step& step, const absl::Status& status) {
+    std::string place = absl::StrCat(step.label, " on core ", core_);
+    for (const Step* loop : loops_) {
+      absl::StrAppend(&place, ", ", loop->name, " = ", formulas_.Evaluate(loop->variable));
+    }
+    return Within(status, place);
+  }
+
+  static absl::Status ArithmeticFault() {
+    return Fault("an expression overflows or divides by zero");
+  }
+
+  absl::Status RunSteps(std::vector<Step>& steps) {
+    for (Step& step : steps) {
+      work_ += kStepWork;
+      if (step.kind == v1::Step::kLoop || step.kind == v1::Step::kBranch) {
+        TS_RETURN_IF_ERROR(RunBlock(step));
+      } else if (const absl::Status status = RunOne(step); !status.ok()) {
+        return Locate(step, status);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunBlock(Step& step) {
+    const int64_t begin = formulas_.Evaluate(step.first);
+    const int64_t end = step.kind == v1::Step::kLoop ? formulas_.Evaluate(step.second) : 0;
+    if (formulas_.faulted()) return Locate(step, ArithmeticFault());
+    if (step.kind == v1::Step::kBranch) return begin != 0 ? RunSteps(step.body) : absl::OkStatus();
+    loops_.push_back(&step);
+    for (int64_t index = begin; index < end; ++index) {
+      if (++work_ + formulas_.operators_evaluated() > options_.budget) {
+        return absl::ResourceExhaustedError("the program is too long to replay");
+      }
+      if (options_.sampled && index == begin + Wide{2} && index < end - 2) index = end - 2;
+      formulas_.Set(step.variable, index);
+      TS_RETURN_IF_ERROR(RunSteps(step.body));
+    }
+    loops_.pop_back();
+    return absl::OkStatus();
+  }
+
+  absl::Status RunOne(Step& step) {
+    if (step.kind == v1::Step::kAdvance) {
+      observer_.Advance(step);
+      return absl::OkStatus();
+    }
+    if (step.kind == v1::Step::kDefine || step.kind == v1::Step::kRead) {
+      int64_t value = formulas_.Evaluate(step.first);
+      if (formulas_.faulted()) return ArithmeticFault();
+      if (step.kind == v1::Step::kRead) {
+        const DeviceTensor& tensor = program_.tensors[step.target];
+        if (value < 0 || value >= tensor.elements) {
+          return Fault("element ", value, " is not among the ", tensor.elements, " of ",
+                       tensor.name);
+        }
+        TS_ASSIGN_OR_RETURN(value, observer_.ReadIndex(step, value));
+      }
+      formulas_.Set(step.variable, value);
+      return absl::OkStatus();
+    }
+    // Most steps have the same numbers turn after turn, and need no second check.
+    for (size_t i = 0; i < step.variables.size(); ++i) {
+      const int64_t value = formulas_.Evaluate(step.variables[i]);
+      if (value != step.seen[i]) step.checked = false;
+      step.seen[i] = value;
+    }
+    if (!step.checked) TS_RETURN_IF_ERROR(Check(step));
+    step.checked = true;
+    if (step.skipped) return absl::OkStatus();
+    if (step.call) return observer_.Execute(step);
+    work_ += kTransferWork;
+    return observer_.Move(step);
+  }
+
+  absl::Status Check(Step& step) {
+    int64_t least = 1;
+    step.skipped = false;
+    for (const auto& [formula, value] : step.extents) {
+      *value = formulas_.Evaluate(formula);
+      least = std::min(least, *value);
+      if (*value == 0) step.skipped = true;
+    }
+    for (const auto& [formula, value] : step.other_numbers) {
+      if (!step.skipped) *value = formulas_.Evaluate(formula);
+    }
+    if (formulas_.faulted()) return ArithmeticFault();
+    if (least < 0) return Fault("it has an extent of ", least);
+    if (step.skipped) return absl::OkStatus();
+    if (step.transfer) return CheckTransfer(program_, *step.transfer);
+    work_ += kCallCheckWork;
+    return CheckCall(program_, *step.call);
+  }
+
+  Program& program_;
+  Formulas& formulas_;
+  Observer& observer_;
+  WalkOptions options_;
+  // With the evaluator's running count, the work of this walk.
+  int64_t work_;
+  int64_t core_ = 0;
+  std::vector<const Step*> loops_;
+};
+
+}  // namespace
+
+absl::StatusOr<int64_t> Walk(Program& program, Observer& observer, const WalkOptions& options) {
+  return Walker(program, observer, options).Run();
+}
+
+}  // namespace tilesmith::replay
