@@ -1,7 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(Tilesmith VERSION 0.1.0 DESCRIPTION "A tiling service for Ascend NPUs" LANGUAGES C CXX)
 
-option(TILESMITH_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TILESMITH_BUILD_PROGRAMS "Build tilesmithd and tilesmith" ${PROJECT_IS_TOP_LEVEL})
+option(TILESMITH_BUILD_TESTS "Build the tests and benchmarks, which need the programs" ${TILESMITH_BUILD_PROGRAMS})
+option(TILESMITH_INSTALL "Define the install and package rules" ${PROJECT_IS_TOP_LEVEL})
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
@@ -10,6 +12,13 @@ include(Targets)
 
 add_subdirectory(proto)
 add_subdirectory(core)
+add_subdirectory(client)
+if(TILESMITH_BUILD_PROGRAMS)
+  add_subdirectory(server)
+endif()
+if(TILESMITH_INSTALL)
+  include(Install)
+endif()
 
 if(TILESMITH_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,90 @@
+#include "client/cli/request_file.h"
+
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/files.h"
+#include "core/base/bytes.h"
+#include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/text_format.h"
+#include "google/protobuf/util/json_util.h"
+#include "google/protobuf/util/type_resolver.h"
+#include "google/protobuf/util/type_resolver_util.h"
+
+namespace tilesmith::cli {
+namespace {
+
+namespace util = google::protobuf::util;
+
+class FirstTextError : public google::protobuf::io::ErrorCollector {
+ public:
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  void AddError(int line, int column, const std::string& message) override {
+#else
+  void RecordError(int line, int column, absl::string_view message) override {
+#endif
+    if (text.empty())
+      text = absl::StrCat("line ", line + 1, ", column ", column + 1, ": ", message);
+  }
+
+  std::string text;
+};
+
+// Gives what is wrong, or nothing.
+std::string ParseRequest(absl::string_view text, google::protobuf::Message& request) {
+  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  if (absl::StrContains(text, '\0')) return "it is UTF-16 or binary; save it as UTF-8 text";
+  const absl::string_view start = absl::StripLeadingAsciiWhitespace(text);
+  if (start.empty()) return "it is empty; it should hold a request as JSON or textproto";
+  if (start.front() == '{') {
+    const auto status = util::JsonStringToMessage(std::string(text), &request);
+    if (status.ok()) return "";
+    // The parser quotes the text that it stopped at, over several lines.
+    const std::string message(status.message());
+    return absl::StrCat(
+        "not a ", request.GetDescriptor()->name(), " in JSON: ",
+        absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar(" \t\r\n^"), absl::SkipEmpty()),
+                      " "));
+  }
+  FirstTextError error;
+  google::protobuf::TextFormat::Parser parser;
+  parser.RecordErrorsTo(&error);
+  if (parser.ParseFromString(std::string(text), &request)) return "";
+  return absl::StrCat("not a ", request.GetDescriptor()->name(),
+                      " in textproto (JSON would start with '{'): ", error.text);
+}
+
+}  // namespace
+
+absl::Status ReadRequest(const std::string& path, google::protobuf::Message& request) {
+  TS_ASSIGN_OR_RETURN(const std::string text, path == "-" ? ReadInput() : ReadFile(path));
+  const std::string fault = ParseRequest(text, request);
+  if (fault.empty()) return absl::OkStatus();
+  return Malformed(path == "-" ? "standard input" : path, fault);
+}
+
+absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
+  util::JsonPrintOptions options;
+  options.add_whitespace = true;
+  std::string json;
+  // By way of the wire form, which is where maps can be sorted.
+  const std::unique_ptr<util::TypeResolver> types(util::NewTypeResolverForDescriptorPool(
+      "type.googleapis.com", message.GetDescriptor()->file()->pool()));
+  const auto status = util::BinaryToJsonString(
+      types.get(), absl::StrCat("type.googleapis.com/", message.GetDescriptor()->full_name()),
+      SerializeSorted(message), &json, options);
+  if (!status.ok()) return absl::InternalError(status.ToString());
+  return json;
+}
+
+void RequestFile::AddTo(Command& command) {
+  command.Text("FILE", path_, "The request, as JSON or textproto; - for standard input")
+      .Text("--soc", soc_, "Use this chip instead of the file's")
+      .Bindings("--dim", dims_, "Use this size instead of the file's");
+}
+
+}  // namespace tilesmith::cli

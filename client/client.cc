@@ -1,0 +1,207 @@
+#include "client/client.h"
+
+#include <atomic>
+#include <future>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "client/files.h"
+#include "google/protobuf/wrappers.pb.h"
+#include "grpcpp/generic/generic_stub.h"
+#include "grpcpp/grpcpp.h"
+#include "tilesmith/v1/tiling_service.grpc.pb.h"
+
+namespace tilesmith {
+namespace {
+
+using Stub = v1::TilingService::Stub;
+using Clock = std::chrono::steady_clock;
+
+// Every method is safe to repeat. CANCELLED is what gRPC gives a call that reaches a server just as
+// it stops: this client cancels nothing.
+constexpr absl::string_view kServiceConfig = R"({
+  "loadBalancingConfig": [{"round_robin": {}}],
+  "healthCheckConfig": {"serviceName": ""},
+  "methodConfig": [{
+    "name": [{"service": "tilesmith.v1.TilingService"}],
+    "retryPolicy": {
+      "maxAttempts": 5, "initialBackoff": "0.02s", "maxBackoff": "1s", "backoffMultiplier": 3,
+      "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]}}]})";
+
+absl::StatusOr<std::string> ReadPem(const std::filesystem::path& path) {
+  if (path.empty()) return "";
+  TS_ASSIGN_OR_RETURN(std::string pem, ReadFile(path));
+  // gRPC would take an empty CA file to mean the system's authorities.
+  if (!absl::StrContains(pem, "-----BEGIN ")) {
+    return absl::InvalidArgumentError(path.string() + " is not a PEM file");
+  }
+  return pem;
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
+    const std::optional<ClientTls>& tls) {
+  if (!tls) return grpc::InsecureChannelCredentials();
+  if (tls->cert.empty() != tls->key.empty()) {
+    return absl::InvalidArgumentError("give both the client's certificate and its key, or neither");
+  }
+  grpc::SslCredentialsOptions options;
+  TS_ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->ca));
+  TS_ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->cert));
+  TS_ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key));
+  return grpc::SslCredentials(options);
+}
+
+grpc::ChannelArguments ChannelArguments(const ClientOptions& options) {
+  grpc::ChannelArguments arguments;
+  arguments.SetServiceConfigJSON(std::string(kServiceConfig));
+  arguments.SetMaxReceiveMessageSize(-1);
+  // By default a request of over 256 KiB is never retried.
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, 32 << 20);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 5000);
+  // Notices a replica whose host went away without closing the connection.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 5000);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  // A build machine's http_proxy is for downloads. It would hide the replicas and see the kernels.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (options.tls && !options.tls->server_name.empty()) {
+    arguments.SetSslTargetNameOverride(options.tls->server_name);
+  }
+  return arguments;
+}
+
+// A failure of the transport or the server, as against an answer about the request.
+bool IsOutage(const absl::Status& status) {
+  const v1::Reason reason = DetailOf(status).reason();
+  return reason == v1::REASON_UNSPECIFIED || reason == v1::REASON_BUSY ||
+         reason == v1::REASON_STOPPED;
+}
+
+}  // namespace
+
+struct Client::State {
+  void SetDeadline(grpc::ClientContext& context) const {
+    using std::chrono::system_clock;
+    // milliseconds::max() would overflow the clock.
+    constexpr std::chrono::milliseconds kLongest = std::chrono::days(365);
+    context.set_deadline(system_clock::now() + std::min(options.timeout, kLongest));
+  }
+
+  absl::Status FromGrpc(const grpc::Status& status) const {
+    v1::Error error;
+    if (error.ParseFromString(status.error_details()) && error.code() == status.error_code()) {
+      return FromProto(error);
+    }
+    return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
+                        absl::StrCat(options.target, ": ", status.error_message()));
+  }
+
+  template <typename Request, typename Response, typename Local>
+  absl::StatusOr<Response> Call(grpc::Status (Stub::*remote)(grpc::ClientContext*, const Request&,
+                                                             Response*),
+                                const Request& request, Local local) {
+    if (stub == nullptr) return local(*engine);
+    if (!engine || Clock::now() >= remote_after.load()) {
+      grpc::ClientContext context;
+      SetDeadline(context);
+      Response response;
+      const grpc::Status sent = (*stub.*remote)(&context, request, &response);
+      if (sent.ok()) return response;
+      absl::Status status = FromGrpc(sent);
+      if (!engine || !IsOutage(status)) return status;
+      remote_after = Clock::now() + options.fallback_hold;
+    }
+    ++fallback_calls;
+    return local(*engine);
+  }
+
+  ClientOptions options;
+  std::shared_ptr<grpc::Channel> channel;
+  std::unique_ptr<Stub> stub;  // Null in process.
+  std::optional<Engine> engine;
+  std::atomic<Clock::time_point> remote_after = Clock::time_point::min();
+  std::atomic<int64_t> fallback_calls = 0;
+};
+
+Client::Client(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+Client Client::InProcess(EngineOptions options) {
+  auto state = std::make_shared<State>();
+  state->engine.emplace(std::move(options));
+  return Client(std::move(state));
+}
+
+absl::StatusOr<Client> Client::Connect(ClientOptions options) {
+  if (options.target.empty()) return absl::InvalidArgumentError("the server's address is empty");
+  if (options.timeout.count() <= 0)
+    return absl::InvalidArgumentError("the timeout is not positive");
+  TS_ASSIGN_OR_RETURN(const auto credentials, Credentials(options.tls));
+  auto state = std::make_shared<State>();
+  state->channel =
+      grpc::CreateCustomChannel(options.target, credentials, ChannelArguments(options));
+  state->stub = v1::TilingService::NewStub(state->channel);
+  if (options.fallback) state->engine.emplace(*options.fallback);
+  state->options = std::move(options);
+  return Client(std::move(state));
+}
+
+absl::StatusOr<v1::TileResponse> Client::Tile(const v1::TileRequest& request) const {
+  return state_->Call(&Stub::Tile, request, [&](const Engine& e) { return e.Tile(request); });
+}
+
+absl::StatusOr<v1::BatchTileResponse> Client::BatchTile(const v1::BatchTileRequest& request) const {
+  return state_->Call(&Stub::BatchTile, request,
+                      [&](const Engine& e) { return e.BatchTile(request); });
+}
+
+absl::StatusOr<v1::DescribeKernelResponse> Client::DescribeKernel(
+    const v1::DescribeKernelRequest& request) const {
+  return state_->Call(&Stub::DescribeKernel, request,
+                      [&](const Engine& e) { return e.DescribeKernel(request); });
+}
+
+absl::StatusOr<v1::ComputeOccupancyResponse> Client::ComputeOccupancy(
+    const v1::ComputeOccupancyRequest& request) const {
+  return state_->Call(&Stub::ComputeOccupancy, request,
+                      [&](const Engine& e) { return e.ComputeOccupancy(request); });
+}
+
+absl::StatusOr<v1::PlanCallResponse> Client::PlanCall(const v1::PlanCallRequest& request) const {
+  return state_->Call(&Stub::PlanCall, request,
+                      [&](const Engine& e) { return e.PlanCall(request); });
+}
+
+absl::StatusOr<v1::ListPlatformsResponse> Client::ListPlatforms(
+    const v1::ListPlatformsRequest& request) const {
+  return state_->Call(&Stub::ListPlatforms, request,
+                      [&](const Engine& e) { return e.ListPlatforms(request); });
+}
+
+absl::StatusOr<v1::ListOpsResponse> Client::ListOps(const v1::ListOpsRequest& request) const {
+  return state_->Call(&Stub::ListOps, request, [&](const Engine& e) { return e.ListOps(request); });
+}
+
+absl::Status Client::CheckHealth() const {
+  if (state_->stub == nullptr) return absl::OkStatus();
+  // These have the wire form of grpc.health.v1's messages. Linking those would crash a program that
+  // has its own copy, since Protobuf registers each file once.
+  const google::protobuf::StringValue service;
+  google::protobuf::Int32Value health;
+  constexpr int kServing = 1;
+
+  grpc::TemplatedGenericStub<google::protobuf::StringValue, google::protobuf::Int32Value> stub(
+      state_->channel);
+  grpc::ClientContext context;
+  state_->SetDeadline(context);
+  const auto done = std::make_shared<std::promise<grpc::Status>>();
+  std::future<grpc::Status> result = done->get_future();
+  stub.UnaryCall(&context, "/grpc.health.v1.Health/Check", grpc::StubOptions(), &service, &health,
+                 [done](const grpc::Status& status) { done->set_value(status); });
+  TS_RETURN_IF_ERROR(state_->FromGrpc(result.get()));
+  if (health.value() == kServing) return absl::OkStatus();
+  return absl::UnavailableError(state_->options.target + " is not serving");
+}
+
+int64_t Client::fallback_calls() const { return state_->fallback_calls; }
+
+}  // namespace tilesmith
