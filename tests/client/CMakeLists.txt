@@ -1,0 +1,3 @@
+tilesmith_test(client SOURCES client_test.cc DEPS tilesmith_client tilesmith_test_daemon)
+tilesmith_python_test(cli)
+tilesmith_python_test(python_client)

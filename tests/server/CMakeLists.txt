@@ -1,0 +1,14 @@
+add_library(tilesmith_test_daemon STATIC daemon.cc)
+tilesmith_configure(tilesmith_test_daemon)
+target_link_libraries(tilesmith_test_daemon PUBLIC absl::strings)
+target_compile_definitions(tilesmith_test_daemon PRIVATE TILESMITHD="$<TARGET_FILE:tilesmithd>")
+add_dependencies(tilesmith_test_daemon tilesmithd)
+
+tilesmith_test(admission SOURCES admission_test.cc DEPS tilesmith_admission)
+tilesmith_python_test(daemon)
+tilesmith_python_test(tls)
+
+add_executable(tilesmith_service_bench service_bench.cc)
+tilesmith_configure(tilesmith_service_bench)
+target_link_libraries(tilesmith_service_bench PRIVATE
+  tilesmith_client tilesmith_test_daemon tilesmith_test_support)
