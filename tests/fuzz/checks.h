@@ -1,0 +1,18 @@
+// What must hold for any input. Each check gives what is wrong, or nothing.
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "tilesmith/v1/tiling_service.pb.h"
+
+namespace tilesmith::test {
+
+// If `text` parses, then printing, simplifying and flattening it keep its value.
+std::string CheckExpression(absl::string_view text);
+
+// The answer is a refusal with a reason, or plans that fit and replay right; a client can read it;
+// and the caches do not change it.
+std::string CheckTile(const v1::TileRequest& request);
+
+}  // namespace tilesmith::test
