@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdio>
-#include <cstdlib>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
@@ -32,15 +31,6 @@ void Log(Level level, absl::string_view event,
   }
   line += "}\n";
   std::fputs(line.c_str(), stderr);
-}
-
-void SilenceLibraries() {
-  if (std::getenv("GRPC_VERBOSITY") != nullptr) return;
-  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/1);
-  // Later releases log through Abseil, which that variable silences too.
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-  static const google::protobuf::LogSilencer silencer;
-#endif
 }
 
 }  // namespace tilesmith::server

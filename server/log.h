@@ -15,8 +15,4 @@ enum class Level { kInfo, kWarning, kError };
 void Log(Level level, absl::string_view event,
          std::initializer_list<std::pair<absl::string_view, absl::string_view>> fields = {});
 
-// Keeps gRPC's and Protobuf's free-form lines out of the log, unless GRPC_VERBOSITY asks for them.
-// Call it before any thread starts.
-void SilenceLibraries();
-
 }  // namespace tilesmith::server

@@ -3,6 +3,7 @@
 #include <thread>
 #include <utility>
 
+#include "client/library_logs.h"
 #include "core/base/error.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/grpcpp.h"
@@ -91,7 +92,7 @@ absl::Status RunDaemon(Flags flags) {
 }
 
 absl::Status Main(int argc, const char* const* argv) {
-  SilenceLibraries();
+  SilenceLibraryLogs();
   // A log reader that goes away must not take the daemon with it.
   std::signal(SIGPIPE, SIG_IGN);
   TS_ASSIGN_OR_RETURN(std::optional<Flags> flags, ParseFlags(argc, argv));

@@ -1,6 +1,5 @@
 #include "client/cli/command_line.h"
 
-#include <cstdlib>
 #include <iostream>
 #include <utility>
 
@@ -10,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "client/cli/table.h"
+#include "client/library_logs.h"
 #include "core/base/names.h"
 
 namespace tilesmith::cli {
@@ -156,8 +156,7 @@ int CommandLine::Run(int argc, const char* const* argv) {
     std::cerr << app_->help();
     return kExitUsage;
   }
-  // The call's status says what gRPC's own log would.
-  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+  SilenceLibraryLogs();
   const absl::StatusOr<Session> session = shared_->Open(entry->source);
   if (!session.ok()) return Fail(session.status().message(), kExitUsage);
   const absl::StatusOr<int> exit_code = entry->action(*session);

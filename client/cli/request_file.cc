@@ -10,6 +10,7 @@
 #include "client/files.h"
 #include "core/base/bytes.h"
 #include "google/protobuf/io/tokenizer.h"
+#include "google/protobuf/struct.pb.h"
 #include "google/protobuf/text_format.h"
 #include "google/protobuf/util/json_util.h"
 #include "google/protobuf/util/type_resolver.h"
@@ -34,15 +35,29 @@ class FirstTextError : public google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
-// Gives what is wrong, or nothing.
-std::string ParseRequest(absl::string_view text, google::protobuf::Message& request) {
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
-  if (absl::StrContains(text, '\0')) return "it is UTF-16 or binary; save it as UTF-8 text";
-  const absl::string_view start = absl::StripLeadingAsciiWhitespace(text);
-  if (start.empty()) return "it is empty; it should hold a request as JSON or textproto";
-  if (start.front() == '{') {
-    const auto status = util::JsonStringToMessage(std::string(text), &request);
-    if (status.ok()) return "";
+// Protobuf takes a null field as absent, but drops a null from a list and reads one in a map as 0.
+// Gives the key of a list or map that holds one.
+std::string HolderOfNull(const std::string& key, const google::protobuf::Value& value) {
+  for (const auto& item : value.list_value().values()) {
+    if (item.has_null_value()) return key;
+    if (std::string holder = HolderOfNull(key, item); !holder.empty()) return holder;
+  }
+  for (const auto& member : value.struct_value().fields()) {
+    if (member.second.has_null_value() && (key == "dims" || key == "pin")) return key;
+    if (std::string holder = HolderOfNull(member.first, member.second); !holder.empty())
+      return holder;
+  }
+  return "";
+}
+
+// Each of these gives what is wrong, or nothing.
+
+std::string ParseJson(const std::string& text, google::protobuf::Message& request) {
+  auto status = util::JsonStringToMessage(text, &request);
+  // Read as plain JSON, a key given twice is refused; as a request, the later one wins or merges.
+  google::protobuf::Value plain;
+  if (status.ok()) status = util::JsonStringToMessage(text, &plain);
+  if (!status.ok()) {
     // The parser quotes the text that it stopped at, over several lines.
     const std::string message(status.message());
     return absl::StrCat(
@@ -50,10 +65,25 @@ std::string ParseRequest(absl::string_view text, google::protobuf::Message& requ
         absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar(" \t\r\n^"), absl::SkipEmpty()),
                       " "));
   }
+  const std::string holder = HolderOfNull("", plain);
+  return holder.empty() ? "" : absl::StrCat(holder, " holds a null; write a value in its place");
+}
+
+std::string ParseRequest(absl::string_view text, google::protobuf::Message& request) {
+  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  if (absl::StrContains(text, '\0')) return "it is UTF-16 or binary; save it as UTF-8 text";
+  const absl::string_view start = absl::StripLeadingAsciiWhitespace(text);
+  if (start.empty()) return "it is empty; it should hold a request as JSON or textproto";
+  if (start.front() == '{') return ParseJson(std::string(text), request);
   FirstTextError error;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
-  if (parser.ParseFromString(std::string(text), &request)) return "";
+  if (parser.ParseFromString(std::string(text), &request)) {
+    // Unlike the wire form's parser, this one lets any bytes into a string.
+    return request.ParseFromString(request.SerializeAsString())
+               ? ""
+               : "it is not UTF-8; save it as UTF-8 text";
+  }
   return absl::StrCat("not a ", request.GetDescriptor()->name(),
                       " in textproto (JSON would start with '{'): ", error.text);
 }

@@ -38,7 +38,7 @@ def slow_batch(items):
 
 def run(program, *arguments, stdin=None, env=None):
     clean = {key: value for key, value in os.environ.items() if not key.startswith("TILESMITH_")}
-    return subprocess.run([BIN / program, *map(str, arguments)], input=stdin, text=True,
+    return subprocess.run([BIN / program, *map(str, arguments)], input=stdin, errors="replace",
                           capture_output=True, timeout=PATIENCE, env=clean | (env or {}))
 
 
