@@ -62,6 +62,25 @@ class Load {
   std::vector<std::jthread> callers_;
 };
 
+TEST(Client, CallsEveryReplica) {
+  const std::array<Daemon, 3> daemons;
+  const Client client =
+      Must(Client::Connect({.target = TargetOf(daemons), .timeout = milliseconds(300)}));
+  const auto run_until = [&](absl::StatusCode code, int times) {
+    for (int call = 0; call < 5000 && times > 0; ++call) {
+      if (client.ListPlatforms({}).status().code() == code) --times;
+    }
+    return times == 0;
+  };
+  for (const Daemon& daemon : daemons) {
+    ASSERT_TRUE(run_until(absl::StatusCode::kOk, 300));
+    // Only a replica that is being called can make a call miss its deadline.
+    daemon.Signal(SIGSTOP);
+    EXPECT_TRUE(run_until(absl::StatusCode::kDeadlineExceeded, 1));
+    daemon.Signal(SIGCONT);
+  }
+}
+
 TEST(Client, LosesNoCallWhenOneReplicaDiesAndAnotherDrains) {
   std::array<Daemon, 3> daemons;
   const Load load(Must(Client::Connect({.target = TargetOf(daemons), .timeout = minutes(1)})));

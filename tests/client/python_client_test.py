@@ -9,7 +9,7 @@ import unittest
 
 import tilesmith
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
-from harness import ROOT, WORKLOAD, TestCase, rows_request, run
+from harness import ROOT, WORKLOAD, TestCase, rows_request, run, wait_until
 from tilesmith._messages import message_class
 
 
@@ -57,6 +57,12 @@ class PythonClient(TestCase):
             items, platform="Ascend910B2", kernel=rows_request()["kernel"])
         self.assertEqual([r["plan"]["fields"]["rows"] for r in (first, last)], [5, 9])
         self.assertEqual((bad.code, bad.reason), ("NOT_FOUND", "REASON_UNKNOWN_CHIP"))
+
+    def test_calls_go_round_the_replicas(self):
+        daemons = [self.daemon(), self.daemon()]
+        with tilesmith.Client("ipv4:" + ",".join(daemon.address for daemon in daemons)) as client:
+            wait_until(lambda: client.list_platforms() and
+                       all(daemon.calls("ListPlatforms", "OK") for daemon in daemons))
 
     def test_the_other_methods(self):
         client = self.client(self.daemon())
