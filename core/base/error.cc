@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/cord.h"
+#include "core/base/bytes.h"
 #include "core/base/names.h"
 
 namespace tilesmith {
@@ -40,7 +41,7 @@ absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view message) {
   const std::string text =
       absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", message);
   absl::Status status(CodeOf(detail.reason()), Shorten(text, kMaxMessageBytes));
-  status.SetPayload(kDetailUrl, absl::Cord(detail.SerializeAsString()));
+  status.SetPayload(kDetailUrl, absl::Cord(SerializeSorted(detail)));
   return status;
 }
 

@@ -8,8 +8,10 @@
 namespace tilesmith {
 
 inline constexpr size_t kMaxNodes = 10'000;
-// Each of: a graph's inputs, its outputs, and one node's inputs.
+// Each of a graph's inputs and its outputs.
 inline constexpr size_t kMaxTensors = 10'000;
+// The inputs of all of its nodes together.
+inline constexpr size_t kMaxOperands = 30'000;
 inline constexpr size_t kMaxRank = 16;
 inline constexpr size_t kMaxNameBytes = 256;
 inline constexpr size_t kMaxExpressionBytes = 4096;
@@ -23,6 +25,7 @@ inline constexpr size_t kMaxDims = 128;
 inline constexpr size_t kMaxSpaceItems = 512;
 inline constexpr size_t kMaxTopK = 64;
 inline constexpr size_t kMaxBatchItems = 4096;
+inline constexpr size_t kMaxBatchPlans = 16384;
 // Candidates, and ranges of them, that one search may evaluate.
 inline constexpr int64_t kSearchBudget = 4'000'000;
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/schedule/variants.h"
 #include "core/space/read_space.h"
 
 namespace tilesmith {
@@ -38,6 +39,10 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileSpace(const v1::Space& me
 absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel,
                                                         const Chip& chip) {
   switch (kernel.kind_case()) {
+    case v1::Kernel::kGraph: {
+      TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip));
+      return CompileVariants(std::move(lowered), chip);
+    }
     case v1::Kernel::kSpace:
       return CompileSpace(kernel.space(), chip);
     default:

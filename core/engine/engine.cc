@@ -1,7 +1,8 @@
 #include "core/engine/engine.h"
 
+#include <algorithm>
 #include <atomic>
-#include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -9,6 +10,8 @@
 #include "core/base/names.h"
 #include "core/engine/cache.h"
 #include "core/engine/compile.h"
+#include "core/graph/legalize.h"
+#include "core/schedule/plan_call.h"
 #include "core/space/formulas.h"
 #include "core/space/read_space.h"
 
@@ -178,6 +181,11 @@ absl::StatusOr<v1::TileResponse> Engine::Tile(const v1::TileRequest& request,
 absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileRequest& request,
                                                         const StopCheck& should_stop) const {
   TS_RETURN_IF_ERROR(CheckLimit(request.requests_size(), kMaxBatchItems, "requests", "requests"));
+  size_t plans = 0;
+  for (const v1::TileRequest& item : request.requests()) {
+    plans += std::clamp<int64_t>(item.options().top_k(), 1, kMaxTopK);
+  }
+  TS_RETURN_IF_ERROR(CheckLimit(plans, kMaxBatchPlans, "plans, counting each topK,", "requests"));
   // The items that name neither a chip nor a kernel share one look-up.
   std::optional<absl::StatusOr<std::shared_ptr<const KernelEntry>>> shared;
   const auto tile = [&](const v1::TileRequest& item) -> absl::StatusOr<v1::TileResponse> {
@@ -224,9 +232,10 @@ absl::StatusOr<v1::ComputeOccupancyResponse> Engine::ComputeOccupancy(
   return OccupancyFormulas(read.space, chip, bindings);
 }
 
-absl::StatusOr<v1::PlanCallResponse> Engine::PlanCall(
-    const v1::PlanCallRequest& /*request*/) const {
-  return Refuse(v1::REASON_UNSUPPORTED, "node", "graph ops are not available");
+absl::StatusOr<v1::PlanCallResponse> Engine::PlanCall(const v1::PlanCallRequest& request) const {
+  TS_RETURN_IF_ERROR(CheckAllKnown(request, "request"));
+  TS_ASSIGN_OR_RETURN(const Chip chip, catalogue().Resolve(request.platform()));
+  return tilesmith::PlanCall(request, chip);
 }
 
 absl::StatusOr<v1::ListPlatformsResponse> Engine::ListPlatforms(
@@ -236,8 +245,11 @@ absl::StatusOr<v1::ListPlatformsResponse> Engine::ListPlatforms(
   return response;
 }
 
-absl::StatusOr<v1::ListOpsResponse> Engine::ListOps(const v1::ListOpsRequest& /*request*/) const {
-  return Refuse(v1::REASON_UNSUPPORTED, "platform", "graph ops are not available");
+absl::StatusOr<v1::ListOpsResponse> Engine::ListOps(const v1::ListOpsRequest& request) const {
+  v1::Platform platform = request.platform();
+  if (!request.has_platform()) platform.set_soc("Ascend910B2");
+  TS_ASSIGN_OR_RETURN(const Chip chip, catalogue().Resolve(platform));
+  return tilesmith::ListOps(chip);
 }
 
 }  // namespace tilesmith

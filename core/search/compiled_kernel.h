@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "core/platform/chip.h"
 #include "core/search/search.h"
+#include "core/space/dim_check.h"
 #include "core/space/tuning_space.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
@@ -28,12 +29,6 @@ class CompiledKernel {
   virtual absl::StatusOr<v1::DescribeKernelResponse> Describe() const = 0;
   // An upper estimate of the memory that it holds, for the cache.
   virtual int64_t RetainedBytes() const = 0;
-};
-
-// Something that must hold of the dims. A fault in it counts as not holding.
-struct DimCheck {
-  Expr holds;
-  absl::Status error;
 };
 
 // What a front end hands to the search.

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "core/graph/op_table.h"
+#include "core/space/dim_check.h"
+#include "core/space/tensor.h"
+#include "tilesmith/v1/kernel.pb.h"
+
+namespace tilesmith {
+
+using ValueId = int;
+
+// A constant, already rounded to its dtype.
+struct Scalar {
+  double real = 0;
+  std::optional<Expr> integer;  // Counts in place of `real`, and may depend on the dims.
+};
+
+struct Value {
+  Op op = Op::kInput;
+  TensorType type;
+  absl::InlinedVector<ValueId, 3> inputs;
+  int origin = 0;  // Its place among the graph's inputs or its nodes.
+  // A reduction's axes, in order; Transpose's permutation; the one axis of Slice, Concat and
+  // Gather.
+  absl::InlinedVector<int, 4> axes;
+  Expr start;  // Slice.
+  Expr step = 1;
+  Scalar scalar;
+  double alpha = 0;
+  bool approximate = false;
+};
+
+// A checked graph in a normal form: reductions keep their axes, a Slice has one axis, Min and Max
+// have two operands, there is no Clip, and every constant has a dtype.
+struct Graph {
+  std::vector<Value> values;  // Each after its inputs.
+  std::vector<ValueId> outputs;
+  std::vector<std::string> dims;
+  std::vector<DimCheck> checks;
+
+  const Value& operator[](ValueId id) const { return values[id]; }
+  ValueId Add(Value value) {
+    values.push_back(std::move(value));
+    return static_cast<ValueId>(values.size()) - 1;
+  }
+};
+
+// Checks a caller's graph and infers its shapes and dtypes. Errors name the node.
+absl::StatusOr<Graph> ReadGraph(const v1::Graph& message);
+
+// For each value, whether an output depends on it.
+std::vector<bool> LiveValues(const Graph& graph);
+
+}  // namespace tilesmith

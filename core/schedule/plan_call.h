@@ -1,0 +1,12 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "core/platform/chip.h"
+#include "tilesmith/v1/tiling_service.pb.h"
+
+namespace tilesmith {
+
+// The scratch and Ascend C text for one op on tiles, by the rules that graphs are scheduled with.
+absl::StatusOr<v1::PlanCallResponse> PlanCall(const v1::PlanCallRequest& request, const Chip& chip);
+
+}  // namespace tilesmith

@@ -1,0 +1,177 @@
+#include "absl/strings/escaping.h"
+#include "core/base/error.h"
+#include "core/engine/engine.h"
+#include "core/expr/text.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/support/data.h"
+
+namespace tilesmith {
+namespace {
+
+using test::FromText;
+using test::Must;
+using testing::HasSubstr;
+
+v1::TileRequest SpaceRequest(const std::string& space, const std::string& rest = "") {
+  return FromText<v1::TileRequest>("platform { soc: '910B2' } kernel { space { " + space + " } } " +
+                                   rest);
+}
+
+// Two float32 queues, double-buffered: 16 bytes for each element of the tile.
+constexpr const char* kQueues = R"(
+  variables { name: 'tile' max: 'n' multiple_of: 8 }
+  containers { name: 'in' scope: SCOPE_UB copies: 2 tensors { name: 'x' bytes: 'tile * 4' } }
+  containers { name: 'out' scope: SCOPE_UB copies: 2 tensors { name: 'y' bytes: 'tile * 4' } } )";
+
+std::string Dim(int64_t n) { return absl::StrCat("dims { key: 'n' value: ", n, " }"); }
+
+TEST(Occupancy, MatchesTheCasesAsNumbersAndAsFormulas) {
+  const Engine engine;
+  int checked = 0;
+  for (const char* file : {"occupancy.jsonl", "field_reports.jsonl"}) {
+    for (const auto& line : test::ReadCases(file)) {
+      if (line.fields().at("rpc").string_value() != "ComputeOccupancy") continue;
+      auto request =
+          test::FromJson<v1::ComputeOccupancyRequest>(test::ToJson(line.fields().at("request")));
+      const auto& expect = line.fields().at("expect").struct_value().fields();
+      const auto& used = expect.at("usedBytes").struct_value().fields();
+      const auto numbers = Must(engine.ComputeOccupancy(request));
+      Bindings dims;
+      for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
+      request.clear_dims();
+      const auto formulas = Must(engine.ComputeOccupancy(request));
+
+      ASSERT_EQ(numbers.occupancy_size(), used.size());
+      for (int i = 0; i < numbers.occupancy_size(); ++i) {
+        const v1::Occupancy& scope = numbers.occupancy(i);
+        EXPECT_EQ(scope.used_bytes(), used.at(v1::Scope_Name(scope.scope())).number_value());
+        int64_t listed = 0;
+        for (const v1::Buffer& buffer : scope.buffers()) listed += buffer.bytes() * buffer.copies();
+        EXPECT_EQ(listed, scope.used_bytes());
+        const Expr formula = Must(ParseExpr(formulas.occupancy(i).expression(), "formula"));
+        EXPECT_EQ(Substitute(formula, dims).constant(), scope.used_bytes());
+      }
+      if (expect.count("fits") > 0) {
+        EXPECT_EQ(numbers.fits(), expect.at("fits").bool_value());
+      }
+      ++checked;
+    }
+  }
+  EXPECT_EQ(checked, 37);
+}
+
+TEST(Occupancy, LeavesUnboundNamesInASimplifiedFormula) {
+  const auto response = Must(Engine().ComputeOccupancy(FromText<v1::ComputeOccupancyRequest>(
+      absl::StrCat("platform { soc: '910B2' } space {", kQueues, "}"))));
+  EXPECT_EQ(response.occupancy(0).expression(), "4 * align(4 * tile, 32)");
+  EXPECT_FALSE(response.occupancy(0).has_used_bytes());
+  EXPECT_FALSE(response.has_fits());
+}
+
+TEST(Space, TakesTheFewestTilesAndThenTheFewestBytes) {
+  // 196352 / 16 = 12272 elements fit, so 100000 need 9 tiles, and 9 tiles need 11112 each.
+  const auto response =
+      Must(Engine().Tile(SpaceRequest(kQueues, Dim(100000) + "options { top_k: 3 }")));
+  EXPECT_EQ(response.plan().fields().at("tile"), 11112);
+  EXPECT_EQ(response.plan().cost().cycles(), 9);
+  EXPECT_EQ(response.plan().occupancy(0).used_bytes(), 11112 * 16);
+  EXPECT_TRUE(response.plan().optimal());
+  ASSERT_EQ(response.alternatives_size(), 2);
+  EXPECT_EQ(response.alternatives(1).fields().at("tile"), 11128);
+}
+
+TEST(Space, PacksTheCallersStructAndCountsTheLibraryWorkspaceOnce) {
+  const v1::Plan plan = Must(Engine().Tile(SpaceRequest(R"(
+    variables { name: 't' max: '300' }
+    containers { name: 'spill' scope: SCOPE_GM tensors { name: 's' bytes: 't' } }
+    fields { name: 'flag' type: 'uint8' value: '1' }
+    fields { name: 'tile' type: 'uint32' value: 't' }
+    fields { name: 'shift' type: 'int16' value: '-2' }
+    block_dim: 't / 100' tiling_key: 't > 5 ? 7 : 8' workspace_bytes: '64')")))
+                            .plan();
+  EXPECT_EQ(absl::BytesToHexString(plan.tiling_data()), "010000002c010000feff0000");
+  EXPECT_EQ(plan.block_dim(), 3);
+  EXPECT_EQ(plan.tiling_key(), 7);
+  EXPECT_EQ(plan.workspace_bytes(), (16 << 20) + 512 + 64);
+}
+
+TEST(Space, SaysWhatOverflowsAndWhatWouldFit) {
+  const absl::Status status =
+      Engine()
+          .Tile(SpaceRequest(kQueues, Dim(100000) + "options { pin { key: 'tile' value: 16384 } }"))
+          .status();
+  EXPECT_EQ(status.code(), absl::StatusCode::kFailedPrecondition);
+  const v1::Shortfall shortfall = DetailOf(status).shortfall();
+  EXPECT_EQ(shortfall.scope(), v1::SCOPE_UB);
+  EXPECT_EQ(shortfall.needed_bytes(), 16384 * 16);
+  EXPECT_EQ(shortfall.available_bytes(), 196352);
+  EXPECT_EQ(shortfall.largest_buffers(0).name(), "in");
+  EXPECT_EQ(shortfall.nearest_fit().at("tile"), 12272);
+}
+
+TEST(Space, RefusesWithTheCause) {
+  struct Case {
+    std::string space;
+    std::string rest;
+    v1::Reason reason;
+    std::string message;
+  };
+  const std::string t = "variables { name: 't' max: '9' } ";
+  const std::vector<Case> cases = {
+      {kQueues, "", v1::REASON_MALFORMED, "no size for \"n\""},
+      {kQueues, Dim(-1), v1::REASON_MALFORMED, "0 or more"},
+      {kQueues, Dim(7), v1::REASON_UNSATISFIABLE, "tile has no value"},
+      {kQueues, Dim(64) + "options { pin { key: 'tile' value: 20 } }", v1::REASON_MALFORMED,
+       "try 16"},
+      {kQueues, Dim(64) + "options { pin { key: 'tyle' value: 8 } }", v1::REASON_MALFORMED, "tyle"},
+      {kQueues, Dim(64) + "dims { key: 'tile' value: 8 }", v1::REASON_MALFORMED, "options.pin"},
+      {kQueues, Dim(64) + "options { buffer_copies: 2 }", v1::REASON_MALFORMED, "does not apply"},
+      {kQueues, Dim(64) + "options { tiling_key: 3 }", v1::REASON_MALFORMED, "use one of 0"},
+      {kQueues, Dim(64) + "options { top_k: 65 }", v1::REASON_LIMIT, "limit of 64"},
+      {kQueues, Dim(64) + "options { fingerprints: 'old' }", v1::REASON_NO_COMPILED_VARIANT,
+       "compile again"},
+      {t + "constraints: 't > 2' constraints: 't * t == 2'", "", v1::REASON_UNSATISFIABLE,
+       "t * t == 2"},
+      {t + "block_dim: 't + 48'", "", v1::REASON_UNSATISFIABLE, "blockDim"},
+      {t + "minimize: 't / (t - t)'", "", v1::REASON_DIVISION_BY_ZERO, "divides by zero"},
+      {"variables { name: 't' max: '9 / n' }", Dim(0), v1::REASON_DIVISION_BY_ZERO, "range of t"},
+      {t + "scratch { name: 's' bytes: '(t + 1) * n' }", Dim(int64_t{1} << 62), v1::REASON_OVERFLOW,
+       "64 bits"},
+      {t + "fields { name: 'f' type: 'uint8' value: 't + 255' }", "", v1::REASON_OVERFLOW,
+       "f fits uint8"},
+      {t + "scratch { name: 's' bytes: '0 - t' }", "", v1::REASON_UNSATISFIABLE, "not negative"},
+      {t + t, "", v1::REASON_MALFORMED, "two variables"},
+      {"variables { name: 'int' max: '9' }", "", v1::REASON_MALFORMED, "reserved in C++"},
+      {t + "fields { name: 'a;b' type: 'uint8' value: 't' }", "", v1::REASON_MALFORMED,
+       "identifier"},
+      {"containers { name: 'q' }", "", v1::REASON_MALFORMED, "containers[0].scope"},
+      {"containers { scope: SCOPE_UB copies: 2 scratch_bytes: '1' }", "", v1::REASON_MALFORMED,
+       "one copy"},
+      {"containers { scope: SCOPE_UB coexisting { tensors: 'x' } }", "", v1::REASON_MALFORMED,
+       "not a tensor"},
+  };
+  const Engine engine;
+  for (const Case& each : cases) {
+    const absl::Status status = engine.Tile(SpaceRequest(each.space, each.rest)).status();
+    EXPECT_EQ(DetailOf(status).reason(), each.reason) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr(each.message));
+  }
+}
+
+TEST(Space, NeverReportsGivingUpAsNotFitting) {
+  const Engine engine({.search_budget = 5000});
+  const std::string wide =
+      "variables { name: 'a' max: '1000000' } variables { name: 'b' max: '1000000' } ";
+  const v1::TileRequest hopeless = SpaceRequest(wide + "constraints: '(a * b * 2) % 4 == 1'");
+  EXPECT_EQ(engine.Tile(hopeless).status().code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(engine.Tile(hopeless, [] { return true; }).status().code(),
+            absl::StatusCode::kCancelled);
+  const v1::Plan plan =
+      Must(engine.Tile(SpaceRequest(wide + "minimize: '(a * b * 2 + 1) % 4'"))).plan();
+  EXPECT_TRUE(plan.has_optimal());
+  EXPECT_FALSE(plan.optimal());
+}
+
+}  // namespace
+}  // namespace tilesmith
