@@ -41,11 +41,13 @@ Expr Settle(Need& need, const Value& value) {
   return need.elements;
 }
 
+// `count` is how many elements `value` reads.
 void PassBack(const Value& value, bool all, const Expr& count, const Value& input, Need& need) {
   const OpKind kind = InfoOf(value.op).kind;
   const bool one_to_one = value.op == Op::kReshape || value.op == Op::kTranspose ||
+                          kind == OpKind::kReduction ||
                           (kind != OpKind::kMovement && input.type.shape == value.type.shape);
-  if (all && (one_to_one || kind == OpKind::kReduction || value.op == Op::kConcat)) {
+  if (all && (one_to_one || value.op == Op::kConcat)) {
     need.all = true;
   } else if (value.op == Op::kSlice) {
     const auto length = value.type.shape[value.axes[0]].constant();
@@ -91,15 +93,17 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
   std::vector<std::pair<Expr, double>> work;  // Cycles for each element, by the number of elements.
   for (size_t id = needs.size(); id-- > 0;) {
     const Value& value = graph.values[id];
-    const Expr count = Settle(needs[id], value);
+    const OpKind kind = InfoOf(value.op).kind;
+    Expr count = Settle(needs[id], value);
+    if (kind == OpKind::kReduction) {
+      for (const int axis : value.axes) count *= graph[value.inputs[0]].type.shape[axis];
+    }
+    if (needs[id].all && kind == OpKind::kReduction) count = ElementsOf(graph[value.inputs[0]]);
     for (const ValueId input : value.inputs)
       PassBack(value, needs[id].all, count, graph[input], needs[input]);
     if (value.op == Op::kInput) bytes.push_back(count * BytesOf(value.type.dtype));
-    const OpKind kind = InfoOf(value.op).kind;
     if (kind == OpKind::kMovement || expanded[id]) continue;
-    const Expr elements =
-        kind == OpKind::kReduction && needs[id].all ? ElementsOf(graph[value.inputs[0]]) : count;
-    if (work.empty() || work.back().first != elements) work.emplace_back(elements, 0);
+    if (work.empty() || work.back().first != count) work.emplace_back(count, 0);
     work.back().second += RateOf(graph, value);
   }
   std::vector<Expr> cycles;

@@ -15,6 +15,8 @@ constexpr int64_t kLadderBytes = 512;
 // The transpose kernels work on rows padded to 16 elements, and reductions on rows padded to 8.
 constexpr int64_t kTransposeRowMultiple = 16;
 constexpr int64_t kLeastRowMultiple = 8;
+// Items of a split reduction for each core: 64 rows fill 48 cores evenly only in thirds, 4 a core.
+constexpr int64_t kMaxWaves = 4;
 constexpr int64_t kMaxSharedBudget = 32768;
 constexpr int64_t kSharedTransposeColumns = 64;
 
@@ -87,7 +89,7 @@ class NestTiler {
     for (const AxisId axis : rows_) tiling_.axes[axis].on_ladder = false;
   }
 
-  NestTiling Finish(const Expr& cores) {
+  NestTiling Finish(const Expr& item_slots) {
     AxisSet dealt = 0;
     for (const AxisId axis : nest_.order) {
       if (nest_.axes[axis].whole) continue;
@@ -101,7 +103,7 @@ class NestTiler {
     tiling_.looped_tiles = Named("looped_tiles", Tiles(tiling_.looped));
     if (nest_.split)
       tiling_.parts =
-          Named("parts", Max(Min(tiling_.looped_tiles, cores / Max(dealt_tiles, 1)), 1));
+          Named("parts", Max(Min(tiling_.looped_tiles, item_slots / Max(dealt_tiles, 1)), 1));
     tiling_.items = Named("items", dealt_tiles * tiling_.parts);
     tiling_.reuse_period = Tiles(nest_.Ordered(tiling_.reuse, false)) * tiling_.parts;
     return std::move(tiling_);
@@ -203,13 +205,19 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const Namer& name
     NestTiler tiler(
         nest, partition.nests.size() == 1 ? "" : absl::StrCat("nest", kernel.nests.size(), "_"),
         names);
+    Expr item_slots = kernel.cores;
     if (&nest == heaviest) {
       tiler.UseOwnVariables(chip, kernel.variables);
+      if (nest.split && (nest.LoopAxes() & ~nest.ReducedAxes()) != 0) {
+        kernel.variables.push_back(
+            {.name = names.Name("waves"), .max = kMaxWaves, .alike = Alike::kAlways});
+        item_slots *= Expr::Symbol(kernel.variables.back().name);
+      }
     } else {
       tiler.UseSharedBudget(budget);
       shares_budget = shares_budget || tiler.has_tiles();
     }
-    kernel.nests.push_back(tiler.Finish(kernel.cores));
+    kernel.nests.push_back(tiler.Finish(item_slots));
     for (const NestOp& op : nest.ops) {
       if (nest.split && op.action == Action::kStore)
         partition.tensors[op.access.tensor].elements *= kernel.nests.back().parts;

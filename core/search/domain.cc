@@ -65,7 +65,8 @@ std::optional<int64_t> Domain::AtMost(int64_t value) const {
 }
 
 int64_t Domain::SmallestAlike(int64_t member) const {
-  return tile_of_ <= 0 ? member : *AtLeast(Tiles(tile_of_, Tiles(tile_of_, member)));
+  return tile_of_ <= 0 || member > tile_of_ ? member
+                                            : *AtLeast(Tiles(tile_of_, Tiles(tile_of_, member)));
 }
 
 Interval Domain::Narrow(int64_t high) const {
@@ -82,7 +83,8 @@ std::pair<Interval, Interval> Domain::Split(Interval values) const {
                              ? static_cast<int64_t>(std::sqrt(low * high))
                              : std::midpoint(values.low, values.high);
   const int64_t last = *AtMost(middle);
-  if (tile_of_ <= 0) return {{values.low, last}, {*AtLeast(middle + 1), values.high}};
+  if (tile_of_ <= 0 || last >= tile_of_)
+    return {{values.low, last}, {*AtLeast(middle + 1), values.high}};
   const int64_t fewer_tiles = Tiles(tile_of_, last) - 1;
   return {{values.low, SmallestAlike(last)}, {*AtLeast(Tiles(tile_of_, fewer_tiles)), values.high}};
 }

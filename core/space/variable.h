@@ -27,8 +27,8 @@ struct Variable {
   Alike alike = Alike::kIfEqual;
 
   // Two promises by the front end, in terms of the dims. They let the search skip values, which a
-  // pin may still take. Nothing above `feasible_max` is feasible; and of the values that give one
-  // ceildiv(tile_of, value), the smallest is always the best.
+  // pin may still take. Nothing above `feasible_max` is feasible; and of the values up to `tile_of`
+  // that give one ceildiv(tile_of, value), the smallest is always the best.
   std::optional<Expr> feasible_max;
   std::optional<Expr> tile_of;
 };
