@@ -134,7 +134,7 @@ class SpaceChecker {
       const v1::Field& field = launch_.variant.fields(i);
       const std::string& name = own ? space_.fields(i).name() : space_.variables(i).name();
       TS_ASSIGN_OR_RETURN(const DType wanted,
-                          ParseDType(own ? space_.fields(i).type() : "uint32", "type"));
+                          ParseDType(own ? space_.fields(i).type() : "int64", "type"));
       TS_ASSIGN_OR_RETURN(const DType given, ParseDType(field.type(), "type"));
       if (field.name() != name || given != wanted || field.count() > 1) {
         return Fault("field ", i, " of the struct is not the caller's ", name);

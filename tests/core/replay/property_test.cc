@@ -1,0 +1,99 @@
+// Plans random graphs with every variant and replays each plan. TILESMITH_GRAPHS sets how many, and
+// TILESMITH_FIRST_SEED the first seed.
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/error.h"
+#include "core/engine/engine.h"
+#include "core/replay/verify.h"
+#include "gtest/gtest.h"
+#include "tests/core/replay/random_graph.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::test {
+namespace {
+
+int64_t Setting(const char* name, int64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoll(text);
+}
+
+using Counts = std::map<std::string, int64_t>;
+
+// A valid request may be refused only because the chip lacks something or has too little room.
+absl::Status Excuse(const absl::Status& status, Counts& counts) {
+  if (!absl::IsUnimplemented(status) && !absl::IsFailedPrecondition(status)) return status;
+  ++counts[absl::StatusCodeToString(status.code())];
+  return absl::OkStatus();
+}
+
+absl::Status ReplayAll(const Engine& engine, const v1::TileRequest& request,
+                       const v1::DescribeKernelResponse& described,
+                       const v1::TileResponse& response, Counts& counts) {
+  TS_ASSIGN_OR_RETURN(const Chip chip, engine.catalogue().Resolve(request.platform()));
+  for (int i = -1; i < response.alternatives_size(); ++i) {
+    const v1::Plan& plan = i < 0 ? response.plan() : response.alternatives(i);
+    const auto variant = std::find_if(
+        described.variants().begin(), described.variants().end(),
+        [&](const v1::Variant& each) { return each.tiling_key() == plan.tiling_key(); });
+    if (variant == described.variants().end()) return absl::DataLossError("an undescribed key");
+    const absl::StatusOr<replay::Report> report = replay::Verify(request, chip, *variant, plan);
+    if (!report.ok()) {
+      return absl::Status(report.status().code(),
+                          absl::StrCat("key ", plan.tiling_key(), " (", plan.variant(), "), plan ",
+                                       i + 1, ": ", report.status().message()));
+    }
+    ++counts[report->by_ranges ? "plans checked by ranges" : "plans run"];
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts& counts) {
+  v1::DescribeKernelRequest describe;
+  *describe.mutable_platform() = request.platform();
+  *describe.mutable_kernel() = request.kernel();
+  const absl::StatusOr<v1::DescribeKernelResponse> described = engine.DescribeKernel(describe);
+  if (!described.ok()) return Excuse(described.status(), counts);
+  const absl::StatusOr<v1::TileResponse> best = engine.Tile(request);
+  if (!best.ok()) return Excuse(best.status(), counts);
+  ++counts["graphs planned"];
+  TS_RETURN_IF_ERROR(ReplayAll(engine, request, *described, *best, counts));
+  for (const v1::Variant& variant : described->variants()) {
+    if (variant.tiling_key() == best->plan().tiling_key()) continue;
+    request.mutable_options()->set_tiling_key(variant.tiling_key());
+    const absl::StatusOr<v1::TileResponse> forced = engine.Tile(request);
+    Counts refusals;
+    TS_RETURN_IF_ERROR(forced.ok() ? ReplayAll(engine, request, *described, *forced, counts)
+                                   : Excuse(forced.status(), refusals));
+    ++counts[forced.ok() ? "other variants forced" : "other variants refused"];
+  }
+  return absl::OkStatus();
+}
+
+TEST(RandomGraphs, EveryPlanOfEveryVariantReplaysRight) {
+  constexpr int kMostFailuresShown = 20;
+  const Engine engine;
+  const int64_t first = Setting("TILESMITH_FIRST_SEED", 0);
+  const int64_t graphs = Setting("TILESMITH_GRAPHS", 300);
+  Counts counts;
+  for (int64_t seed = first; seed < first + graphs; ++seed) {
+    const RandomGraph graph = MakeRandomGraph(seed);
+    const absl::Status status = PlanAndReplay(engine, graph.request, counts);
+    if (status.ok() || ++counts["failures"] > kMostFailuresShown) continue;
+    Counts ignored;
+    const v1::TileRequest small = Shrink(graph, [&](const v1::TileRequest& request) {
+      return PlanAndReplay(engine, request, ignored).code() == status.code();
+    });
+    ADD_FAILURE() << "seed " << seed << ": " << PlanAndReplay(engine, small, ignored) << "\n"
+                  << ToJson(small);
+  }
+  for (const auto& [what, count] : counts) std::cout << what << ": " << count << "\n";
+  EXPECT_GE(counts["graphs planned"], graphs * 2 / 3);
+  EXPECT_GE(counts["plans run"], counts["graphs planned"] * 9 / 10);
+}
+
+}  // namespace
+}  // namespace tilesmith::test
