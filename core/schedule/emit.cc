@@ -227,8 +227,8 @@ class Emitter {
     }
     // The 950's kernels work inside a source that nothing else reads.
     const NestOp& source = nest_.ops[op.inputs[0]];
-    const bool consumes_source =
-        chip_.arch == kArch950 && state_[op.inputs[0]].uses == 1 && source.axes == full.set;
+    const bool consumes_source = chip_.arch == kArch950 && name != Op::kArgMax &&
+                                 state_[op.inputs[0]].uses == 1 && source.axes == full.set;
     const ReduceScratch scratch = ScratchOfReduction(name, dtype, shape, nest_.split);
     if (!consumes_source) builder_.AddScratch(call, scratch.for_call);
     for (const Expr& bytes : scratch.for_loop) builder_.AddScratch(call, bytes, Home::kLoopScratch);

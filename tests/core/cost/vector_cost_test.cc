@@ -1,0 +1,110 @@
+#include "core/cost/vector_cost.h"
+
+#include <iostream>
+#include <map>
+
+#include "core/graph/op_table.h"
+#include "core/platform/catalogue.h"
+#include "gtest/gtest.h"
+#include "tests/support/data.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kHalfBytes = 2;
+
+Chip ChipNamed(const std::string& soc) {
+  v1::Platform platform;
+  platform.set_soc(soc);
+  return test::Must(Catalogue().Resolve(platform));
+}
+
+TiledAxis AxisOf(int64_t extent, int64_t tile) { return {extent, tile, CeilDiv(extent, tile)}; }
+
+double Microseconds(const Chip& chip, const NestWork& work) {
+  const Machine machine = MachineOf(chip);
+  const Expr cycles = TimeOf(machine, work).total + LaunchCycles(machine, work.cores, 1);
+  return static_cast<double>(*cycles.constant()) / static_cast<double>(chip.clock_mhz);
+}
+
+double AddTime(const Chip& chip, int64_t elements, int64_t tile, int64_t cores, int64_t copies) {
+  const Repeats repeats{CeilDiv(CeilDiv(elements, tile), cores)};
+  const CopyWork load{
+      .element_bytes = kHalfBytes, .run = {AxisOf(elements, tile)}, .repeats = repeats, .count = 2};
+  const CopyWork store{
+      .is_store = true, .element_bytes = kHalfBytes, .run = load.run, .repeats = repeats};
+  const VectorWork add{tile, elements, CyclesPerElement(Op::kAdd, DType::kFloat16),
+                       HeadCycles(Op::kAdd), repeats};
+  return Microseconds(chip, {{load, store}, {add}, repeats.on_busiest_core, cores, copies});
+}
+
+// Nothing consumes the published copies, so they never wait for a buffer.
+double LoadTime(const Chip& chip, const TiledAxis& rows, const TiledAxis& columns, int64_t cores) {
+  const Repeats repeats{CeilDiv(rows.tiles * columns.tiles, cores)};
+  const CopyWork load{.element_bytes = kHalfBytes,
+                      .run = {columns},
+                      .rows = rows,
+                      .wasted_bytes = WastedBytes(MachineOf(chip), {columns.extent * kHalfBytes}),
+                      .repeats = repeats};
+  return Microseconds(chip, {{load}, {}, repeats.on_busiest_core, cores, 2});
+}
+
+double Predict(const google::protobuf::Struct& row) {
+  const Chip chip = ChipNamed(row.fields().at("soc").string_value());
+  const auto& tiling = row.fields().at("tiling").struct_value().fields();
+  const auto number = [](const google::protobuf::Value& value) {
+    return static_cast<int64_t>(value.number_value());
+  };
+  const auto& shape = row.fields().at("shape").list_value().values();
+  if (row.fields().at("op").string_value() == "add") {
+    return AddTime(chip, number(shape[0]) * number(shape[1]), number(tiling.at("tile_elems")),
+                   number(tiling.at("cores")), number(tiling.at("buffers")));
+  }
+  const auto& tile = tiling.at("tile").list_value().values();
+  return LoadTime(chip, AxisOf(number(shape[0]), number(tile[0])),
+                  AxisOf(number(shape[1]), number(tile[1])), number(tiling.at("cores")));
+}
+
+TEST(VectorCost, MatchesAndRanksThePublishedTimings) {
+  const auto file = test::FromJson<google::protobuf::Struct>(
+      test::ReadFile(test::SourcePath("tests/data/measured.json")));
+  std::map<std::string, std::vector<std::pair<double, double>>> groups;
+  int rows = 0;
+  for (const auto& entry : file.fields().at("rows").list_value().values()) {
+    const auto& row = entry.struct_value();
+    const std::string& op = row.fields().at("op").string_value();
+    const std::string& use = row.fields().at("use").string_value();
+    if ((op != "add" && op != "copy_gm_to_ub") || (use != "tiling" && use != "alignment")) continue;
+    const std::string& group = row.fields().at("group").string_value();
+    const double measured = row.fields().at("measured_us").number_value();
+    const double predicted = Predict(row);
+    std::cout << group << ": measured " << measured << " us, predicted " << predicted << " us\n";
+    EXPECT_NEAR(predicted / measured, 1, 0.2) << test::ToJson(row);
+    for (const auto& [other_measured, other_predicted] : groups[group]) {
+      if (std::max(measured, other_measured) <= 1.1 * std::min(measured, other_measured)) continue;
+      EXPECT_EQ(measured < other_measured, predicted < other_predicted) << test::ToJson(row);
+    }
+    groups[group].emplace_back(measured, predicted);
+    ++rows;
+  }
+  EXPECT_EQ(rows, 14);
+}
+
+TEST(VectorCost, HasNoCliffsForASearchToExploit) {
+  const Chip chip = ChipNamed("910B1");
+  for (int64_t elements = 1024; elements < 40000; elements += 256) {
+    EXPECT_LT(AddTime(chip, elements, elements, 1, 1),
+              AddTime(chip, elements + 256, elements + 256, 1, 1));
+  }
+  // Bandwidth is shared, overlap takes two buffers and two tiles, and a 49th tile costs a whole
+  // wave.
+  EXPECT_GT(AddTime(chip, 1 << 26, 16384, 48, 2), 0.9 * AddTime(chip, 1 << 26, 16384, 24, 2));
+  EXPECT_LT(AddTime(chip, 1 << 20, 4096, 2, 2), 0.7 * AddTime(chip, 1 << 20, 4096, 2, 1));
+  EXPECT_EQ(AddTime(chip, 4096, 4096, 1, 2), AddTime(chip, 4096, 4096, 1, 1));
+  EXPECT_GT(AddTime(chip, 5 * 16384, 16384, 4, 1), 1.5 * AddTime(chip, 4 * 16384, 16384, 4, 1));
+  for (const OpInfo& op : GraphOps())
+    EXPECT_GT(CyclesPerElement(op.op, DType::kFloat16), 0) << op.name;
+}
+
+}  // namespace
+}  // namespace tilesmith

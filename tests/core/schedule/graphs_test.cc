@@ -1,0 +1,238 @@
+#include "absl/strings/str_cat.h"
+#include "core/base/error.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/core/schedule/plans.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::test {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+
+constexpr const char* kSoftmax =
+    "m = ReduceMax x | axes: -1 keep_dims: true; d = Sub x m; e = Exp d;"
+    "s = ReduceSum e | axes: -1 keep_dims: true; y = Div e s; -> y";
+
+TEST(Variants, CoverEveryWayToDoAnOp) {
+  const auto names = [](const std::string& graph) {
+    return ReplayEveryVariant(GraphRequest(graph, "options { max_tile_elements: 1024 }"));
+  };
+  EXPECT_THAT(names(absl::StrCat("x float32 5 600;", kSoftmax)),
+              ElementsAre("reduce_whole_rows", "reduce_multi_pass", "reduce_split"));
+  EXPECT_THAT(names("x float16 2 5000; y = ArgMax x | axes: 1; -> y"),
+              ElementsAre("reduce_looped", "reduce_split"));
+  EXPECT_THAT(names("x float32 40 48; y = Transpose x; -> y"),
+              ElementsAre("transpose_in_load", "transpose_in_ub"));
+  EXPECT_THAT(names("x int8 32 64; y = Transpose x; -> y"), ElementsAre("transpose_in_load"));
+  EXPECT_THAT(names("x float32 8 2 8 8; y = Transpose x | perm: [1, 0, 3, 2]; -> y"),
+              ElementsAre("transpose_in_load"));
+  EXPECT_THAT(names("x float32 9 32; a = Slice x | axes: 1 starts: 16 ends: 32; y = Concat a x | "
+                    "axis: 1; -> y"),
+              ElementsAre("concat_strided", "concat_in_ub", "concat_in_ub+slice_in_ub"));
+  EXPECT_THAT(names("t float32 9 64; i int32 40; y = Gather t i | axis: 1; -> y"),
+              ElementsAre("elementwise", "gather_in_ub"));
+  EXPECT_THAT(names("x float16 900 3; b float16 3; y = Add x b; -> y"),
+              ElementsAre("elementwise", "elementwise+packed_rows"));
+}
+
+// The kinds of fault that CANN AutoFuse has fixed, and shapes that it refuses.
+TEST(Graphs, AvoidTheVendorsFaults) {
+  const std::vector<std::pair<std::string, std::string>> cases = {
+      {"ArgMax pads rows by its input's dtype", "x float32 3 2001; y = ArgMax x | axes: 1; -> y"},
+      {"sibling reductions",
+       "x float32 13 21; e = Exp x; a = ReduceMax e | axes: 1; b = ReduceMean e | axes: 1; -> a b"},
+      {"an odd count of 8-bit casts", "x int8 33; y = Cast x | to: 'uint8'; -> y"},
+      {"int64 comparisons with a tail", "a int64 31; b int64 31; y = GreaterOrEqual a b; -> y"},
+      {"!= over padded rows", "a float32 7 70; b float32 70; y = NotEqual a b; -> y"},
+      {"a slice of two axes into a concat",
+       "x float16 6 9 48; s = Slice x | axes: [1, 2] starts: [2, 16] ends: [7, 48]; y = Concat s s "
+       "| axis: 2; -> y"},
+      {"a reduced axis of stride 0",
+       "x float32 5 1; e = Expand x | shape: [5, 300]; a = ReduceMean e | axes: 1; b = ReduceSum e "
+       "| axes: 1; -> a b"},
+      {"an outer broadcast that is reduced",
+       "x float32 24; e = Expand x | shape: [50, 24]; y = ReduceSum e | axes: 0; -> y"},
+      {"several reductions beside axes of 1",
+       "x float32 1 3 128; a = ReduceSum x | axes: 1 keep_dims: true; b = ReduceMax x | axes: 1 "
+       "keep_dims: true; y = Add a b; -> y"},
+      {"a stride shorter than the row",
+       "x float32 4 300; t = Transpose x; y = ReduceSum t | axes: 1; -> y"},
+      {"look-alike nests", "a float32 7 40; b float16 9 130; p = Exp a; q = Exp b; -> p q"},
+      {"a transpose above four trailing axes",
+       "x float16 3 4 2 3 2 5; y = Transpose x | perm: [1, 0, 2, 3, 4, 5]; -> y"},
+      {"a folded transpose's producer has other users",
+       "x float32 20 20; e = Exp x; t = Transpose e; y = Add t e; -> y e"},
+      {"five broadcast runs", "x float32 1 3 1 3 1; y = Expand x | shape: [2, 3, 2, 3, 9]; -> y"},
+      {"more loads than queues",
+       "a float32 99; b float32 99; c float32 99; d float32 99; e float32 99; f float32 99;"
+       "p = Max a b c d e f; q = Min f e d c b a; y = Sub p q; -> y p q a b"},
+      {"reductions over different axes",
+       "x float32 17 33; r = ReduceMax x | axes: 1 keep_dims: true; c = ReduceSum x | axes: 0; d = "
+       "Sub x r; y = Mul d c; -> y"},
+      {"a reshape that merges broadcast axes",
+       "x float32 6 10; b float32 10; s = Add x b; r = Reshape s | shape: [4, 15]; y = ReduceSum r "
+       "| axes: 1; -> y"},
+      {"scalars", "x float32; c = Constant | value: 2; y = Pow c x; z = Neg c; -> y z c"},
+  };
+  for (const auto& [why, graph] : cases) {
+    for (const char* options : {"", "options { max_tile_elements: 128 max_cores: 5 }"}) {
+      EXPECT_FALSE(ReplayEveryVariant(GraphRequest(graph, options)).empty()) << why;
+    }
+  }
+}
+
+TEST(Graphs, TakeTheReserveOnceAndNeverRoundADim) {
+  const std::string graph = "x float16 n; y = Exp x; -> y";
+  const std::string dim = "dims { key: 'n' value: 100003 }";
+  const v1::Plan plan = PlanAndReplay(GraphRequest(graph, dim));
+  EXPECT_EQ(plan.occupancy(0).capacity_bytes(), 196608 - 256);
+  EXPECT_EQ(plan.fields().at("n"), 100003);
+  EXPECT_EQ(PlanAndReplay(GraphRequest(graph, dim + "platform { ub_bytes: 4096 }"))
+                .occupancy(0)
+                .capacity_bytes(),
+            4096);
+}
+
+TEST(Graphs, ReuseBuffersAndKeepInvariantOperandsOnChip) {
+  // The chain works in place in the output queue, so it needs only the two queues.
+  const v1::Plan chain = PlanAndReplay(
+      GraphRequest("x float32 9000; a = Exp x; b = Relu a; c = Sqrt b; y = Neg c; -> y"));
+  EXPECT_EQ(chain.occupancy(0).buffers_size(), 2);
+
+  const v1::Program program =
+      VariantsOf(GraphRequest("x float32 n 64; b float32 64; y = Add x b; -> y"))[0].program();
+  std::vector<std::string> guarded;
+  for (const v1::Step& step : program.stages(0).steps(0).loop().steps()) {
+    for (const v1::Step& inner : step.branch().steps()) guarded.push_back(inner.load().tensor());
+  }
+  EXPECT_THAT(guarded, ElementsAre("input1"));
+
+  const v1::Plan merged = PlanAndReplay(GraphRequest("x float32 3 5 7; y = Exp x; -> y"));
+  ASSERT_EQ(merged.grids(0).axes_size(), 1);
+  EXPECT_EQ(merged.grids(0).axes(0).extent(), 105);
+}
+
+TEST(Graphs, ReplayOnEveryDTypeThatListOpsGives) {
+  const std::map<std::string, std::string> forms = {{"Where", "c x x2"},
+                                                    {"Clip", "x x2 x2"},
+                                                    {"Gather", "x i"},
+                                                    {"ArgMax", "x | axes: 1"},
+                                                    {"Cast", "x | to: 'bool'"},
+                                                    {"Concat", "x x2 | axis: 1"},
+                                                    {"Reshape", "x | shape: 27"},
+                                                    {"Expand", "x | shape: [2, 3, 9]"},
+                                                    {"Slice", "x | starts: 1 ends: 3"},
+                                                    {"Constant", "| int_value: 1"}};
+  int replayed = 0;
+  for (const char* soc : {"910B2", "950PR_9599"}) {
+    const std::string platform = absl::StrCat("platform { soc: '", soc, "' }");
+    const auto ops = Must(SharedEngine().ListOps(FromText<v1::ListOpsRequest>(platform)));
+    EXPECT_EQ(ops.ops_size(), 49);
+    for (const v1::OpDescription& op : ops.ops()) {
+      for (const std::string& dtype : op.dtypes()) {
+        const auto request = [&](const std::string& form) {
+          return GraphRequest(absl::StrCat("c bool 9; i int32 2; x ", dtype, " 3 9; x2 ", dtype,
+                                           " 3 9; y = ", op.name(), " ", form, "; -> y"),
+                              platform);
+        };
+        const bool unary = SharedEngine().Tile(request("x")).ok();
+        PlanAndReplay(request(forms.contains(op.name()) ? forms.at(op.name())
+                              : unary                   ? "x"
+                                                        : "x x2"));
+        ++replayed;
+      }
+    }
+  }
+  EXPECT_GT(replayed, 700);
+}
+
+TEST(Graphs, CastBetweenAnyTwoUsualDTypes) {
+  const std::vector<std::string> dtypes = {"bool",  "int8",  "uint8",   "int16",    "uint16",
+                                           "int32", "int64", "float16", "bfloat16", "float32"};
+  for (const std::string& from : dtypes) {
+    for (const std::string& to : dtypes) {
+      EXPECT_EQ(PlanAndReplay(GraphRequest(absl::StrCat("x ", from, " 301; y = Cast x | to: '", to,
+                                                        "'; -> y")))
+                    .block_dim(),
+                1);
+    }
+  }
+}
+
+TEST(Graphs, PlanWhatIsAlignedOnAChipWithNoDataCopyPad) {
+  const auto request = [](int64_t n) {
+    return GraphRequest("x float16 7 n; b float16 n; y = Add x b; -> y",
+                        absl::StrCat("platform { soc: '310P3' } dims { key: 'n' value: ", n, " }"));
+  };
+  EXPECT_GT(PlanAndReplay(request(4112)).block_dim(), 0);
+  EXPECT_EQ(PlanAndReplay(request(0)).block_dim(), 0);
+  const absl::Status status = SharedEngine().Tile(request(100)).status();
+  EXPECT_EQ(status.code(), absl::StatusCode::kUnimplemented);
+  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("no DataCopyPad"));
+}
+
+TEST(Graphs, PlanLongChainsAndRepeatedSharing) {
+  std::string chain = "v0 float32 40 64;";
+  std::string norms = chain;
+  std::string doubling = "v0 float32 2;";
+  for (int i = 0; i < 2000; ++i) absl::StrAppend(&chain, "v", i + 1, " = Abs v", i, ";");
+  for (int i = 0; i < 14; ++i) {
+    absl::StrAppend(&norms, "m", i, " = ReduceMean v", i, " | axes: ", i / 3 % 2,
+                    " keep_dims: true; v", i + 1, " = Sub v", i, " m", i, ";");
+    absl::StrAppend(&doubling, "v", i + 1, " = Concat v", i, " v", i, " | axis: 0;");
+  }
+  EXPECT_EQ(PlanAndReplay(GraphRequest(chain + "-> v2000")).grids_size(), 3);
+  EXPECT_THAT(ReplayEveryVariant(GraphRequest(norms + "-> v14")), Contains("reduce_split"));
+  EXPECT_LT(PlanAndReplay(GraphRequest(doubling + "-> v14")).grids_size(), 4 * 14);
+}
+
+TEST(Graphs, AreRefusedByTheNodeAtFault) {
+  struct Case {
+    std::string graph;
+    v1::Reason reason;
+    std::string message;
+  };
+  const std::string x = "x float32 n 8;";
+  const std::vector<Case> cases = {
+      {x + "a = Add x b; b = Exp a; -> b", v1::REASON_MALFORMED,
+       R"(nodes[1]: Exp "b": its input "a" depends on this node)"},
+      {x + "y = relu x; -> y", v1::REASON_MALFORMED, "use Relu"},
+      {x + "y = Exp z; -> y", v1::REASON_MALFORMED, "\"z\" is no graph input"},
+      {x + "x = Exp x; -> x", v1::REASON_MALFORMED, "taken"},
+      {x + "y = Add x; -> y", v1::REASON_MALFORMED, "at least 2"},
+      {x + "y = Exp x | axes: 1; -> y", v1::REASON_MALFORMED, "does not take `axes`"},
+      {x + "b float32 7; y = Add x b; -> y", v1::REASON_MALFORMED, "[n, 8] and [7] clash"},
+      {x + "b float32 one 8; y = Add x b; -> y", v1::REASON_MALFORMED,
+       "only a static 1 broadcasts"},
+      {x + "b float16 8; y = Add x b; -> y", v1::REASON_MALFORMED, "float32 and float16"},
+      {x + "y = ReduceSum x | axes: 2; -> y", v1::REASON_MALFORMED, "rank 2"},
+      {x + "y = ReduceSum x | axes: [1, -1]; -> y", v1::REASON_MALFORMED, "twice"},
+      {"x float32 4 none; y = ArgMax x | axes: 1; -> y", v1::REASON_MALFORMED, "empty axis"},
+      {x + "y = Reshape x | shape: [-1, 4]; -> y", v1::REASON_MALFORMED, "infer"},
+      {x + "y = Reshape x | shape: [4, 4]; -> y", v1::REASON_MALFORMED, "different numbers"},
+      {x + "y = Concat x x; -> y", v1::REASON_MALFORMED, "needs `axis`"},
+      {x + "y = Slice x | starts: 0 ends: 2 steps: -1; -> y", v1::REASON_MALFORMED, "positive"},
+      {"i int32 4; c = Constant | value: 0.5; y = Mul i c; -> y", v1::REASON_MALFORMED,
+       "cannot hold"},
+      {x, v1::REASON_MALFORMED, "outputs"},
+      {"x float32 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1; -> x", v1::REASON_LIMIT, "limit of 16"},
+      {"x float32 4611686018427387904 n; -> x", v1::REASON_OVERFLOW, "64 bits"},
+      {"i int64 4; y = Mul i i; -> y", v1::REASON_UNSUPPORTED, "Mul \"y\""},
+      {"x float64 4; -> x", v1::REASON_UNSUPPORTED, "float64"},
+  };
+  for (const Case& each : cases) {
+    const absl::Status status =
+        SharedEngine()
+            .Tile(GraphRequest(each.graph,
+                               "dims { key: 'n' value: 5 } dims { key: 'one' value: 1 } dims { "
+                               "key: 'none' value: 0 }"))
+            .status();
+    EXPECT_EQ(DetailOf(status).reason(), each.reason) << each.graph << ": " << status;
+    EXPECT_THAT(std::string(status.message()), testing::HasSubstr(each.message));
+  }
+}
+
+}  // namespace
+}  // namespace tilesmith::test

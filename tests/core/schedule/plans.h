@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/engine/engine.h"
+
+namespace tilesmith::test {
+
+// `graph` has statements between semicolons: "x float32 n 64" is an input, "y = Add x b | axes: 1"
+// a node with its attributes as textproto, and "-> y z" the outputs. `rest` is textproto that is
+// merged into the request, whose chip is a 910B2.
+v1::TileRequest GraphRequest(const std::string& graph, const std::string& rest = "");
+
+std::vector<v1::TileRequest> GraphWorkloads();
+
+const Engine& SharedEngine();
+std::vector<v1::Variant> VariantsOf(const v1::TileRequest& request);
+
+// Throws unless the plan's key is a described variant's and the plan replays right.
+void Replay(const v1::TileRequest& request, const v1::Plan& plan);
+v1::Plan PlanAndReplay(const v1::TileRequest& request);
+
+// Forces each variant in turn, and returns the names of those that have a plan.
+std::vector<std::string> ReplayEveryVariant(v1::TileRequest request);
+
+}  // namespace tilesmith::test
