@@ -1,3 +1,3 @@
 tilesmith_library(search
-  SOURCES compiled_kernel.cc compiled_variant.cc diagnose.cc domain.cc ranking.cc search.cc
+  SOURCES compiled_kernel.cc compiled_variant.cc diagnose.cc domain.cc pair_code.cc ranking.cc search.cc
   DEPS tilesmith_space)

@@ -5,6 +5,7 @@
 #include "core/search/search.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace tilesmith {
@@ -50,7 +51,7 @@ Search::Search(const Problem& problem, absl::Span<const int64_t> parameters, con
       registers_(problem.code_.Bind(parameters)) {
   if (!FindRootBox(pins)) return;
   DropSettledCode();
-  root_bound_ = effort.prune ? Evaluate() : Rank{};
+  root_bound_ = effort.prune ? Evaluate()[0].bound : Rank{};
 }
 
 bool Search::FindRootBox(const Pins& pins) {
@@ -95,15 +96,21 @@ bool Search::FindRootBox(const Pins& pins) {
 // cannot fault needs no checks, and if it also gives a point, it never has to run again.
 void Search::DropSettledCode() {
   const FlatCode& code = problem_->code_;
-  code_.assign(code.body().begin(), code.body().end());
+  std::vector<Instruction> steps(code.body().begin(), code.body().end());
   enum Flag : uint8_t { kMayFault = 1, kNeeded = 2 };
   std::vector<uint8_t> flags(registers_.size());
-  for (Instruction& step : code_) {
+  std::vector<uint32_t> variables(registers_.size());
+  for (size_t i = 0; i < domains_.size(); ++i) variables[i] = 1U << i;
+  for (Instruction& step : steps) {
+    variables[step.result] = step.variables;
     const Interval& a = registers_[step.a];
     const Interval& b = registers_[step.b];
     const Interval& c = registers_[step.c];
-    step.unchecked =
-        (flags[step.a] | flags[step.b] | flags[step.c]) == 0 && NeedsNoChecks(step.op, a, b, c);
+    // Min, max and the comparisons cannot fault, whatever their operands' signs.
+    const bool any_sign =
+        step.op >= ExprOp::kMin && step.op <= ExprOp::kNotEqual && !a.empty() && !b.empty();
+    step.unchecked = (flags[step.a] | flags[step.b] | flags[step.c]) == 0 &&
+                     (any_sign || NeedsNoChecks(step.op, a, b, c));
     registers_[step.result] =
         step.unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
     flags[step.result] = step.unchecked ? 0 : kMayFault;
@@ -116,30 +123,34 @@ void Search::DropSettledCode() {
     if ((flags[constraint] & kMayFault) == 0 && registers_[constraint].low > 0 &&
         !registers_[constraint].empty())
       continue;
-    constraints_.push_back(constraint);
+    constraints_.push_back({constraint, variables[constraint]});
     flags[constraint] |= kNeeded;
   }
   objective_ = code.output(end);
   tiebreak_ = code.output(end + 1);
+  rank_variables_ = variables[objective_] | variables[tiebreak_];
   flags[objective_] |= kNeeded;
   flags[tiebreak_] |= kNeeded;
 
   const size_t constraint_steps = code.BodySizeFor(end);
-  size_t kept_from = code_.size();
-  for (size_t i = code_.size(); i-- > 0;) {
-    const Instruction step = code_[i];
+  code_.reserve(steps.size());
+  for (size_t i = steps.size(); i-- > 0;) {
+    const Instruction& step = steps[i];
     if ((flags[step.result] & kNeeded) == 0 ||
         (step.unchecked && registers_[step.result].is_point()))
       continue;
     for (const Register operand : {step.a, step.b, step.c}) flags[operand] |= kNeeded;
-    code_[--kept_from] = step;
+    code_.emplace_back(step, registers_[step.b]);
     if (i < constraint_steps) ++constraint_code_size_;
   }
-  code_.erase(code_.begin(), code_.begin() + static_cast<ptrdiff_t>(kept_from));
+  std::ranges::reverse(code_);
+  halves_.reserve(registers_.size());
+  for (const Interval& values : registers_) halves_.push_back({values, values});
 }
 
 void Search::Set(size_t variable, Interval values) {
   registers_[variable] = values;
+  halves_[variable] = {values, values};
   stale_constraints_ |= 1U << variable;
   stale_objective_ |= 1U << variable;
 }
@@ -152,29 +163,45 @@ bool Search::Spend() {
   return !effort_->gave_up;
 }
 
-std::optional<Rank> Search::Evaluate() {
-  if (!Spend()) return std::nullopt;
-  const absl::Span<const Instruction> code = code_;
-  tilesmith::Run(code.first(constraint_code_size_), std::exchange(stale_constraints_, 0),
-                 registers_.data());
-  for (const Register constraint : constraints_) {
-    if (!registers_[constraint].may_be_true()) return std::nullopt;
+// Bounds the box twice over, with whatever differs between `halves_`.
+std::array<Search::Half, 2> Search::Evaluate() {
+  std::array<Half, 2> halves;
+  if (!Spend()) return halves;
+  const absl::Span<const PairStep> code = code_;
+  RunPairs(code.first(constraint_code_size_), std::exchange(stale_constraints_, 0), halves_.data());
+  std::array<bool, 2> open = {true, true};
+  for (const OpenConstraint& constraint : constraints_) {
+    for (size_t i = 0; i < halves.size(); ++i) {
+      if (!open[i] || halves_[constraint.holds][i].may_be_true()) continue;
+      open[i] = false;
+      halves[i].conflict = constraint.variables;
+    }
   }
-  tilesmith::Run(code.subspan(constraint_code_size_), std::exchange(stale_objective_, 0),
-                 registers_.data());
-  if (registers_[objective_].empty() || registers_[tiebreak_].empty()) return std::nullopt;
-  return Rank{registers_[objective_].low, registers_[tiebreak_].low, source_};
+  if (!open[0] && !open[1]) return halves;
+  RunPairs(code.subspan(constraint_code_size_), std::exchange(stale_objective_, 0), halves_.data());
+  for (size_t i = 0; i < halves.size(); ++i) {
+    const Interval& objective = halves_[objective_][i];
+    const Interval& tiebreak = halves_[tiebreak_][i];
+    if (open[i] && !objective.empty() && !tiebreak.empty()) {
+      halves[i].bound = Rank{objective.low, tiebreak.low, source_};
+    }
+  }
+  return halves;
 }
 
-// The variable whose ends are furthest apart by ratio; nothing if the box is one candidate.
+// Of the lowest open stage, the variable whose ends are furthest apart by ratio. Nothing if the box
+// is one candidate.
 std::optional<size_t> Search::ChooseBranch() const {
   std::optional<size_t> widest;
   double widest_ratio = -1;
+  int stage = std::numeric_limits<int>::max();
   for (size_t i = 0; i < domains_.size(); ++i) {
-    if (registers_[i].is_point()) continue;
+    const int own_stage = problem_->variables_[i].stage;
+    if (registers_[i].is_point() || own_stage > stage) continue;
     const auto low = static_cast<double>(registers_[i].low);
     const double ratio = (static_cast<double>(registers_[i].high) - low) / std::max(low, 1.0);
-    if (ratio > widest_ratio) {
+    if (own_stage < stage || ratio > widest_ratio) {
+      stage = own_stage;
       widest = i;
       widest_ratio = ratio;
     }
@@ -182,38 +209,45 @@ std::optional<size_t> Search::ChooseBranch() const {
   return widest;
 }
 
-void Search::Explore(const Rank& bound, Ranking& ranking) {
-  if (!ranking.MayAdmit(bound, box(), problem_->variables_)) return;
-  if (ignore_ties_ && !ranking.best().empty() && ranking.best()[0].rank == bound) return;
+// Returns the variables whose intervals it needed in order to finish with the box. If one half is
+// settled without the halved variable, so is the other.
+uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
+  // Among ties every variable counts, since the larger value wins.
+  const uint32_t ranked_by = ignore_ties_ ? rank_variables_ : kAllVariables;
+  if (!ranking.MayAdmit(bound, box(), problem_->variables_)) return ranked_by;
+  if (ignore_ties_ && !ranking.best().empty() && ranking.best()[0].rank == bound) return ranked_by;
   const auto variable = ChooseBranch();
-  if (!variable) return ranking.Admit(bound, box(), problem_->variables_);
+  if (!variable) {
+    ranking.Admit(bound, box(), problem_->variables_);
+    return ranked_by;
+  }
   const Interval whole = registers_[*variable];
-  auto [first, second] = domains_[*variable].Split(whole);
-  Set(*variable, first);
-  auto first_bound = Evaluate();
-  Set(*variable, second);
-  auto second_bound = Evaluate();
+  const auto [lower, upper] = domains_[*variable].Split(whole);
+  Set(*variable, lower);
+  halves_[*variable][1] = upper;
+  const std::array<Half, 2> halves = Spend() ? Evaluate() : std::array<Half, 2>();
   // Ties go to larger values; where ties do not matter, small values are likelier to be feasible.
-  if (!first_bound || (second_bound && *second_bound < *first_bound) ||
-      (second_bound == first_bound && !ignore_ties_)) {
-    std::swap(first, second);
-    std::swap(first_bound, second_bound);
-  }
-  if (first_bound) {
-    Set(*variable, first);
-    Explore(*first_bound, ranking);
-  }
-  if (second_bound) {
-    Set(*variable, second);
-    Explore(*second_bound, ranking);
+  const bool upper_first =
+      halves[1].bound < halves[0].bound || (halves[1].bound == halves[0].bound && !ignore_ties_);
+  uint32_t needed = 0;
+  for (const bool is_upper : {upper_first, !upper_first}) {
+    const Half& half = halves[is_upper ? 1 : 0];
+    Set(*variable, is_upper ? upper : lower);
+    const uint32_t used = half.bound ? Explore(*half.bound, ranking) : half.conflict;
+    if ((used >> *variable & 1U) == 0) {
+      needed = used;
+      break;
+    }
+    needed |= used;
   }
   Set(*variable, whole);
+  return needed;
 }
 
 void Search::Enumerate(Ranking& ranking) {
   const auto variable = ChooseBranch();
   if (!variable) {
-    if (const auto rank = Evaluate()) Explore(*rank, ranking);
+    if (const auto rank = Evaluate()[0].bound) Explore(*rank, ranking);
     return;
   }
   const Interval whole = registers_[*variable];

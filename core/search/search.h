@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -10,6 +11,7 @@
 #include "core/base/limits.h"
 #include "core/expr/flat.h"
 #include "core/search/domain.h"
+#include "core/search/pair_code.h"
 #include "core/search/ranking.h"
 #include "core/space/variable.h"
 
@@ -64,11 +66,21 @@ class Search {
   void Run(Ranking& ranking);
 
  private:
+  struct OpenConstraint {
+    Register holds;
+    uint32_t variables;
+  };
+
+  struct Half {
+    std::optional<Rank> bound;
+    uint32_t conflict = ~0U;  // If there is no bound, the variables that are to blame.
+  };
+
   bool FindRootBox(const Pins& pins);
   void DropSettledCode();
-  std::optional<Rank> Evaluate();
+  std::array<Half, 2> Evaluate();
   std::optional<size_t> ChooseBranch() const;
-  void Explore(const Rank& bound, Ranking& ranking);
+  uint32_t Explore(const Rank& bound, Ranking& ranking);
   void Enumerate(Ranking& ranking);
   void Set(size_t variable, Interval values);
   bool Spend();
@@ -83,11 +95,13 @@ class Search {
   std::optional<Rank> root_bound_;
 
   // The constraints that the root box leaves open, their code, and the objective's.
-  std::vector<Register> constraints_;
-  std::vector<Instruction> code_;
+  std::vector<OpenConstraint> constraints_;
+  std::vector<PairStep> code_;
+  std::vector<IntervalPair> halves_;  // The registers that the code runs on.
   size_t constraint_code_size_ = 0;
   Register objective_ = 0;
   Register tiebreak_ = 0;
+  uint32_t rank_variables_ = 0;  // Those that the two depend on.
   // The variables that have changed since each of the two parts last ran.
   uint32_t stale_constraints_ = 0;
   uint32_t stale_objective_ = 0;

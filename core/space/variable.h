@@ -31,6 +31,9 @@ struct Variable {
   // that give one ceildiv(tile_of, value), the smallest is always the best.
   std::optional<Expr> feasible_max;
   std::optional<Expr> tile_of;
+
+  // The search settles the variables of a lower stage first. It changes the effort, not the answer.
+  int stage = 0;
 };
 
 }  // namespace tilesmith
