@@ -1,3 +1,3 @@
 tilesmith_library(engine
   SOURCES compile.cc engine.cc
-  DEPS tilesmith_schedule Threads::Threads)
+  DEPS tilesmith_ops tilesmith_schedule Threads::Threads)

@@ -5,6 +5,8 @@
 
 #include "core/base/error.h"
 #include "core/schedule/variants.h"
+#include "core/ops/matmul.h"
+#include "core/ops/pack_v2.h"
 #include "core/space/read_space.h"
 
 namespace tilesmith {
@@ -43,6 +45,10 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel
       TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip));
       return CompileVariants(std::move(lowered), chip);
     }
+    case v1::Kernel::kPackV2:
+      return CompilePackV2(kernel.pack_v2(), chip);
+    case v1::Kernel::kMatmul:
+      return CompileMatmul(kernel.matmul(), chip);
     case v1::Kernel::kSpace:
       return CompileSpace(kernel.space(), chip);
     default:

@@ -1,0 +1,233 @@
+// The busiest core runs two chains side by side. One loads operands from GM into L1. The other
+// moves base blocks to L0, multiplies them and stores the results. Each waits for the other where a
+// buffer has one copy, and all cores share the bandwidth of GM.
+#include "core/cost/cube.h"
+
+#include "core/cost/machine.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kMoveCallCycles = 29;
+constexpr int64_t kMultiplyCallCycles = 16;
+// Scalar work of the templates for each multiply.
+constexpr int64_t kNormIssueCycles = 450;
+constexpr int64_t kMdlIssueCycles = 250;
+constexpr int64_t kStoreRate = 64;
+// Overlap is never perfect: each chain also adds this fraction of its time.
+constexpr int64_t kOverlapLoss = 64;
+
+// Ratios are in 64ths.
+constexpr int64_t kWhole = 64;
+constexpr int64_t kLeastPieceBytes = 128;
+
+// The bytes moved for each byte wanted. A row travels in pieces of 128, 256 or 512 B, and takes one
+// more if it does not start and end on their boundaries, unless the next row continues it.
+Expr Stretch(const RowCopies& copies, const CubeMachine& machine) {
+  Expr piece = machine.line_bytes;
+  for (int64_t smaller = machine.line_bytes / 2; smaller >= kLeastPieceBytes; smaller /= 2) {
+    piece = Select(LessEqual(copies.row_bytes, smaller), smaller, piece);
+  }
+  const Expr off_boundary = copies.row_bytes % piece + copies.core_offset_bytes % piece +
+                            copies.pitch_bytes % piece + copies.pitch_bytes % kLeastPieceBytes;
+  const Expr straddles = And(off_boundary, Less(copies.row_bytes, copies.pitch_bytes));
+  return kWhole + Select(straddles, piece * kWhole / copies.row_bytes, 0);
+}
+
+Expr PortCycles(const RowCopies& copies, int64_t rate, const CubeMachine& machine) {
+  const Expr short_rows = machine.least_row_bytes * kWhole / copies.row_bytes;
+  return copies.bytes * Max(Stretch(copies, machine), short_rows) / (rate * kWhole);
+}
+
+// One core's share of a side, in whole fractals.
+struct Share {
+  explicit Share(const CubeSide& side)
+      : whole(Align(side.extent, kFractalRows)),
+        rows(Align(side.single, kFractalRows)),
+        base(Min(side.base, rows)),
+        blocks(CeilDiv(rows, side.base)) {}
+
+  Expr whole;
+  Expr rows;
+  Expr base;
+  Expr blocks;
+};
+
+class CubeModel {
+ public:
+  CubeModel(const CubeWork& work, const Chip& chip)
+      : work_(work),
+        chip_(chip),
+        machine_(CubeMachineOf(chip)),
+        element_bytes_(BytesOf(work.dtype)),
+        m_(work.a),
+        n_(work.b),
+        cores_(Min(CeilDiv(m_.whole, m_.rows) * CeilDiv(n_.whole, n_.rows), work.max_cores)),
+        // Each Max below takes its first operand. The second bounds it before the grid is chosen.
+        least_area_(m_.whole * n_.whole / work.max_cores),
+        area_(Max(m_.rows * n_.rows, least_area_)),
+        blocks_(Max(m_.blocks * n_.blocks, least_area_ / (work.a.base * work.b.base))),
+        a_visits_(Max(m_.rows * n_.blocks, least_area_ / work.b.base)),
+        b_visits_(Max(n_.rows * m_.blocks, least_area_ / work.a.base)),
+        k_steps_(CeilDiv(work.k, work.base_k)) {}
+
+  CubeCost Cost() const {
+    const Machine shared = MachineOf(chip_);
+    const Expr padded_k = Align(work_.k, FractalColumns(work_.dtype));
+    const Expr steps = blocks_ * k_steps_;
+    const Expr fractal_cycles =
+        padded_k /
+        (work_.dtype == DType::kFloat32 ? machine_.float32_depth : FractalColumns(work_.dtype));
+    const Expr cube =
+        area_ / (kFractalRows * kFractalRows) * fractal_cycles + steps * kMultiplyCallCycles;
+    const Expr k_bytes = padded_k * element_bytes_;
+    const Expr move = a_visits_ * k_bytes / machine_.l0a_rate +
+                      b_visits_ * k_bytes / machine_.l0b_rate + steps * (2 * kMoveCallCycles);
+    const Expr scalar = steps * (work_.mdl ? kMdlIssueCycles : kNormIssueCycles);
+    const Expr multiply =
+        Max(Select(work_.l0_double_buffered, Max(cube, move), cube + move), scalar);
+
+    const int64_t output_bytes = BytesOf(work_.output_dtype);
+    const Expr store = Store(output_bytes);
+    const Expr last_store =
+        Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) * output_bytes / kStoreRate,
+            store);
+    const Expr compute =
+        Select(work_.l0c_double_buffered, Max(multiply + last_store, store), multiply + store);
+
+    const Loads a = LoadsOf(work_.a, m_, a_visits_, work_.b, n_, Not(work_.a_is_outer));
+    const Loads b = LoadsOf(work_.b, n_, b_visits_, work_.a, m_, work_.a_is_outer);
+    const Expr load = a.cycles + b.cycles;
+    const Expr load_chain =
+        load + Select(Or(a.waits_for_moves, b.waits_for_moves), move, 0) + last_store;
+    const Expr compute_chain = compute + a.exposed_cycles + b.exposed_cycles;
+
+    const Expr c_bytes = work_.a.extent * work_.b.extent * output_bytes;
+    const Expr memory = (c_bytes + a.gm_bytes + b.gm_bytes) / shared.gm_bytes_per_cycle;
+    const Expr launch = shared.launch_cycles + shared.launch_cycles_per_core * cores_;
+    const Expr least_bytes = c_bytes + (work_.a.extent + work_.b.extent) * work_.k * element_bytes_;
+    const Expr fractals = m_.whole * n_.whole / (kFractalRows * kFractalRows);
+    return {.cycles = launch + Max(Max(load_chain, compute_chain), memory) +
+                      (load_chain + compute_chain) / kOverlapLoss,
+            .pipes = {{"cube", cube},
+                      {"memory", memory},
+                      {"load", load},
+                      {"move", move},
+                      {"store", store},
+                      {"scalar", scalar},
+                      {"launch", launch}},
+            .lower_bound_cycles = Max(least_bytes / shared.gm_bytes_per_cycle,
+                                      fractals / chip_.cube_cores * fractal_cycles)};
+  }
+
+ private:
+  struct Loads {
+    Expr cycles;
+    // The part of them for which the cube has nothing to do.
+    Expr exposed_cycles;
+    // Whether each load must wait until the block before it has left L1.
+    Expr waits_for_moves;
+    // Read from device memory, by all cores.
+    Expr gm_bytes;
+  };
+
+  Expr Store(int64_t output_bytes) const {
+    const Expr& n = work_.b.extent;
+    // The elements of an average fractal that are not padding, which is not stored.
+    const Expr filled = (kFractalRows * work_.a.extent / m_.whole) * (kFractalRows * n / n_.whole);
+    return PortCycles({.bytes = area_ / (kFractalRows * kFractalRows) * (filled * output_bytes),
+                       .row_bytes = Min(n_.base, n) * output_bytes,
+                       .pitch_bytes = n * output_bytes,
+                       .core_offset_bytes = work_.b.single * output_bytes},
+                      kStoreRate, machine_);
+  }
+
+  // `visits` counts the side's rows once for each block of the other side.
+  Loads LoadsOf(const CubeSide& side, const Share& share, const Expr& visits, const CubeSide& other,
+                const Share& other_share, const Expr& is_inner) const {
+    const Expr chunk = Min(side.chunk, work_.k);
+    const Expr call_k = work_.mdl ? chunk : Min(work_.base_k, work_.k);
+    Expr passes = other_share.blocks;
+    Expr rows = Select(side.held, share.rows, visits);
+    Expr blocks = Select(side.held, share.blocks, blocks_);
+    if (!other.step.Is(1)) {
+      // A block that has all of its K in L1 serves every block that the other side holds.
+      const Expr shared = And(other.held, Equal(chunk, work_.k));
+      passes = Select(shared, CeilDiv(passes, other.step), passes);
+      rows = Select(shared, share.rows * passes, rows);
+      blocks = Select(shared, share.blocks * passes, blocks);
+    }
+    // Cores that share an operand read it in step, so L2 serves all but the first. It serves the
+    // next pass of the inner loop too, if the operand fits.
+    const Expr bytes = side.extent * work_.k * element_bytes_;
+    const Expr gm_bytes = bytes * Select(And(Less(chip_.l2_bytes, bytes), is_inner), passes, 1);
+    const Expr row = side.k_contiguous ? call_k : Min(share.base, side.extent);
+    const Expr cycles =
+        LoadCycles({.bytes = rows * CeilDiv(bytes, share.whole),
+                    .missed_bytes = gm_bytes / cores_,
+                    .calls = blocks * CeilDiv(work_.k, call_k),
+                    .row_bytes = row * element_bytes_,
+                    .pitch_bytes = (side.k_contiguous ? work_.k : side.extent) * element_bytes_,
+                    .core_offset_bytes = side.k_contiguous ? 0 : side.single * element_bytes_},
+                   machine_);
+
+    const int64_t cold_rate =
+        machine_.load_rate * machine_.miss_rate / (machine_.load_rate + machine_.miss_rate) + 1;
+    const Expr first = machine_.load_call_cycles +
+                       Min(share.base, side.extent) * chunk * element_bytes_ / cold_rate;
+    const Expr lone = Equal(side.l1_copies, 1);
+    // A lone block is free as soon as it has moved to L0; a longer buffer only once it is used up.
+    const Expr long_lived = Or(side.held, Less(work_.base_k, side.chunk));
+    return {.cycles = cycles,
+            .exposed_cycles = Select(And(lone, long_lived), Max(cycles, first), first),
+            .waits_for_moves = And(lone, Not(long_lived)),
+            .gm_bytes = gm_bytes};
+  }
+
+  const CubeWork& work_;
+  const Chip& chip_;
+  CubeMachine machine_;
+  int64_t element_bytes_;
+  Share m_;
+  Share n_;
+  Expr cores_;
+  Expr least_area_;
+  Expr area_;
+  Expr blocks_;
+  Expr a_visits_;
+  Expr b_visits_;
+  Expr k_steps_;
+};
+
+}  // namespace
+
+CubeMachine CubeMachineOf(const Chip& chip) {
+  if (chip.arch == kArch950) {
+    return {.load_rate = chip.l2_bytes_per_core_cycle,
+            .miss_rate = 128,
+            .load_call_cycles = 280,
+            .least_row_bytes = 128,
+            .line_bytes = 128,
+            .l0a_rate = 256,
+            .l0b_rate = 256,
+            .float32_depth = 1};
+  }
+  // Converting rows to fractals on the way sustains 90 of the platform files' 110 B per cycle.
+  return {.load_rate = (chip.l2_bytes_per_core_cycle * 9 + 10) / 11,
+          .miss_rate = 72,
+          .load_call_cycles = 40,
+          .least_row_bytes = 320,
+          .line_bytes = 512,
+          .l0a_rate = 256,
+          .l0b_rate = 128,
+          .float32_depth = 4};
+}
+
+Expr LoadCycles(const RowCopies& copies, const CubeMachine& machine) {
+  return copies.calls * machine.load_call_cycles + PortCycles(copies, machine.load_rate, machine) +
+         copies.missed_bytes * Stretch(copies, machine) / (machine.miss_rate * kWhole);
+}
+
+CubeCost CubeCostOf(const CubeWork& work, const Chip& chip) { return CubeModel(work, chip).Cost(); }
+
+}  // namespace tilesmith

@@ -1,0 +1,302 @@
+// A request is solved on the first of three spaces that has a plan: the shortlist with the usual
+// buffering, the shortlist with any, and every valid tiling. Only the last one's refusal is final.
+#include "core/ops/matmul.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/base/names.h"
+#include "core/cost/cube.h"
+#include "core/expr/flat.h"
+#include "core/expr/text.h"
+#include "core/ops/matmul_shortlist.h"
+#include "core/search/domain.h"
+#include "core/space/tensor.h"
+
+namespace tilesmith {
+namespace {
+
+// Of the padded product. Past it, cycle counts overflow; at it, a launch takes minutes.
+constexpr double kMaxMultiplyAdds = 0x1p56;
+
+// For pins that no shortlist can complete. The space is too large to finish in any budget.
+constexpr int64_t kLastResortBudget = 200'000;
+
+// The problem, with K as `b` gives it.
+struct MatmulOperands {
+  MatmulProblem problem;
+  Expr b_k;
+};
+
+absl::Status KDiffers(const Expr& a_k, const Expr& b_k) {
+  return Malformed("kernel.matmul.b", "its K is ", ToString(b_k), " but a's is ", ToString(a_k),
+                   "; a is [M, K] and b is [K, N], unless transposeA or transposeB swaps them");
+}
+
+absl::Status CheckFitsInt32(const char* name, const char* field, int64_t size) {
+  if (size <= kMaxMatmulSize) return absl::OkStatus();
+  return Refuse(v1::REASON_OVERFLOW, field, name, " is ", size,
+                ", past TCubeTiling's int32; split the product into parts of at most ",
+                kMaxMatmulSize);
+}
+
+absl::StatusOr<TensorType> ReadMatrix(const v1::Tensor& tensor, absl::string_view field) {
+  TS_ASSIGN_OR_RETURN(TensorType matrix, ReadTensor(tensor, field));
+  if (matrix.shape.size() != 2) {
+    return Malformed(field, "has rank ", matrix.shape.size(),
+                     "; give rank 2, with any leading dims flattened into M");
+  }
+  return matrix;
+}
+
+absl::StatusOr<DType> ReadOutputDType(const v1::Matmul& kernel, DType input) {
+  constexpr absl::string_view kField = "kernel.matmul.outputDtype";
+  const DType sum = input == DType::kInt8 ? DType::kInt32 : DType::kFloat32;
+  const DType usual = input == DType::kInt8 ? sum : input;
+  if (kernel.output_dtype().empty()) return usual;
+  TS_ASSIGN_OR_RETURN(const DType output, ParseDType(kernel.output_dtype(), kField));
+  if (output == usual || output == sum) return output;
+  return Refuse(v1::REASON_UNSUPPORTED, kField, "a product of ", NameOf(input),
+                " cannot be stored as ", NameOf(output), "; use ", NameOf(usual),
+                usual == sum ? "" : " or float32");
+}
+
+absl::StatusOr<MatmulOperands> ReadOperands(const v1::Matmul& kernel) {
+  TS_ASSIGN_OR_RETURN(const TensorType a, ReadMatrix(kernel.a(), "kernel.matmul.a"));
+  TS_ASSIGN_OR_RETURN(const TensorType b, ReadMatrix(kernel.b(), "kernel.matmul.b"));
+  if (a.dtype != b.dtype) {
+    return Malformed("kernel.matmul.b.dtype", "is ", NameOf(b.dtype), " but a is ", NameOf(a.dtype),
+                     "; cast the operands to one dtype");
+  }
+  if (a.dtype != DType::kFloat16 && a.dtype != DType::kBfloat16 && a.dtype != DType::kFloat32 &&
+      a.dtype != DType::kInt8) {
+    return Refuse(v1::REASON_UNSUPPORTED, "kernel.matmul.a.dtype", "the cube has no ",
+                  NameOf(a.dtype), "; use float16, bfloat16, float32 or int8");
+  }
+  TS_ASSIGN_OR_RETURN(const DType output, ReadOutputDType(kernel, a.dtype));
+  MatmulOperands operands{.problem = {.dtype = a.dtype,
+                                      .output_dtype = output,
+                                      .transpose_a = kernel.transpose_a(),
+                                      .transpose_b = kernel.transpose_b(),
+                                      .bias = kernel.bias(),
+                                      .m = a.shape[kernel.transpose_a() ? 1 : 0],
+                                      .n = b.shape[kernel.transpose_b() ? 0 : 1],
+                                      .k = a.shape[kernel.transpose_a() ? 0 : 1]},
+                          .b_k = b.shape[kernel.transpose_b() ? 1 : 0]};
+  const MatmulProblem& problem = operands.problem;
+  if (Equal(problem.k, operands.b_k).Is(0)) return KDiffers(problem.k, operands.b_k);
+  TS_RETURN_IF_ERROR(CheckFitsInt32("M", "kernel.matmul.a", problem.m.constant().value_or(0)));
+  TS_RETURN_IF_ERROR(CheckFitsInt32("N", "kernel.matmul.b", problem.n.constant().value_or(0)));
+  TS_RETURN_IF_ERROR(CheckFitsInt32("K", "kernel.matmul.a", problem.k.constant().value_or(0)));
+  return operands;
+}
+
+// Two choices on a shortlist can come to one tiling where a size cuts them short.
+void DropRepeats(v1::TileResponse& response) {
+  auto& plans = *response.mutable_alternatives();
+  if (plans.empty()) return;
+  std::set<std::pair<int64_t, std::string>> seen;
+  const auto is_repeat = [&](const v1::Plan& plan) {
+    return !seen.emplace(plan.tiling_key(), plan.tiling_data()).second;
+  };
+  is_repeat(response.plan());
+  plans.erase(std::remove_if(plans.begin(), plans.end(), is_repeat), plans.end());
+}
+
+class MatmulKernel final : public CompiledKernel {
+ public:
+  MatmulKernel(const MatmulOperands& operands, Chip chip)
+      : problem_(operands.problem),
+        chip_(std::move(chip)),
+        members_(EveryTiling(problem_, MatmulTemplate::kNorm, 0, chip_).space.variables) {
+    std::vector<Expr> sizes = {problem_.m, problem_.n, problem_.k, operands.b_k};
+    dims_ = SymbolsOf(sizes);
+    sizes_ = FlatCode(dims_, {}, sizes);
+    usual_ = CompileShortlist({}, Buffering::kUsual);
+  }
+
+  absl::Status CheckDimNames() const {
+    for (const Variable& member : members_) {
+      if (std::ranges::count(dims_, member.name) == 0) continue;
+      return Malformed("kernel.matmul", "the dynamic dim ", Quote(member.name),
+                       " has the name of a tiling variable; rename it");
+    }
+    return absl::OkStatus();
+  }
+
+  const std::vector<std::string>& dims() const override { return dims_; }
+
+  absl::StatusOr<v1::TileResponse> Solve(absl::Span<const int64_t> dims, const v1::Options& options,
+                                         Effort& effort) const override {
+    TS_RETURN_IF_ERROR(CheckSizes(dims));
+    const auto pins = ReadPins(dims, options);
+    if (!pins) return SolveOnEvery(dims, options, effort);
+
+    v1::Options open = options;
+    open.clear_pin();
+    open.clear_buffer_copies();
+    for (const Buffering buffering : {Buffering::kUsual, Buffering::kAny}) {
+      if (buffering < BufferingFor(*pins)) continue;
+      const bool compiled =
+          buffering == Buffering::kUsual && pins->members.empty() && pins->buffer_copies == 0;
+      auto response = compiled ? usual_->Solve(dims, open, effort)
+                               : CompileShortlist(*pins, buffering)->Solve(dims, open, effort);
+      if (response.ok()) DropRepeats(*response);
+      if (response.ok() || effort.gave_up) return response;
+    }
+    return SolveOnEvery(dims, options, effort);
+  }
+
+  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
+    return CompileEvery(0)->Describe();
+  }
+
+  int64_t RetainedBytes() const override { return usual_->RetainedBytes(); }
+
+ private:
+  absl::Status CheckSizes(absl::Span<const int64_t> dims) const {
+    const auto sizes = sizes_.Evaluate(dims);
+    const int64_t m = *sizes[0];
+    const int64_t n = *sizes[1];
+    const int64_t k = *sizes[2];
+    if (k != *sizes[3]) return KDiffers(k, *sizes[3]);
+    TS_RETURN_IF_ERROR(CheckFitsInt32("M", "dims", m));
+    TS_RETURN_IF_ERROR(CheckFitsInt32("N", "dims", n));
+    TS_RETURN_IF_ERROR(CheckFitsInt32("K", "dims", k));
+    if (m == 0 || n == 0) return absl::OkStatus();
+    if (k == 0) {
+      return Refuse(
+          v1::REASON_UNSUPPORTED, "kernel.matmul",
+          "K is 0, which the Matmul API cannot run; fill the output with zeros or the bias");
+    }
+    const auto padded = [](int64_t size) {
+      return static_cast<double>(std::max(size, kFractalRows));
+    };
+    if (padded(m) * padded(n) * padded(k) > kMaxMultiplyAdds) {
+      return Refuse(v1::REASON_OVERFLOW, "kernel.matmul",
+                    "M * N * K passes 2^56, where its time overflows 64 bits; split the product");
+    }
+    return absl::OkStatus();
+  }
+
+  // Nothing if a pin is no member, is outside its range or contradicts bufferCopies. The space of
+  // every tiling then says which.
+  std::optional<MatmulPins> ReadPins(absl::Span<const int64_t> dims,
+                                     const v1::Options& options) const {
+    MatmulPins pins{.buffer_copies = options.buffer_copies()};
+    if (options.pin().empty()) return pins;
+    Bindings sizes;
+    for (size_t i = 0; i < dims.size(); ++i) sizes[dims_[i]] = dims[i];
+    for (const auto& pin : options.pin()) {
+      const auto member = std::ranges::find(members_, pin.first, &Variable::name);
+      if (member == members_.end()) return std::nullopt;
+      const Domain values(*member, {*Substitute(member->min, sizes).constant(),
+                                    *Substitute(member->max, sizes).constant()});
+      const bool sets_copies = pin.first == "dbL0A" || pin.first == "dbL0B" ||
+                               (pin.first == "dbL0C" && pins.buffer_copies == 1);
+      if (values.AtLeast(pin.second) != pin.second ||
+          (sets_copies && pins.buffer_copies != 0 && pins.buffer_copies != pin.second)) {
+        return std::nullopt;
+      }
+      pins.members.emplace(pin.first, pin.second);
+    }
+    return pins;
+  }
+
+  template <typename Lower>
+  std::unique_ptr<CompiledKernel> CompileTemplates(const Lower& lower) const {
+    LoweredKernel kernel{.dims = dims_, .core_limit = chip_.cube_cores};
+    for (const MatmulTemplate kind : {MatmulTemplate::kNorm, MatmulTemplate::kMdl}) {
+      kernel.variants.push_back(lower(kind));
+    }
+    return CompileVariants(std::move(kernel), chip_);
+  }
+
+  std::unique_ptr<CompiledKernel> CompileShortlist(const MatmulPins& pins,
+                                                   Buffering buffering) const {
+    return CompileTemplates(
+        [&](MatmulTemplate kind) { return Shortlist(problem_, kind, pins, buffering, chip_); });
+  }
+
+  std::unique_ptr<CompiledKernel> CompileEvery(int64_t buffer_copies) const {
+    return CompileTemplates(
+        [&](MatmulTemplate kind) { return EveryTiling(problem_, kind, buffer_copies, chip_); });
+  }
+
+  absl::StatusOr<v1::TileResponse> SolveOnEvery(absl::Span<const int64_t> dims,
+                                                const v1::Options& options, Effort& effort) const {
+    // With no cost to weigh, finding one plan or the reason for none is quick.
+    const auto any_plan = CompileTemplates([&](MatmulTemplate kind) {
+      Variant variant = EveryTiling(problem_, kind, options.buffer_copies(), chip_);
+      variant.space.minimize = 0;
+      return variant;
+    });
+    TS_RETURN_IF_ERROR(any_plan->Solve(dims, options, effort).status());
+    effort.budget = std::min(effort.budget, effort.candidates + kLastResortBudget);
+    TS_ASSIGN_OR_RETURN(v1::TileResponse response,
+                        CompileEvery(options.buffer_copies())->Solve(dims, options, effort));
+    // Even a finished search has tried only one split for each number of cores.
+    response.mutable_plan()->set_optimal(false);
+    for (v1::Plan& plan : *response.mutable_alternatives()) plan.set_optimal(false);
+    return response;
+  }
+
+  MatmulProblem problem_;
+  Chip chip_;
+  std::vector<Variable> members_;
+  std::vector<std::string> dims_;
+  FlatCode sizes_;  // M, N, and each operand's K.
+  std::unique_ptr<CompiledKernel> usual_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileMatmul(const v1::Matmul& kernel,
+                                                              const Chip& chip) {
+  TS_ASSIGN_OR_RETURN(const MatmulOperands operands, ReadOperands(kernel));
+  if (chip.arch != kArch910B && chip.arch != kArch950) {
+    return Refuse(v1::REASON_UNSUPPORTED, "kernel.matmul", "cannot be planned for ", chip.soc,
+                  "; use a chip of the 910B class or a 950");
+  }
+  auto compiled = std::make_unique<MatmulKernel>(operands, chip);
+  TS_RETURN_IF_ERROR(compiled->CheckDimNames());
+  return compiled;
+}
+
+absl::StatusOr<std::map<std::string, int64_t>> VendorDefaultPins(const v1::TileRequest& request,
+                                                                 const Chip& chip) {
+  TS_ASSIGN_OR_RETURN(const MatmulOperands operands, ReadOperands(request.kernel().matmul()));
+  Bindings dims;
+  for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
+  const auto size = [&](const Expr& extent) {
+    return std::clamp<int64_t>(Substitute(extent, dims).constant().value_or(1), 1, kMaxMatmulSize);
+  };
+  const auto part = [](int64_t extent, int64_t parts) {
+    return std::min(*Align(CeilDiv(extent, parts), kFractalRows).constant(), extent);
+  };
+  const int64_t m = size(operands.problem.m);
+  const int64_t n = size(operands.problem.n);
+  int64_t single_m = m;
+  int64_t single_n = n;
+  for (int64_t rows = 1; rows <= chip.cube_cores; ++rows) {
+    if (chip.cube_cores % rows != 0) continue;
+    const int64_t part_m = part(m, rows);
+    const int64_t part_n = part(n, chip.cube_cores / rows);
+    if (part_m + part_n >= single_m + single_n) continue;
+    single_m = part_m;
+    single_n = part_n;
+  }
+  // The Matmul API's recommended blocks, and for float32 CATLASS's.
+  const DType dtype = operands.problem.dtype;
+  const bool is_float32 = dtype == DType::kFloat32;
+  return std::map<std::string, int64_t>{{"singleCoreM", single_m},
+                                        {"singleCoreN", single_n},
+                                        {"baseM", chip.arch == kArch950 && !is_float32 ? 256 : 128},
+                                        {"baseN", is_float32 ? 128 : 256},
+                                        {"baseK", dtype == DType::kInt8 ? 128 : 64}};
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,259 @@
+#include "core/ops/matmul_variant.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/cost/cube.h"
+#include "core/platform/spec.h"
+#include "core/search/compiled_kernel.h"
+
+namespace tilesmith {
+namespace {
+
+// Outside the 950, a row of more than 65535 elements is past the copy instruction's stride, and the
+// kernel must be compiled to check for that.
+bool NeedsIntrinsicsCheck(const MatmulProblem& problem, const Chip& chip) {
+  const auto may_be_long = [](const Expr& row) { return !LessEqual(row, 65'535).Is(1); };
+  return chip.arch != kArch950 && (may_be_long(problem.transpose_a ? problem.m : problem.k) ||
+                                   may_be_long(problem.transpose_b ? problem.k : problem.n));
+}
+
+std::vector<Field> CubeFields(const MatmulProblem& problem, const MatmulTiling& tiling) {
+  const SideTiling& a = tiling.a;
+  const SideTiling& b = tiling.b;
+  std::vector<Field> fields;
+  const auto add = [&](std::initializer_list<std::pair<const char*, Expr>> members) {
+    for (const auto& [name, value] : members) fields.push_back({name, DType::kInt32, {value}});
+  };
+  const auto add_zeros = [&](std::initializer_list<const char*> names) {
+    for (const char* name : names) add({{name, 0}});
+  };
+  add({{"usedCoreNum", UsedCores(problem, tiling)},
+       {"M", problem.m},
+       {"N", problem.n},
+       {"Ka", problem.k},
+       {"Kb", problem.k},
+       {"singleCoreM", a.single},
+       {"singleCoreN", b.single},
+       {"singleCoreK", problem.k},
+       {"baseM", a.base},
+       {"baseN", b.base},
+       {"baseK", tiling.base_k},
+       {"depthA1", a.depth},
+       {"depthB1", b.depth},
+       {"stepM", a.step},
+       {"stepN", b.step},
+       {"isBias", problem.bias ? 1 : 0},
+       {"transLength", 0},  // These chips convert formats on the way, with no scratch in UB.
+       {"iterateOrder", tiling.iterate_order}});
+  add_zeros({"shareMode", "shareL1Size", "shareL0CSize", "shareUbSize", "batchM", "batchN",
+             "singleBatchM", "singleBatchN"});
+  add({{"stepKa", a.step_k}, {"stepKb", b.step_k}});
+  add_zeros({"depthAL1CacheUB", "depthBL1CacheUB"});
+  add({{"dbL0A", a.l0_copies}, {"dbL0B", b.l0_copies}, {"dbL0C", tiling.l0c_copies}});
+  add_zeros({"ALayoutInfoB", "ALayoutInfoS", "ALayoutInfoN", "ALayoutInfoG", "ALayoutInfoD",
+             "BLayoutInfoB", "BLayoutInfoS", "BLayoutInfoN", "BLayoutInfoG", "BLayoutInfoD",
+             "CLayoutInfoB", "CLayoutInfoS1", "CLayoutInfoN", "CLayoutInfoG", "CLayoutInfoS2",
+             "BatchNum", "mxTypePara"});
+  return fields;
+}
+
+std::vector<Container> CubeContainers(const MatmulProblem& problem, const MatmulTiling& tiling) {
+  std::vector<Container> containers;
+  const auto add = [&](const char* name, v1::Scope scope, const Expr& copies, const Expr& bytes,
+                       const Expr& payload) {
+    containers.push_back({.name = name,
+                          .scope = scope,
+                          .copies = copies,
+                          .tensor_bytes = {bytes},
+                          .payload_bytes = payload});
+  };
+  const int64_t element_bytes = BytesOf(problem.dtype);
+  const int64_t columns = FractalColumns(problem.dtype);
+  // Valid base sizes are whole fractals but for int8, whose fractals are 32 wide.
+  const auto pad = [&](const Expr& size) {
+    return columns > kFractalRows ? Align(size, columns) : size;
+  };
+  const auto add_operand = [&](const char* name, const SideTiling& side, bool k_contiguous,
+                               const Expr& extent, v1::Scope l0) {
+    const Expr rows = k_contiguous ? side.base : pad(side.base);
+    const Expr l1_k = k_contiguous ? pad(tiling.base_k) : tiling.base_k;
+    const Expr payload =
+        Min(side.base, Min(side.single, extent)) * Min(tiling.base_k, problem.k) * element_bytes;
+    add(name, v1::SCOPE_L1, side.depth, rows * l1_k * element_bytes, payload);
+    add(name, l0, side.l0_copies, rows * pad(tiling.base_k) * element_bytes, payload);
+  };
+  add_operand("a", tiling.a, !problem.transpose_a, problem.m, v1::SCOPE_L0A);
+  add_operand("b", tiling.b, problem.transpose_b, problem.n, v1::SCOPE_L0B);
+  const Expr bias_bytes = tiling.b.base * kSumBytes;
+  const Expr bias_payload = Min(tiling.b.base, tiling.b.single) * kSumBytes;
+  add("c", v1::SCOPE_L0C, tiling.l0c_copies, tiling.a.base * bias_bytes,
+      Min(tiling.a.base, tiling.a.single) * bias_payload);
+  if (problem.bias) {
+    add("bias", v1::SCOPE_L1, 1, bias_bytes, bias_payload);
+    add("bias", v1::SCOPE_BT, 1, bias_bytes, bias_payload);
+  }
+  return containers;
+}
+
+CubeWork WorkOf(const MatmulProblem& problem, const MatmulTiling& tiling, MatmulTemplate kind) {
+  const auto side = [](const SideTiling& from, const Expr& extent, bool k_contiguous) {
+    return CubeSide{.extent = Max(extent, 1),
+                    .k_contiguous = k_contiguous,
+                    .single = from.single,
+                    .base = from.cost_base,
+                    .step = from.step,
+                    .chunk = from.cost_chunk,
+                    .l1_copies = from.l1_copies,
+                    .held = from.held};
+  };
+  return {.dtype = problem.dtype,
+          .output_dtype = problem.output_dtype,
+          .mdl = kind == MatmulTemplate::kMdl,
+          .a = side(tiling.a, problem.m, !problem.transpose_a),
+          .b = side(tiling.b, problem.n, problem.transpose_b),
+          .k = Max(problem.k, 1),
+          .base_k = tiling.cost_base_k,
+          .a_is_outer = tiling.iterate_order,
+          // The API double-buffers L0A and L0B together or not at all.
+          .l0_double_buffered = Less(1, Min(tiling.a.l0_copies, tiling.b.l0_copies)),
+          .l0c_double_buffered = Less(1, tiling.l0c_copies),
+          .max_cores = MaxCoresOption()};
+}
+
+}  // namespace
+
+int64_t MatmulProblem::BaseKUnit() const {
+  return !transpose_a && transpose_b ? FractalColumns(dtype) : kFractalRows;
+}
+
+Expr UsedCores(const MatmulProblem& problem, const MatmulTiling& tiling) {
+  return CeilDiv(problem.m, tiling.a.single) * CeilDiv(problem.n, tiling.b.single);
+}
+
+std::vector<Constraint> L1Rules(const MatmulProblem& problem, const MatmulTiling& tiling,
+                                MatmulTemplate kind) {
+  const auto depth_holds = [](const SideTiling& side) {
+    const Expr blocks = side.step * side.step_k;
+    return Or(Equal(side.depth, blocks), Equal(side.depth, 2 * blocks));
+  };
+  std::vector<Constraint> rules = {
+      {depth_holds(tiling.a), "depthA1 is stepM * stepKa, or twice that"},
+      {depth_holds(tiling.b), "depthB1 is stepN * stepKb, or twice that"}};
+  if (kind == MatmulTemplate::kNorm) return rules;
+  const Expr k_steps = CeilDiv(Max(problem.k, 1), tiling.base_k);
+  const Expr a_loads = CeilDiv(k_steps, tiling.a.step_k);
+  const Expr b_loads = CeilDiv(k_steps, tiling.b.step_k);
+  rules.insert(rules.end(),
+               {{Or(Equal(tiling.a.step, 1), Equal(a_loads, 1)),
+                 "in the MDL template, stepM is 1 unless stepKa * baseK covers K"},
+                {Or(Equal(tiling.b.step, 1), Equal(b_loads, 1)),
+                 "in the MDL template, stepN is 1 unless stepKb * baseK covers K"},
+                {Or(Equal(a_loads % b_loads, 0), Equal(b_loads % a_loads, 0)),
+                 "in the MDL template, one of ceil(K / (baseK * stepKa)) and ceil(K / (baseK * "
+                 "stepKb)) divides the other"}});
+  return rules;
+}
+
+Variant MatmulVariant(const MatmulProblem& problem, const MatmulTiling& tiling, MatmulTemplate kind,
+                      const Chip& chip) {
+  Variant variant{
+      .name = absl::StrCat(kind == MatmulTemplate::kMdl ? "mdl" : "norm",
+                           NeedsIntrinsicsCheck(problem, chip) ? "_intrinsics_check" : ""),
+      // MDL runs any tiling of its rules with no more loads and less scalar work than Norm.
+      .score = kind == MatmulTemplate::kMdl ? 1 : 0,
+      .struct_name = "TCubeTiling",
+      .identity =
+          absl::StrCat(NameOf(problem.dtype), " ", NameOf(problem.output_dtype),
+                       problem.transpose_a ? " transposeA" : "",
+                       problem.transpose_b ? " transposeB" : "", problem.bias ? " bias" : "")};
+  TuningSpace& space = variant.space;
+  const SideTiling& a = tiling.a;
+  const SideTiling& b = tiling.b;
+  space.containers = CubeContainers(problem, tiling);
+  space.fields = CubeFields(problem, tiling);
+  space.block_dim = UsedCores(problem, tiling);
+  space.tiling_key = static_cast<int64_t>(kind);
+  space.tile_elements = Max(a.base * b.base, Max(a.base, b.base) * tiling.base_k);
+  space.grids = {{.axes = {{"M", problem.m, a.single},
+                           {"N", problem.n, b.single},
+                           {"K", problem.k, tiling.base_k, /*looped=*/true}},
+                  .cores = space.block_dim}};
+
+  const CubeCost cost = CubeCostOf(WorkOf(problem, tiling, kind), chip);
+  const auto if_launched = [&](const Expr& cycles) {
+    return Select(Min(problem.m, problem.n), cycles, 0);
+  };
+  space.minimize = if_launched(cost.cycles);
+  space.lower_bound_cycles = if_launched(cost.lower_bound_cycles);
+  for (const NamedExpr& pipe : cost.pipes)
+    space.pipes.push_back({pipe.name, if_launched(pipe.value)});
+  return variant;
+}
+
+Variant EveryTiling(const MatmulProblem& problem, MatmulTemplate kind, int64_t buffer_copies,
+                    const Chip& chip) {
+  std::vector<Variable> variables;
+  // Members that a rule ties together share a stage, so that a broken rule is found once.
+  int stage = 0;
+  const auto add = [&](Variable variable) {
+    variable.stage = stage;
+    return Expr::Symbol(variables.emplace_back(std::move(variable)).name);
+  };
+  const auto add_multiple = [&](const char* name, int64_t unit) {
+    return add({.name = name,
+                .min = unit,
+                .max = kMaxMatmulSize / unit * unit,
+                .multiple_of = unit,
+                .feasible_max = chip.l1_bytes / 32});
+  };
+  MatmulTiling tiling;
+  const auto add_single = [&](const char* name, const Expr& extent) {
+    return add({.name = name, .max = Max(extent, 1), .tile_of = extent});
+  };
+  tiling.a.single = add_single(kANames.single, problem.m);
+  tiling.b.single = add_single(kBNames.single, problem.n);
+  add({.name = "singleCoreK", .min = problem.k, .max = problem.k});
+  const Expr cores =
+      add({.name = "usedCoreNum", .min = Min(Min(problem.m, problem.n), 1), .max = kMaxCores});
+  ++stage;
+  tiling.a.base = add_multiple(kANames.base, kFractalRows);
+  tiling.b.base = add_multiple(kBNames.base, kFractalRows);
+  tiling.cost_base_k = tiling.base_k = add_multiple("baseK", problem.BaseKUnit());
+  const auto add_side = [&](const SideNames& names, SideTiling& side) {
+    ++stage;
+    side.step = add_multiple(names.step, 1);
+    side.step_k = add_multiple(names.step_k, 1);
+    side.depth = add_multiple(names.depth, 1);
+    side.l1_copies = side.depth / (side.step * side.step_k);
+    side.cost_base = side.base;
+    side.cost_chunk = side.step_k * tiling.base_k;
+  };
+  add_side(kANames, tiling.a);
+  add_side(kBNames, tiling.b);
+  ++stage;
+  tiling.iterate_order = add({.name = "iterateOrder", .min = 0, .max = 1});
+  tiling.a.held = And(tiling.iterate_order, LessEqual(problem.k, tiling.a.cost_chunk));
+  tiling.b.held = And(Not(tiling.iterate_order), LessEqual(problem.k, tiling.b.cost_chunk));
+  tiling.a.l0_copies = add({.name = kANames.l0_copies, .max = 2});
+  tiling.b.l0_copies = add({.name = kBNames.l0_copies, .max = 2});
+  tiling.l0c_copies = add({.name = "dbL0C", .max = 2});
+
+  Variant variant = MatmulVariant(problem, tiling, kind, chip);
+  variant.space.variables = std::move(variables);
+  variant.space.copies_variables = {kANames.l0_copies, kBNames.l0_copies};
+  variant.space.constraints = L1Rules(problem, tiling, kind);
+  variant.space.constraints.push_back(
+      {Equal(cores, UsedCores(problem, tiling)),
+       "usedCoreNum is ceil(M / singleCoreM) * ceil(N / singleCoreN)"});
+  if (buffer_copies != 0) {
+    variant.space.constraints.push_back(
+        {And(Equal(tiling.a.l1_copies, buffer_copies), Equal(tiling.b.l1_copies, buffer_copies)),
+         "depthA1 and depthB1 each hold options.bufferCopies buffers"});
+  }
+  if (buffer_copies == 1) variant.space.copies_variables.emplace_back("dbL0C");
+  return variant;
+}
+
+}  // namespace tilesmith
