@@ -212,8 +212,8 @@ CubeMachine CubeMachineOf(const Chip& chip) {
             .l0b_rate = 256,
             .float32_depth = 1};
   }
-  // Converting rows to fractals on the way sustains 90 of the platform files' 110 B per cycle.
-  return {.load_rate = (chip.l2_bytes_per_core_cycle * 9 + 10) / 11,
+  // Converting rows to fractals on the way sustains 92 of the platform files' 110 B per cycle.
+  return {.load_rate = (chip.l2_bytes_per_core_cycle * 5 + 5) / 6,
           .miss_rate = 72,
           .load_call_cycles = 40,
           .least_row_bytes = 320,

@@ -9,7 +9,7 @@
 namespace tilesmith {
 namespace {
 
-// The kernel's loop counters and tables are int32, and key 1's element offsets are uint32.
+// Key 1's loop counters and tables are int32, and its element offsets are uint32.
 constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxOffset = std::numeric_limits<uint32_t>::max();
 
@@ -76,9 +76,6 @@ std::vector<WordDeal> DealWords(int64_t words, int64_t max_tile_words, int64_t c
     deals.push_back(DealEvenly(words, tile_words, tile_words, cores));
   }
   if (const auto deal = DealWithRemainder(blocks, max_tile_blocks, cores)) deals.push_back(*deal);
-  std::erase_if(deals, [](const WordDeal& deal) {
-    return std::max(deal.big_words, deal.small_words) / deal.tile_words > kMaxCount;
-  });
   return deals;
 }
 

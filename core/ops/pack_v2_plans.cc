@@ -132,7 +132,6 @@ absl::StatusOr<std::vector<PackPlan>> PlanWords(const PackJob& job, const Chip& 
   add(cores);
   if (cores < job.max_cores) add(cores + 1);
   for (int64_t fewer = cores / 2; job.wanted > 1 && fewer > 0; fewer /= 2) add(fewer);
-  if (plans.empty()) return NoPackTiling(job);
   return plans;
 }
 

@@ -1,0 +1,1 @@
+tilesmith_test(platform SOURCES catalogue_test.cc DEPS tilesmith_platform)
