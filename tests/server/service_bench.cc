@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <iostream>
 #include <thread>
 #include <vector>
@@ -165,6 +166,7 @@ int main(int argc, char** argv) try {
     std::cerr << "usage: tilesmith_service_bench [REQUESTS, 10 or more]\n";
     return 2;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   const auto workloads = tilesmith::DynamicGraphWorkloads();
   const bool batches = tilesmith::MeasureBatches(workloads);
   const bool soak = tilesmith::MeasureSoak(workloads, requests);
