@@ -11,7 +11,7 @@ namespace tilesmith {
 struct Machine {
   // Sustained, and shared by all cores and by reads and writes.
   int64_t gm_bytes_per_cycle = 0;
-  // What one vector core's load pipe, or its store pipe, can move.
+  // What one vector core can move, loads and stores together.
   int64_t core_bytes_per_cycle = 0;
   // To issue one copy instruction.
   int64_t copy_call_cycles = 0;

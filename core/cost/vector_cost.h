@@ -74,9 +74,9 @@ struct NestTime {
 // The bandwidth that a run loses when it starts at the byte `offsets` plus any of their multiples.
 Expr WastedBytes(const Machine& machine, absl::Span<const Expr> offsets);
 
-// The same for runs that start at the multiples of `tile_bytes`, a power of two or a multiple of
-// 128.
-Expr WastedBytesBetweenTiles(const Machine& machine, const Expr& tile_bytes);
+// The same for runs that start at the multiples of `tile`, whose bytes are a power of two or a
+// multiple of 128.
+Expr WastedBytesBetweenTiles(const Machine& machine, const Expr& tile, int64_t element_bytes);
 
 NestTime TimeOf(const Machine& machine, const NestWork& work);
 

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_split.h"
 #include "core/base/error.h"
+#include "core/base/names.h"
 #include "core/graph/read_node.h"
 
 namespace tilesmith {
@@ -292,9 +293,12 @@ absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, con
         chip.soc, " has no exact way to do this on ", NameOf(from),
         from == source.type.dtype ? "" : absl::StrCat(", giving ", NameOf(source.type.dtype)),
         "; use a dtype that ListOps gives");
-    if (source.op == Op::kInput)
+    if (source.op == Op::kInput) {
       return Refuse(v1::REASON_UNSUPPORTED,
-                    absl::StrCat("kernel.graph.inputs[", source.origin, "]"), problem);
+                    absl::StrCat("kernel.graph.inputs[", source.origin, "]"),
+                    Quote(message.inputs(source.origin).name()),
+                    " is float64, which no chip has; use float32");
+    }
     return RefuseNode(v1::REASON_UNSUPPORTED, message.nodes(source.origin), source.origin, problem);
   }
   Graph& result = legalizer.graph();

@@ -23,7 +23,8 @@ Scalar IdentityOf(Op op, DType dtype) {
     return {.integer = op == Op::kReduceProd ? 1 : 0};
   const bool lowest = op != Op::kReduceMin;
   if (IsFloat(dtype)) return {.real = std::numeric_limits<double>::infinity() * (lowest ? -1 : 1)};
-  return {.integer = lowest ? LowestOf(dtype) : HighestOf(dtype)};
+  if (lowest) return {.integer = LowestOf(dtype)};
+  return {.integer = dtype == DType::kUint64 ? -1 : HighestOf(dtype)};  // -1 wraps to all ones.
 }
 
 class Emitter {

@@ -112,7 +112,7 @@ class NestPricer {
     Expr waste = WastedBytes(machine_, offsets);
     if (nest_.axes[transfer.run[0]].whole) return waste;
     const Expr between =
-        WastedBytesBetweenTiles(machine_, tiling_.axes[transfer.run[0]].tile * width);
+        WastedBytesBetweenTiles(machine_, tiling_.axes[transfer.run[0]].tile, width);
     return waste.Is(0) ? between : Max(waste, between);
   }
 

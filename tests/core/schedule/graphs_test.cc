@@ -148,6 +148,14 @@ TEST(Graphs, ReplayOnEveryDTypeThatListOpsGives) {
   EXPECT_GT(replayed, 700);
 }
 
+TEST(Graphs, StartALoopedMinimumFromTheTypesHighestValue) {
+  for (const char* dtype : {"uint64", "int64", "uint32", "float32"}) {
+    const std::string graph = absl::StrCat("x ", dtype, " 4 64; y = ReduceMin x | axes: 0; -> y");
+    EXPECT_THAT(ReplayEveryVariant(GraphRequest(graph, "platform { soc: '950PR_9579' }")),
+                Contains("reduce_looped"));
+  }
+}
+
 TEST(Graphs, CastBetweenAnyTwoUsualDTypes) {
   const std::vector<std::string> dtypes = {"bool",  "int8",  "uint8",   "int16",    "uint16",
                                            "int32", "int64", "float16", "bfloat16", "float32"};
