@@ -134,7 +134,7 @@ absl::Status Coverage::Check(int64_t size, const std::string& name) {
   }
   std::vector<int64_t> cores;
   for (const Stripes& stripes : open) {
-    if ((low - stripes.begin) % stripes.pitch < stripes.length && cores.size() < 2) {
+    if (stripes.Covers(low) && cores.size() < 2) {
       cores.push_back(stripes.core);
     }
   }

@@ -20,6 +20,9 @@ struct Stripes {
   int64_t core = 0;
 
   int64_t end() const { return begin + (rows - 1) * pitch + length; }
+  bool Covers(int64_t byte) const {
+    return byte >= begin && byte < end() && (byte - begin) % pitch < length;
+  }
 };
 
 // A list of stripes that joins neighbours, and gives up when it grows too long to be worth keeping.

@@ -40,8 +40,10 @@ struct Tally {
   int64_t unspecified = 0;
 };
 
-absl::Status Compare(const Value& value, const Region& region, const std::vector<uint8_t>& bytes,
-                     const std::vector<Interval>& expected, Tally& tally) {
+absl::Status Compare(Program& program, const Value& value, size_t output,
+                     const std::vector<uint8_t>& bytes, const std::vector<Interval>& expected,
+                     Tally& tally) {
+  const Region& region = program.regions[output];
   for (int64_t i = 0; i < value.elements; ++i) {
     ++(expected[i].unspecified() ? tally.unspecified : tally.compared);
     const Word word = Decode(value.dtype, &bytes[i * region.grain]);
@@ -54,9 +56,10 @@ absl::Status Compare(const Value& value, const Region& region, const std::vector
     std::string wanted = Print(value.dtype, expected[i].low);
     if (!expected[i].exact())
       absl::StrAppend(&wanted, " to ", Print(value.dtype, expected[i].high));
-    return Fault(region.name, " at [", absl::StrJoin(index, ", "), "], bytes ",
-                 Range(i * region.grain, (i + 1) * region.grain), ", is ", Print(value.dtype, word),
-                 ", but the graph gives ", wanted);
+    return BlameStore(program, output, i * region.grain,
+                      Fault(region.name, " at [", absl::StrJoin(index, ", "), "], bytes ",
+                            Range(i * region.grain, (i + 1) * region.grain), ", is ",
+                            Print(value.dtype, word), ", but the graph gives ", wanted));
   }
   return absl::OkStatus();
 }
@@ -71,8 +74,8 @@ absl::Status TryInputs(Program& program, const Model& model, Flavour flavour, co
   TS_RETURN_IF_ERROR(execution.status());
   ++tally.runs;
   for (size_t i = 0; i < model.outputs.size(); ++i) {
-    TS_RETURN_IF_ERROR(Compare(model.values[model.outputs[i]], program.regions[i],
-                               execution->outputs[i], (*expected)[i], tally));
+    TS_RETURN_IF_ERROR(Compare(program, model.values[model.outputs[i]], i, execution->outputs[i],
+                               (*expected)[i], tally));
   }
   return absl::OkStatus();
 }
@@ -155,7 +158,7 @@ absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
     return outputs;
   }
   TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
-  const absl::Status bad_index = Malformed("inputs", "a Gather's index is out of range");
+  absl::Status bad_index = Malformed("inputs", "a Gather's index is out of range");
   if (IndexesEmptyAxis(model)) return bad_index;
   TS_ASSIGN_OR_RETURN(const Survey survey, SurveyRanges(program, model, {kRunEffort.operations}));
   if (survey.data_work + ReferenceWork(model) > kRunEffort.elements) {

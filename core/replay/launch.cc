@@ -67,8 +67,7 @@ absl::Status CheckIdentity(const Launch& launch) {
                  plan.fingerprint(), ", not ", variant.name(), " with ", variant.fingerprint());
   }
   const auto& compiled = options.fingerprints();
-  if (!compiled.empty() &&
-      std::find(compiled.begin(), compiled.end(), plan.fingerprint()) == compiled.end()) {
+  if (!compiled.empty() && std::ranges::find(compiled, plan.fingerprint()) == compiled.end()) {
     return Fault("fingerprint ", plan.fingerprint(),
                  " is not among those that the caller compiled");
   }
@@ -83,9 +82,7 @@ absl::Status CheckIdentity(const Launch& launch) {
 
 absl::Status CheckCores(const Launch& launch) {
   const auto uses = [&](v1::Scope scope) {
-    const auto& all = launch.plan.occupancy();
-    return std::any_of(all.begin(), all.end(),
-                       [&](const v1::Occupancy& each) { return each.scope() == scope; });
+    return std::ranges::count(launch.plan.occupancy(), scope, &v1::Occupancy::scope) > 0;
   };
   const bool on_cube =
       launch.request.kernel().has_matmul() ||

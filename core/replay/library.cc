@@ -227,12 +227,16 @@ absl::Status CheckScratch(const Program& program, Call& call) {
   Shape needs = IsReduction(call.formula.op)
                     ? ReductionScratch(call)
                     : Shape{is_950 ? ScratchOn950(call) : ScratchOn910B(program, call)};
-  // Given no scratch for the call, the 950 reduces in its input.
-  call.spoils_input = is_950 && IsReduction(call.formula.op) && call.scratch.size() < needs.size();
+  // Given no scratch for the call, the 950 reduces in its input. Three tiles for an ArgMax may be
+  // the loop's alone.
+  const size_t given = call.scratch.size();
+  call.spoils_input = is_950 && IsReduction(call.formula.op) &&
+                      (given < needs.size() || (call.formula.op == Op::kArgMax && given == 3 &&
+                                                program.tiles[call.scratch[0]].bytes < needs[0]));
   if (call.spoils_input) needs.erase(needs.begin());
   for (size_t i = 0; i < needs.size(); ++i) {
     if (needs[i] == 0) continue;
-    if (i >= call.scratch.size()) return Fault("it lacks scratch ", i, ", of ", needs[i], " B");
+    if (i >= given) return Fault("it lacks scratch ", i, ", of ", needs[i], " B");
     const UbTile& tile = program.tiles[call.scratch[i]];
     if (tile.bytes < needs[i]) {
       return Fault("its scratch ", tile.name, " has ", tile.bytes, " B, and needs ", needs[i]);

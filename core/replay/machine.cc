@@ -81,8 +81,6 @@ class Machine final : public Observer {
     tile_roundings_.assign(program_.tiles.size(), 0);
   }
 
-  absl::Status EndStage() override { return absl::OkStatus(); }
-
   void Advance(const Step& step) override {
     step_ = &step;
     const UbBuffer& buffer = program_.buffers[step.target];

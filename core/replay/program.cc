@@ -248,7 +248,7 @@ class Binder {
       TS_RETURN_IF_ERROR(Bind(source.inputs(i).int_value(), input.scalar, step.other_numbers));
       if (!input.is_view()) continue;
       TS_RETURN_IF_ERROR(BindView(source.inputs(i).view(), input, step));
-      if (!(call.formula.op == Op::kWhere && i == 0) && !std::exchange(typed, true)) {
+      if ((call.formula.op != Op::kWhere || i > 0) && !std::exchange(typed, true)) {
         call.formula.operands = program_.tiles[input.tile].dtype;
       }
     }

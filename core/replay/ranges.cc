@@ -1,11 +1,12 @@
 #include "core/replay/ranges.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <tuple>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "core/replay/coverage.h"
 #include "core/replay/fault.h"
 
@@ -46,6 +47,32 @@ absl::Status FindRace(std::vector<Access> accesses, const std::string& name) {
   return absl::OkStatus();
 }
 
+Stripes StripesOf(const Transfer& transfer, const DeviceTensor& tensor, int64_t core) {
+  const int64_t pitch = transfer.rows > 1 ? transfer.tensor_pitch : transfer.row_elements;
+  return {tensor.offset_bytes + transfer.tensor_offset * tensor.width,
+          transfer.row_elements * tensor.width, transfer.rows, pitch * tensor.width, core};
+}
+
+// Fails at the store that writes one byte.
+class Tripwire final : public Observer {
+ public:
+  Tripwire(const Program& program, size_t region, int64_t byte, absl::Status fault)
+      : program_(program), region_(region), byte_(byte), fault_(std::move(fault)) {}
+
+  absl::Status Move(const Step& step) override {
+    const DeviceTensor& tensor = program_.tensors[step.transfer->tensor];
+    const bool writes = step.transfer->store && tensor.home == region_ &&
+                        StripesOf(*step.transfer, tensor, 0).Covers(byte_);
+    return writes ? fault_ : absl::OkStatus();
+  }
+
+ private:
+  const Program& program_;
+  size_t region_;
+  int64_t byte_;
+  absl::Status fault_;
+};
+
 class Surveyor final : public Observer {
  public:
   Surveyor(const Program& program, const Model& model)
@@ -59,13 +86,12 @@ class Surveyor final : public Observer {
     work_ += program_.ub_top / kFilledBytesPerElement;
   }
 
-  absl::Status EndStage() override {
+  void EndStage() override {
     for (size_t i = 0; i < traffic_.size(); ++i) {
       // Coverage finds two writers of an output.
       if (i == coverage_.size() || !traffic_[i].reads.all().empty()) CheckRaces(i);
       traffic_[i] = {};
     }
-    return absl::OkStatus();
   }
 
   void Advance(const Step& step) override {
@@ -78,10 +104,7 @@ class Surveyor final : public Observer {
     ++survey_.transfers;
     work_ += transfer.rows * (transfer.row_elements + 1) + kElementsPerStep;
     if (tensor.role == v1::GlobalTensor::ROLE_INPUT) return absl::OkStatus();
-    const int64_t pitch = transfer.rows > 1 ? transfer.tensor_pitch : transfer.row_elements;
-    const Stripes stripes = {tensor.offset_bytes + transfer.tensor_offset * tensor.width,
-                             transfer.row_elements * tensor.width, transfer.rows,
-                             pitch * tensor.width, core_};
+    const Stripes stripes = StripesOf(transfer, tensor, core_);
     (transfer.store ? traffic_[tensor.home].writes : traffic_[tensor.home].reads).Add(stripes);
     if (transfer.store && tensor.home < coverage_.size()) coverage_[tensor.home].Add(stripes);
     return absl::OkStatus();
@@ -166,6 +189,13 @@ absl::StatusOr<Survey> SurveyRanges(Program& program, const Model& model,
   Surveyor surveyor(program, model);
   TS_ASSIGN_OR_RETURN(const int64_t work, Walk(program, surveyor, options));
   return surveyor.Finish(work, options.sampled);
+}
+
+absl::Status BlameStore(Program& program, size_t region, int64_t byte, const absl::Status& fault) {
+  Tripwire tripwire(program, region, byte, fault);
+  const absl::Status found =
+      Walk(program, tripwire, {std::numeric_limits<int64_t>::max()}).status();
+  return absl::EndsWith(found.message(), fault.message()) ? found : fault;
 }
 
 }  // namespace tilesmith::replay

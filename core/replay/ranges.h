@@ -23,4 +23,8 @@ struct Survey {
 absl::StatusOr<Survey> SurveyRanges(Program& program, const Model& model,
                                     const WalkOptions& options);
 
+// Adds to `fault` the step, core and loop indices that write `byte` of a region. For a program that
+// a whole walk has passed.
+absl::Status BlameStore(Program& program, size_t region, int64_t byte, const absl::Status& fault);
+
 }  // namespace tilesmith::replay

@@ -1,6 +1,8 @@
 #include "core/replay/rules.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -110,9 +112,9 @@ class CallChecker {
       }
     }
     const std::vector<bool>& reduced = call_.reduced;
-    const auto count = std::count(reduced.begin(), reduced.end(), true);
-    const bool in_a_run = std::is_sorted(reduced.begin(), reduced.end()) ||
-                          std::is_sorted(reduced.rbegin(), reduced.rend());
+    const auto count = std::ranges::count(reduced, true);
+    const bool in_a_run =
+        std::ranges::is_sorted(reduced) || std::ranges::is_sorted(reduced, std::greater());
     if (IsReduction(op_) ? !in_a_run || (op_ == Op::kArgMax && count > 1)
                          : count > 0 || call_.accumulate) {
       return Fault("it cannot reduce or accumulate along those axes");

@@ -1,5 +1,6 @@
 #include "core/replay/walk.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -29,7 +30,7 @@ class Walker {
         observer_.StartCore(stage, core_);
         TS_RETURN_IF_ERROR(RunSteps(program_.stages[stage]));
       }
-      TS_RETURN_IF_ERROR(Within(observer_.EndStage(), "stages[", stage, "]"));
+      observer_.EndStage();
     }
     return work_ + formulas_.operators_evaluated();
   }

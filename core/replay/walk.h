@@ -14,12 +14,12 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  virtual void StartCore(int64_t stage, int64_t core) = 0;
-  virtual absl::Status EndStage() = 0;
-  virtual void Advance(const Step& step) = 0;
+  virtual void StartCore(int64_t /*stage*/, int64_t /*core*/) {}
+  virtual void EndStage() {}
+  virtual void Advance(const Step& /*step*/) {}
   virtual absl::Status Move(const Step& step) = 0;
-  virtual absl::Status Execute(const Step& step) = 0;
-  virtual absl::StatusOr<int64_t> ReadIndex(const Step& step, int64_t offset) = 0;
+  virtual absl::Status Execute(const Step& /*step*/) { return absl::OkStatus(); }
+  virtual absl::StatusOr<int64_t> ReadIndex(const Step& /*step*/, int64_t /*offset*/) { return 0; }
 };
 
 struct WalkOptions {

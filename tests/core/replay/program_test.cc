@@ -163,7 +163,7 @@ TEST(GraphReplay, CatchesWrongValuesAndPoison) {
       kRowAdd, 2,
       {{{{"call { op: 'Add'", "call { op: 'Max'"}},
         R"(output 0 \(z\) at \[0, 0\], bytes \[0, 4\), is )"},
-       {{{"'40 * i'", "'40 * min(i, 2)'"}}, R"(at \[6, 0\])"},
+       {{{"'40 * i'", "'40 * min(i, 2)'"}}, R"(store c to z\) on core 1, i = 3: .* at \[6, 0\])"},
        {{{"offset_bytes: '192'", "offset_bytes: '0'"}}, "poison .* read a where b wrote last"},
        {{{"#before", "steps { advance: 'in' }"}}, "read a where this stage had written nothing"},
        {{{"#before", "steps { advance: 'in' } steps { advance: 'in' }"}},
@@ -268,7 +268,7 @@ TEST(GraphReplay, CatchesOneTermDroppedOrDoubledAmong100000) {
     steps { call { op: 'ReduceSum' extents: 'core == 1' reduced_axes: 0 accumulate: true
                    outputs { tile: 's' strides: '0' } inputs { view { tile: 'a' strides: '1' } }
                    scratch: ['call', 'loop'] } } steps { store { tensor: 'w')";
-  const std::string fault = "on signed inputs: output 0 .* but the graph gives";
+  const std::string fault = "on signed inputs: .* output 0 .* but the graph gives";
   ExpectFaults(kSplitSum, 4,
                {{{plain[0], {"['1000']", "['1000 - (i == 7)']"}}, fault},
                 {{plain[0], {"steps { store { tensor: 'w'", again}}, fault},

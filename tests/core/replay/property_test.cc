@@ -1,5 +1,7 @@
 // Plans random graphs with every variant and replays each plan. TILESMITH_GRAPHS sets how many, and
 // TILESMITH_FIRST_SEED the first seed.
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <map>
@@ -8,6 +10,8 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
 #include "core/engine/engine.h"
+#include "core/replay/fault.h"
+#include "core/replay/reference.h"
 #include "core/replay/verify.h"
 #include "gtest/gtest.h"
 #include "tests/core/replay/random_graph.h"
@@ -51,6 +55,18 @@ absl::Status ReplayAll(const Engine& engine, const v1::TileRequest& request,
   return absl::OkStatus();
 }
 
+// The search seldom picks the awkward sizes that a caller may pin.
+void PinSomeVariables(const v1::Variant& variant, v1::Options& options) {
+  constexpr std::array<int64_t, 10> kSizes = {1, 2, 2, 3, 3, 5, 8, 16, 32, 96};
+  uint64_t random = replay::Scramble(variant.ByteSizeLong());
+  for (const v1::Variable& variable : variant.variables()) {
+    random = replay::Scramble(random);
+    if (random % 3 == 0) continue;
+    const size_t choices = variable.max() == "2" ? 2 : kSizes.size();
+    (*options.mutable_pin())[variable.name()] = kSizes[random / 3 % choices];
+  }
+}
+
 absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts& counts) {
   v1::DescribeKernelRequest describe;
   *describe.mutable_platform() = request.platform();
@@ -69,6 +85,15 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
     TS_RETURN_IF_ERROR(forced.ok() ? ReplayAll(engine, request, *described, *forced, counts)
                                    : Excuse(forced.status(), refusals));
     ++counts[forced.ok() ? "other variants forced" : "other variants refused"];
+  }
+  const v1::Variant& variant = described->variants(
+      static_cast<int>(request.kernel().ByteSizeLong() % described->variants_size()));
+  request.mutable_options()->set_tiling_key(variant.tiling_key());
+  PinSomeVariables(variant, *request.mutable_options());
+  if (const absl::StatusOr<v1::TileResponse> pinned = engine.Tile(request); pinned.ok()) {
+    ++counts["variants pinned"];
+    const absl::Status status = ReplayAll(engine, request, *described, *pinned, counts);
+    return replay::Within(status, "with options ", ToJson(request.options()));
   }
   return absl::OkStatus();
 }

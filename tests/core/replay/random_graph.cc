@@ -76,7 +76,7 @@ class Builder {
     most_elements_ = Chance(3) ? 150'000 : Pick({60, 300, 300, 1500});
     ChoosePlatform();
     Input(AnyDType(), AnyAxes(Pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6}), most_elements_));
-    const int wanted = Pick({1, 1, 2, 2, 3, 3, 4, 5, 6, 8, 12});
+    const int wanted = Chance(2) ? 30 : Pick({1, 1, 2, 2, 3, 3, 4, 5, 6, 8, 12});
     while (graph().nodes_size() < wanted) AddOp();
     for (const Made& made : made_) {
       const bool is_sink = !used_.contains(made.name);
@@ -213,7 +213,7 @@ class Builder {
   }
 
   // An operand that broadcasts with `axes`, which become the result's.
-  Made Partner(DType dtype, Axes& axes) {
+  Made Partner(DType dtype, Axes& axes, bool typed = false) {
     for (int tries = Chance(55) ? 6 : 0; tries > 0; --tries) {
       const Made other = made_[Below(std::ssize(made_))];
       const std::optional<Axes> both = Broadcast(axes, other.axes);
@@ -222,7 +222,7 @@ class Builder {
       axes = *both;
       return other.dtype == dtype ? other : Cast(other, dtype);
     }
-    if (Chance(25)) return Constant(dtype, Chance(30));
+    if (Chance(25)) return Constant(dtype, typed || Chance(30));
     Axes own = axes;
     const bool whole = Chance(45);
     for (Axis& axis : own) {
@@ -264,8 +264,9 @@ class Builder {
 
   void Pow(const Made& x) {
     Axes axes = x.axes;
-    const Made exponent = Partner(
-        Chance(70) ? x.dtype : Pick({DType::kFloat32, DType::kFloat16, DType::kInt32}), axes);
+    const DType dtype =
+        Chance(70) ? x.dtype : Pick({DType::kFloat32, DType::kFloat16, DType::kInt32});
+    const Made exponent = Partner(dtype, axes, dtype != x.dtype);
     Emit({}, "Pow", {x, exponent}, x.dtype, axes);
   }
 
@@ -450,8 +451,9 @@ class Builder {
   void AddOp() {
     const Made x = Recent();
     const int64_t roll = Below(100);
-    if (roll < 12) return Unary(x);
-    if (roll < 28) {
+    if (roll < 12) {
+      Unary(x);
+    } else if (roll < 28) {
       const Made number = Number(x);
       Binary(Pick({"Add", "Add", "Sub", "Mul", "Mul", "Div", "Min", "Max"}), number, number.dtype);
     } else if (roll < 35) {
