@@ -183,10 +183,10 @@ class ShortlistBuilder {
   // Which operand the outer loop walks, and whether L1 holds all of its K.
   void ChooseLoops() {
     const Expr order = Choose({.name = "iterateOrder", .min = 0, .max = 1, .stage = kLoopStage});
-    held_copies_ = Choose({.name = "held", .min = 0, .max = usual_ ? 2 : 1, .stage = kLoopStage});
+    holds_ = Choose({.name = "held", .min = 0, .max = 1, .stage = kLoopStage});
     tiling_.iterate_order = order;
-    a_.held = And(held_copies_, order);
-    b_.held = And(held_copies_, Not(order));
+    a_.held = And(holds_, order);
+    b_.held = And(holds_, Not(order));
   }
 
   void ChooseL0Copies() {
@@ -198,6 +198,11 @@ class ShortlistBuilder {
     }
     a_.l0_copies = copies;
     b_.l0_copies = PinOr("dbL0B", copies);
+  }
+
+  // What the bias leaves for the operands.
+  int64_t L1Elements() const {
+    return (chip_.l1_bytes - (problem_.bias ? kWidestBlock * kSumBytes : 0)) / element_bytes_;
   }
 
   // The most of K that L0A and L0B both take.
@@ -212,12 +217,11 @@ class ShortlistBuilder {
     const Expr tallest = sums_ / PinOr("dbL0C", 1) / b_.base;
     const Expr low = Min(sums_ / 2 / b_.base, kShortBlockRows);
     const Expr middle = Min(tallest, 2 * kShortBlockRows);
+    const int64_t least_copies = std::max<int64_t>(pins_.buffer_copies, 1);
     const auto l1_k = [&](const SideTiling& side) {
-      return Select(side.held, Max(held_copies_, 1) * padded_k_, 2 * chunk);
+      return Select(side.held, least_copies * padded_k_, 2 * chunk);
     };
-    const int64_t bias_bytes = problem_.bias ? kWidestBlock * kSumBytes : 0;
-    const Expr l1_rows =
-        Max((chip_.l1_bytes - bias_bytes) / element_bytes_ - b_.base * l1_k(b_), 0) / l1_k(a_);
+    const Expr l1_rows = Max(L1Elements() - b_.base * l1_k(b_), 0) / l1_k(a_);
     const Expr l0a_rows = chip_.l0a_bytes / element_bytes_ / a_.l0_copies / PinOr("baseK", k_unit_);
     const Expr most =
         Min(Min(Select(height, Select(Less(1, height), tallest, middle), low), l1_rows), l0a_rows);
@@ -250,27 +254,31 @@ class ShortlistBuilder {
       step_k = Min(step_k, k_steps);
       chunk = step_k * tiling_.base_k;
     }
+    const Expr& order = tiling_.iterate_order;
+    const Expr several_m = Less(a_.base, a_.single);
+    const Expr several_n = Less(b_.base, b_.single);
+    // The held operand gets a second copy if there is a next block to load, and room for it.
+    const Expr one_each = Select(order, a_.base, b_.base) * Align(k_, tiling_.base_k) +
+                          Select(order, b_.base, a_.base) * chunk;
+    const Expr held_copies =
+        pins_.buffer_copies == 2
+            ? 2
+            : 1 + And(Select(order, several_m, several_n), LessEqual(one_each, L1Elements() / 2));
     for (SideTiling* side : {&a_, &b_}) {
       side->step = 1;
       side->step_k = Select(side->held, k_steps, step_k);
-      side->l1_copies = Select(side->held, Max(held_copies_, 1), 2);
+      side->l1_copies = Select(side->held, held_copies, 2);
       side->depth = side->step_k * side->l1_copies;
       side->cost_chunk = Select(side->held, k_, chunk);
     }
 
-    // Holding pays if the inner loop has several blocks, and a second copy if the outer one has.
+    // Holding pays if the inner loop has several blocks.
     // Where nothing is reused, the order only decides which operand L2 must keep: the smaller.
-    const Expr& order = tiling_.iterate_order;
-    const Expr several_m = Less(a_.base, a_.single);
-    const Expr several_n = Less(b_.base, b_.single);
     const Expr streams = Less(chunk, k_);
     const Expr usual_order = IsPinned("iterateOrder") ? 1 : Equal(order, Less(n_, m_));
-    Require(Or(held_copies_, And(streams, usual_order)));
-    Require(Or(Or(Not(held_copies_), Select(order, several_n, several_m)),
-               And(Not(streams), usual_order)));
-    Require(pins_.buffer_copies == 2
-                ? NotEqual(held_copies_, 1)
-                : Or(Less(held_copies_, 2), Select(order, several_m, several_n)));
+    Require(Or(holds_, And(streams, usual_order)));
+    Require(
+        Or(Or(Not(holds_), Select(order, several_n, several_m)), And(Not(streams), usual_order)));
   }
 
   // Each cost_ member is capped by the room that the earlier choices leave. That changes nothing in
@@ -296,7 +304,7 @@ class ShortlistBuilder {
     ChooseL1Side(kANames, k_steps, a_);
     ChooseL1Side(kBNames, k_steps, b_);
     const Expr outer_step_k = Select(tiling_.iterate_order, a_.step_k, b_.step_k);
-    Require(Equal(held_copies_, LessEqual(k_steps, outer_step_k)));
+    Require(Equal(holds_, LessEqual(k_steps, outer_step_k)));
     for (const Constraint& rule : L1Rules(problem_, tiling_, kind_)) constraints_.push_back(rule);
   }
 
@@ -347,8 +355,8 @@ class ShortlistBuilder {
   MatmulTiling tiling_;
   SideTiling& a_ = tiling_.a;
   SideTiling& b_ = tiling_.b;
-  // The L1 copies of the held operand, or 0 if there is none. With any buffering, just 0 or 1.
-  Expr held_copies_;
+  // Whether the outer loop's operand is held.
+  Expr holds_;
   std::vector<Variable> variables_;
   std::vector<Constraint> constraints_;
 };
