@@ -1,0 +1,12 @@
+add_library(tilesmith_baseline STATIC greedy_baseline.cc sized_space.cc workloads.cc)
+tilesmith_configure(tilesmith_baseline)
+target_link_libraries(tilesmith_baseline PUBLIC tilesmith_engine tilesmith_test_support)
+
+tilesmith_test(baseline SOURCES baseline_test.cc DEPS tilesmith_baseline)
+
+add_executable(tilesmith_bench heap_meter.cc in_process.cc main.cc quality.cc report.cc round_trips.cc)
+tilesmith_configure(tilesmith_bench)
+target_link_libraries(tilesmith_bench PRIVATE
+  tilesmith_baseline tilesmith_grpc tilesmith_test_daemon absl::flags absl::flags_parse)
+# GCC takes its operator delete for a mismatch wherever it can inline it.
+set_source_files_properties(heap_meter.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,96 @@
+// Our plans against two baselines and the roofline, all by our cost model.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "core/engine/engine.h"
+#include "core/ops/matmul.h"
+#include "tests/benchmarks/greedy_baseline.h"
+#include "tests/benchmarks/sections.h"
+#include "tests/benchmarks/workloads.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::bench {
+namespace {
+
+v1::Cost CostOf(const Engine& engine, const v1::TileRequest& request) {
+  return test::Must(engine.Tile(request)).plan().cost();
+}
+
+double Over(int64_t cycles, int64_t other_cycles) {
+  return static_cast<double>(cycles) / static_cast<double>(other_cycles);
+}
+
+// A baseline's cycles over ours, for each size of each workload.
+class Gains {
+ public:
+  // `baseline` gives a request's cycles.
+  template <typename Baseline>
+  Gains(const std::string& heading, v1::Kernel::KindCase kind, const Baseline& baseline) {
+    const Engine engine;
+    std::vector<Row> rows = {{"Workload", "Predicted, us", "Over roofline", "Gain",
+                              "Gain, all sizes", "Best gain", "At"}};
+    for (const Workload& workload : WorkloadsOf(kind)) {
+      const std::vector<v1::TileRequest> requests = AtEachSize(workload.request);
+      const Chip chip = test::Must(engine.catalogue().Resolve(workload.request.platform()));
+      std::vector<double> gains;
+      gains.reserve(requests.size());
+      for (const v1::TileRequest& request : requests)
+        gains.push_back(Over(baseline(engine, request, chip), CostOf(engine, request).cycles()));
+      const v1::Cost cost = CostOf(engine, workload.request);
+      rooflines_.push_back(Over(cost.cycles(), cost.lower_bound_cycles()));
+      given_.push_back(gains.back());
+      all_.insert(all_.end(), gains.begin(), gains.end());
+      const auto best = std::ranges::max_element(gains);
+      rows.push_back({workload.name, Fixed(cost.microseconds(), 1), Times(rooflines_.back()),
+                      Times(gains.back()), Times(GeometricMean(gains)), Times(*best),
+                      DimsOf(requests[best - gains.begin()])});
+    }
+    PrintTable(heading, rows);
+  }
+
+  void AddTo(Summary& summary, const std::string& baseline) const {
+    const std::string what = baseline + " / ours, ";
+    summary.AtLeast(absl::StrCat(what, "least of ", all_.size()), std::ranges::min(all_), 1);
+    summary.NoBar(what + "geometric mean", GeometricMean(all_));
+    summary.NoBar(what + "the same at the given sizes", GeometricMean(given_));
+    summary.NoBar(what + "best case", std::ranges::max(all_));
+  }
+
+  const std::vector<double>& rooflines() const { return rooflines_; }
+
+ private:
+  std::vector<double> all_;
+  std::vector<double> given_;
+  std::vector<double> rooflines_;  // At the given sizes.
+};
+
+}  // namespace
+
+void MeasureGraphPlans(Summary& summary) {
+  std::vector<double> by_cheapest_case;
+  const Gains gains("Graph plans against our reimplementation of AutoFuse's greedy solver",
+                    v1::Kernel::kGraph,
+                    [&](const Engine& engine, const v1::TileRequest& request, const Chip& chip) {
+                      const GreedyPlan plan = test::Must(SolveGreedily(request, chip));
+                      by_cheapest_case.push_back(
+                          Over(plan.cheapest_case_cycles, CostOf(engine, request).cycles()));
+                      return plan.cycles;
+                    });
+  gains.AddTo(summary, "Greedy baseline");
+  summary.NoBar("Greedy baseline's cheapest case / ours, geometric mean",
+                GeometricMean(by_cheapest_case));
+  summary.AtMost("Graph plan / roofline, median", Median(gains.rooflines()), 1.15);
+  summary.NoBar("Graph plan / roofline, worst", std::ranges::max(gains.rooflines()));
+}
+
+void MeasureMatmulPlans(Summary& summary) {
+  const Gains gains("Matmul plans against the vendor's default base block", v1::Kernel::kMatmul,
+                    [](const Engine& engine, v1::TileRequest request, const Chip& chip) {
+                      const auto pins = test::Must(VendorDefaultPins(request, chip));
+                      request.mutable_options()->mutable_pin()->insert(pins.begin(), pins.end());
+                      return CostOf(engine, request).cycles();
+                    });
+  gains.AddTo(summary, "Default matmul block");
+}
+
+}  // namespace tilesmith::bench

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <stdexcept>
+
+#include "absl/strings/str_cat.h"
+#include "core/engine/engine.h"
+#include "google/protobuf/wrappers.pb.h"
+#include "grpcpp/create_channel.h"
+#include "grpcpp/impl/client_unary_call.h"
+#include "tests/benchmarks/sections.h"
+#include "tests/benchmarks/workloads.h"
+#include "tests/server/daemon.h"
+#include "tests/support/data.h"
+#include "tilesmith/v1/tiling_service.grpc.pb.h"
+
+namespace tilesmith::bench {
+namespace {
+
+// Each pass visits every workload, so that a slow spell of the machine spoils none of them.
+constexpr int kPasses = 10;
+constexpr int kKnownCallsPerPass = 50;
+constexpr int kFirstCallsPerPass = 5;
+
+// A daemon, and one connection on which both kinds of call block in the same way.
+class Connection {
+ public:
+  explicit Connection(std::vector<std::string> flags)
+      : daemon_(std::move(flags)),
+        channel_(grpc::CreateChannel(daemon_.address(), grpc::InsecureChannelCredentials())),
+        stub_(channel_),
+        check_("/grpc.health.v1.Health/Check", grpc::internal::RpcMethod::NORMAL_RPC, channel_) {}
+
+  void Tile(const v1::TileRequest& request) {
+    grpc::ClientContext context;
+    v1::TileResponse response;
+    Require(stub_.Tile(&context, request, &response));
+  }
+
+  // What a generated stub does, with messages that have the wire form of grpc.health.v1's.
+  void CheckHealth() {
+    grpc::ClientContext context;
+    google::protobuf::Int32Value health;
+    Require(grpc::internal::BlockingUnaryCall(channel_.get(), check_, &context,
+                                              google::protobuf::StringValue(), &health));
+  }
+
+ private:
+  static void Require(const grpc::Status& status) {
+    if (!status.ok()) throw std::runtime_error(status.error_message());
+  }
+
+  test::Daemon daemon_;
+  std::shared_ptr<grpc::Channel> channel_;
+  v1::TilingService::Stub stub_;
+  grpc::internal::RpcMethod check_;
+};
+
+struct Samples {
+  std::vector<double> health_us;
+  std::vector<double> tile_us;
+
+  void Take(Connection& connection, const v1::TileRequest& request) {
+    // The check that follows a long call finds the threads asleep, which would flatter the ratio.
+    connection.CheckHealth();
+    health_us.push_back(Microseconds([&] { connection.CheckHealth(); }));
+    tile_us.push_back(Microseconds([&] { connection.Tile(request); }));
+  }
+
+  double Ratio() const { return Median(tile_us) / Median(health_us); }
+};
+
+// The same work under a name that no daemon has seen.
+v1::TileRequest Renamed(v1::TileRequest request, int serial) {
+  v1::Kernel& kernel = *request.mutable_kernel();
+  v1::Tensor& input = kernel.has_graph() ? *kernel.mutable_graph()->mutable_inputs(0)
+                                         : *kernel.mutable_matmul()->mutable_a();
+  const std::string name = input.name();
+  input.set_name(absl::StrCat(name, "_", serial));
+  if (!kernel.has_graph()) return request;
+  for (v1::Node& node : *kernel.mutable_graph()->mutable_nodes())
+    std::ranges::replace(*node.mutable_inputs(), name, input.name());
+  return request;
+}
+
+void RequireRenamingMisses(const v1::TileRequest& request) {
+  const Engine engine;
+  for (const int serial : {0, 1}) test::Must(engine.Tile(Renamed(request, serial)));
+  if (engine.stats().kernel_cache.misses != 2)
+    throw std::runtime_error("a renamed kernel hits the cache, so it is no first sight");
+}
+
+struct Ratios {
+  std::vector<double> uncached;
+  std::vector<double> cached;
+  std::vector<double> first_sight;
+};
+
+Ratios TimeWorkloads(const std::string& heading, const std::vector<Workload>& workloads) {
+  for (const Workload& workload : workloads) RequireRenamingMisses(workload.request);
+  Connection without_plans({"--plan_cache_bytes=0"});
+  Connection as_shipped(std::vector<std::string>{});
+  std::vector<Samples> uncached(workloads.size());
+  std::vector<Samples> cached(workloads.size());
+  std::vector<Samples> first_sight(workloads.size());
+  int serial = 0;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    for (size_t i = 0; i < workloads.size(); ++i) {
+      const v1::TileRequest& request = workloads[i].request;
+      without_plans.Tile(request);
+      for (int call = 0; call < kKnownCallsPerPass; ++call)
+        uncached[i].Take(without_plans, request);
+      as_shipped.Tile(request);
+      for (int call = 0; call < kKnownCallsPerPass; ++call) cached[i].Take(as_shipped, request);
+      for (int call = 0; call < kFirstCallsPerPass; ++call)
+        first_sight[i].Take(as_shipped, Renamed(request, serial++));
+    }
+  }
+  Ratios ratios;
+  std::vector<Row> rows = {{"Workload", "Health, us", "Plan cache off", "Cached", "First sight"}};
+  for (size_t i = 0; i < workloads.size(); ++i) {
+    ratios.uncached.push_back(uncached[i].Ratio());
+    ratios.cached.push_back(cached[i].Ratio());
+    ratios.first_sight.push_back(first_sight[i].Ratio());
+    rows.push_back({workloads[i].name, Fixed(Median(cached[i].health_us)),
+                    Times(ratios.uncached[i]), Times(ratios.cached[i]),
+                    Times(ratios.first_sight[i])});
+  }
+  PrintTable(heading, rows);
+  return ratios;
+}
+
+}  // namespace
+
+void MeasureRoundTrips(Summary& summary) {
+  const Ratios graphs = TimeWorkloads("Round trips: graphs", WorkloadsOf(v1::Kernel::kGraph));
+  const auto add = [&](const std::string& what, const std::vector<double>& ratios,
+                       double median_bar, double worst_bar) {
+    summary.AtMost(what + " / health check, median", Median(ratios), median_bar);
+    summary.AtMost(what + " / health check, worst", std::ranges::max(ratios), worst_bar);
+  };
+  add("Graph with the plan cache off", graphs.uncached, 2, 5);
+  add("Cached graph", graphs.cached, 1.3, 1.3);
+  add("First sight of a graph", graphs.first_sight, 30, 30);
+  const Ratios matmuls = TimeWorkloads("Round trips: matmul", WorkloadsOf(v1::Kernel::kMatmul));
+  summary.AtMost("Matmul with the plan cache off / health check, worst",
+                 std::ranges::max(matmuls.uncached), 10);
+}
+
+}  // namespace tilesmith::bench

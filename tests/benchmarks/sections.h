@@ -1,0 +1,20 @@
+// Each prints its tables, adds its figures to the summary, and throws if a call fails.
+#pragma once
+
+#include "tests/benchmarks/report.h"
+
+namespace tilesmith::bench {
+
+// Against real daemons on loopback.
+void MeasureRoundTrips(Summary& summary);
+
+// In process.
+void MeasurePackV2(Summary& summary);
+void MeasureCompiling(Summary& summary);
+void MeasureCacheCharges(Summary& summary);
+
+// By the cost model, so the same in every run.
+void MeasureGraphPlans(Summary& summary);
+void MeasureMatmulPlans(Summary& summary);
+
+}  // namespace tilesmith::bench

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "tilesmith/v1/tiling_service.pb.h"
+
+namespace tilesmith::bench {
+
+struct Workload {
+  std::string name;
+  v1::TileRequest request;
+};
+
+// The requests of one kind in examples/workloads, with `brief` set.
+std::vector<Workload> WorkloadsOf(v1::Kernel::KindCase kind);
+
+inline constexpr std::array<int64_t, 6> kOtherSizes = {1, 3, 47, 49, 257, 4099};
+
+// `request` with its dynamic dims at each of kOtherSizes that is not the given size, then as given.
+std::vector<v1::TileRequest> AtEachSize(const v1::TileRequest& request);
+
+// Such as "tokens=47".
+std::string DimsOf(const v1::TileRequest& request);
+
+}  // namespace tilesmith::bench
