@@ -5,4 +5,6 @@ add_library(Tilesmith::replay ALIAS tilesmith_replay)
 
 if(TILESMITH_BUILD_PROGRAMS)
   add_subdirectory(cli)
+  add_subdirectory(explain)
+  add_subdirectory(onnx)
 endif()

@@ -1,8 +1,12 @@
 #include "client/cli/command_line.h"
 #include "client/cli/commands.h"
+#include "client/explain/command.h"
+#include "client/onnx/command.h"
 
 int main(int argc, char** argv) {
   tilesmith::cli::CommandLine line(TILESMITH_VERSION);
   tilesmith::cli::AddServiceCommands(line);
+  tilesmith::explain::AddExplainCommand(line);
+  tilesmith::importer::AddOnnxCommand(line);
   return line.Run(argc, argv);
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "client/cli/command_line.h"
+
+namespace tilesmith::explain {
+
+void AddExplainCommand(cli::CommandLine& line);
+
+}  // namespace tilesmith::explain

@@ -1,0 +1,137 @@
+#include "client/onnx/plan.h"
+
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "core/base/bytes.h"
+
+namespace tilesmith::importer {
+namespace {
+
+// Few enough new kernels that a daemon compiles them well within a call's deadline.
+constexpr int kKernelsInBatch = 32;
+
+// Equal for kernels that differ only in their names, as those of a model's layers do.
+std::string ShapeKey(v1::Kernel kernel) {
+  std::map<std::string, size_t> places;
+  const auto rename = [&](std::string& name) {
+    name = absl::StrCat(places.emplace(name, places.size()).first->second);
+  };
+  if (kernel.has_graph()) {
+    v1::Graph& graph = *kernel.mutable_graph();
+    for (v1::Tensor& input : *graph.mutable_inputs()) rename(*input.mutable_name());
+    for (v1::Node& node : *graph.mutable_nodes()) {
+      for (std::string& input : *node.mutable_inputs()) rename(input);
+      rename(*node.mutable_output());
+    }
+    for (std::string& output : *graph.mutable_outputs()) rename(output);
+  }
+  return SerializeSorted(kernel);
+}
+
+class Planner {
+ public:
+  Planner(const Network& network, const v1::TileRequest& common, const Client& client)
+      : network_(network), common_(common), client_(client), exceptions_{network.left_out} {}
+
+  absl::StatusOr<ModelPlan> Run() {
+    // Each round that fails adds an exception, so this ends.
+    while (true) {
+      std::vector<Group> groups = GroupSteps(network_, exceptions_);
+      TS_RETURN_IF_ERROR(TileNewKernels(groups));
+      ModelPlan model;
+      for (Group& group : groups) {
+        const v1::TileResult& result = results_.at(ShapeKey(group.kernel));
+        if (result.has_error()) {
+          TS_RETURN_IF_ERROR(NoteRefusal(group, FromProto(result.error())));
+          continue;
+        }
+        v1::TileRequest request = RequestFor(group);
+        model.kernels.push_back({std::move(group), std::move(request), result.response().plan()});
+      }
+      if (model.kernels.size() < groups.size()) continue;
+      model.left_out = exceptions_.left_out;
+      return model;
+    }
+  }
+
+ private:
+  v1::TileRequest RequestFor(const Group& group) const {
+    v1::TileRequest request = common_;
+    *request.mutable_kernel() = group.kernel;
+    // A matmul's tile is whole fractals, so it cannot be made as small as a vector kernel's.
+    if (request.has_options() && group.product != nullptr) {
+      request.mutable_options()->clear_max_tile_elements();
+    }
+    return request;
+  }
+
+  absl::Status TileNewKernels(const std::vector<Group>& groups) {
+    v1::BatchTileRequest batch;
+    std::vector<v1::TileResult*> slots;
+    for (const Group& group : groups) {
+      const auto [entry, is_new] = results_.try_emplace(ShapeKey(group.kernel));
+      if (is_new) {
+        *batch.add_requests() = RequestFor(group);
+        slots.push_back(&entry->second);
+      }
+      if (slots.empty() || (slots.size() < kKernelsInBatch && &group != &groups.back())) continue;
+      TS_ASSIGN_OR_RETURN(const v1::BatchTileResponse response, client_.BatchTile(batch));
+      if (response.results_size() != batch.requests_size()) {
+        return absl::DataLossError("the server did not answer every item of a batch");
+      }
+      for (int i = 0; i < response.results_size(); ++i) *slots[i] = response.results(i);
+      batch.Clear();
+      slots.clear();
+    }
+    return absl::OkStatus();
+  }
+
+  // The place in Network::nodes that the error's field points to.
+  static std::optional<int> Culprit(const Group& group, absl::string_view field) {
+    size_t index = 0;
+    if (absl::ConsumePrefix(&field, "kernel.graph.nodes[") &&
+        absl::SimpleAtoi(field.substr(0, field.find(']')), &index) &&
+        index < group.node_origins.size()) {
+      return group.node_origins[index];
+    }
+    return group.origins.size() == 1 ? std::optional(*group.origins.begin()) : std::nullopt;
+  }
+
+  // Fails unless the refusal is of the kernel itself.
+  absl::Status NoteRefusal(const Group& group, const absl::Status& error) {
+    const v1::ErrorDetail detail = DetailOf(error);
+    const std::set<v1::Reason> of_kernel = {v1::REASON_UNSUPPORTED,   v1::REASON_DOES_NOT_FIT,
+                                            v1::REASON_UNSATISFIABLE, v1::REASON_OVERFLOW,
+                                            v1::REASON_BUDGET,        v1::REASON_LIMIT};
+    if (!of_kernel.contains(detail.reason())) return error;
+    const std::optional<int> culprit = Culprit(group, detail.field());
+    if (!culprit) {
+      exceptions_.unfused.insert(group.origins.begin(), group.origins.end());
+      return absl::OkStatus();
+    }
+    // The field and any name are of a request that the user has not seen.
+    absl::string_view why = absl::StripPrefix(error.message(), detail.field() + ": ");
+    if (const size_t name = why.rfind("\": "); name != absl::string_view::npos) {
+      why.remove_prefix(name + 3);
+    }
+    exceptions_.left_out.emplace(*culprit, why.substr(0, why.rfind(';')));
+    return absl::OkStatus();
+  }
+
+  const Network& network_;
+  const v1::TileRequest& common_;
+  const Client& client_;
+  Exceptions exceptions_;
+  std::map<std::string, v1::TileResult> results_;  // By ShapeKey.
+};
+
+}  // namespace
+
+absl::StatusOr<ModelPlan> PlanModel(const Network& network, const v1::TileRequest& common,
+                                    const Client& client) {
+  return Planner(network, common, client).Run();
+}
+
+}  // namespace tilesmith::importer

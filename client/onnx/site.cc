@@ -1,0 +1,118 @@
+#include "client/onnx/site.h"
+
+#include "core/base/names.h"
+
+namespace tilesmith::importer {
+
+using onnx::AttributeProto;
+
+bool Site::Has(size_t input) const {
+  return input < context_.inputs.size() && context_.inputs[input] >= 0;
+}
+
+Term Site::In(size_t input) {
+  if (!Has(input)) throw Invalid("its input ", input, " is missing");
+  inputs_read_.insert(input);
+  const Tensor& tensor = network().tensors[context_.inputs[input]];
+  if (!tensor.unknown.empty()) throw Unsupported(Quote(tensor.name), " ", tensor.unknown);
+  return {network(), context_.inputs[input]};
+}
+
+std::vector<Term> Site::AllInputs() {
+  std::vector<Term> terms = {In(0)};
+  for (size_t i = 1; i < context_.inputs.size(); ++i) terms.push_back(In(i));
+  return terms;
+}
+
+Sizes Site::Values(size_t input) {
+  const Term term = In(input);
+  const std::string name = Quote(context_.node.input(static_cast<int>(input)));
+  if (IsFloat(term.dtype())) throw Unsupported(name, " is not an integer");
+  if (auto words = term.Words()) return *std::move(words);
+  throw Unsupported(
+      "it needs the values of ", name, ", which are ",
+      network().StorageOf(term.id()).is_constant ? "absent" : "known only at run time");
+}
+
+std::optional<Sizes> Site::List(const std::string& attribute, size_t input) {
+  return Has(input) ? Values(input) : Ints(attribute);
+}
+
+std::optional<Sizes> Site::ShapeInPlaceOf(size_t input) {
+  if (!Has(input) || network().StorageOf(context_.inputs[input]).bytes) return std::nullopt;
+  inputs_read_.insert(input);
+  return context_.declared_shape;
+}
+
+const AttributeProto* Site::Find(const std::string& name, AttributeProto::AttributeType type) {
+  attributes_read_.insert(name);
+  for (const AttributeProto& attribute : context_.node.attribute()) {
+    if (attribute.name() != name) continue;
+    if (attribute.type() == type) return &attribute;
+    throw Invalid("its attribute ", name, " is not of type ",
+                  AttributeProto::AttributeType_Name(type));
+  }
+  return nullptr;
+}
+
+int64_t Site::Int(const std::string& name, std::optional<int64_t> otherwise) {
+  if (const AttributeProto* attribute = Find(name, AttributeProto::INT)) return attribute->i();
+  if (!otherwise) throw Invalid("its attribute ", name, " is missing");
+  return *otherwise;
+}
+
+double Site::Float(const std::string& name, float otherwise) {
+  const AttributeProto* attribute = Find(name, AttributeProto::FLOAT);
+  return attribute != nullptr ? attribute->f() : otherwise;
+}
+
+std::string Site::Text(const std::string& name, const std::string& otherwise) {
+  const AttributeProto* attribute = Find(name, AttributeProto::STRING);
+  return attribute != nullptr ? attribute->s() : otherwise;
+}
+
+std::optional<Sizes> Site::Ints(const std::string& name) {
+  const AttributeProto* attribute = Find(name, AttributeProto::INTS);
+  if (attribute == nullptr) return std::nullopt;
+  return Sizes(attribute->ints().begin(), attribute->ints().end());
+}
+
+std::optional<Term> Site::TensorAttribute(const std::string& name) {
+  const AttributeProto* attribute = Find(name, AttributeProto::TENSOR);
+  if (attribute == nullptr) return std::nullopt;
+  Tensor tensor = context_.read_constant(attribute->t());
+  if (!tensor.unknown.empty()) throw Unsupported("its ", name, " ", tensor.unknown);
+  tensor.name.clear();
+  return Term(network(), network().Add(std::move(tensor)));
+}
+
+std::vector<TensorId> Site::Finish(const Term& first) {
+  const onnx::NodeProto& node = context_.node;
+  Ignore("consumed_inputs");  // A hint on memory, in the oldest opsets.
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (attributes_read_.contains(attribute.name())) continue;
+    throw Unsupported("its attribute ", Quote(attribute.name()), " is not supported");
+  }
+  for (int i = 0; i < node.input_size(); ++i) {
+    if (!Has(i) || inputs_read_.contains(i)) continue;
+    throw Unsupported("its input ", i, ", ", Quote(node.input(i)), ", is not supported");
+  }
+  Give(0, first);
+  std::vector<TensorId> outputs(node.output_size(), -1);
+  for (int i = 0; i < node.output_size(); ++i) {
+    if (node.output(i).empty()) continue;
+    if (!outputs_.contains(i)) {
+      throw Unsupported("its output ", i, ", ", Quote(node.output(i)), ", is not supported");
+    }
+    outputs[i] = outputs_[i];
+  }
+  return outputs;
+}
+
+Sizes AxesBetween(int64_t begin, int64_t end) {
+  Sizes axes;
+  for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+}  // namespace tilesmith::importer
