@@ -1,0 +1,2 @@
+tilesmith_test(deal SOURCES deal_test.cc DEPS tilesmith_explain)
+tilesmith_python_test(explain)

@@ -1,0 +1,290 @@
+"""`tilesmith onnx` as a user runs it, on models that are written here."""
+
+import json
+import math
+import subprocess
+import sys
+import unittest
+
+import harness
+import numpy as np
+import onnx
+import onnx.parser
+from onnx import helper, numpy_helper
+
+sys.path.append(str(harness.ROOT / "examples"))
+from transformer_block import transformer_block  # noqa: E402
+
+
+def model_of(graph, opset=17, **weights):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["" : {opset}, "custom" : 1]> model {graph}')
+    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
+    return model
+
+
+def random(*shape, dtype="float32"):
+    """Eighths, so that sums and products are exact in any order."""
+    return (np.random.default_rng(shape).integers(-16, 17, shape) / 8).astype(dtype)
+
+
+def kernel_rows(result):
+    """Each row's ops."""
+    header, *rows = result.stdout.split("\n\n")[0].splitlines()
+    return [row[header.index("ops"):header.index("variant")].strip() for row in rows]
+
+
+def block_reference(model, x, heads):
+    w = {t.name: numpy_helper.to_array(t).astype("float64") for t in model.graph.initializer}
+
+    def linear(name, x):
+        return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+    def norm(name, x):
+        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+        return unit * w[f"{name}.scale"] + w[f"{name}.bias"]
+
+    q, k, v = (linear(name, x).reshape(*x.shape[:2], heads, -1)
+               for name in ("query", "key", "value"))
+    powers = np.exp(np.einsum("bihd,bjhd->bhij", q, k) / math.sqrt(q.shape[-1]))
+    mixed = np.einsum("bhij,bjhd->bihd", powers / powers.sum(-1, keepdims=True), v)
+    middle = norm("middle", linear("attention", mixed.reshape(x.shape)) + x)
+    up = linear("up", middle)
+    gelu = up * (1 + np.vectorize(math.erf)(up / math.sqrt(2))) / 2
+    return norm("y", linear("down", gelu) + middle).astype("float32")
+
+
+class OnnxTest(harness.TestCase):
+    def save(self, model):
+        path = self.folder() / "model.onnx"
+        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
+        return path
+
+    def run_onnx(self, model, *flags, code=0):
+        path = model if hasattr(model, "parent") else self.save(model)
+        result = harness.run("tilesmith", "onnx", path, *flags)
+        self.assertEqual(result.returncode, code, result.stdout + result.stderr)
+        return result
+
+    def verify(self, model, inputs, outputs, *flags, code=0):
+        folder = self.folder()
+        for kind, arrays in (("input", inputs), ("output", outputs)):
+            for index, array in enumerate(arrays):
+                onnx.save_tensor(numpy_helper.from_array(array), str(folder / f"{kind}_{index}.pb"))
+        return self.run_onnx(model, f"--verify={folder}", *flags, code=code)
+
+    def assert_refused(self, model, *flags, saying):
+        result = self.run_onnx(model, *flags, code=1)
+        self.assertEqual((result.stdout, result.stderr.count("\n")), ("", 1), result.stderr)
+        self.assertIn(saying, result.stderr)
+
+    def test_the_example_plans_through_a_daemon_in_one_batch(self):
+        daemon = self.daemon()
+        path = self.folder() / "block.onnx"
+        remote = subprocess.run(
+            [sys.executable, "-B", harness.ROOT / "examples/transformer_block.py", path,
+             f"--server={daemon.address}", f"--tilesmith={harness.BIN / 'tilesmith'}"],
+            capture_output=True, text=True, check=True, timeout=harness.PATIENCE)
+        self.assertEqual((daemon.calls("BatchTile", "OK"), daemon.calls("Tile", "OK")), (1, 0))
+        square, norm = "MatMul 4096x768x768", "Add*2 LayerNormalization"
+        self.assertEqual(kernel_rows(remote), [
+            *[square] * 3, *["Add Transpose"] * 3, "MatMul 512x64x512", "Mul Softmax",
+            "MatMul 512x512x64", "Transpose", square, norm, "MatMul 4096x768x3072",
+            "Add Div Erf Add Mul*2", "MatMul 4096x3072x768", norm])
+        self.assertRegex(remote.stdout, r"512x64x512 .*% +96 ")  # 8 sequences of 12 heads.
+        local = self.run_onnx(path, "--dim=batch=8", "--dim=tokens=512")
+        self.assertEqual(local.stdout, remote.stdout)
+
+    def test_a_whole_block_replays_right(self):
+        model = transformer_block(hidden=24, heads=3, dtype="float32")
+        x = random(2, 7, 24)
+        y = block_reference(model, x, heads=3)
+        self.verify(model, [x], [y])
+        self.verify(model, [x], [y], "--max_tile_elements=20", "--max_cores=3",
+                    f"--server={self.daemon().address}")
+
+    def test_request_files_give_the_same_plans(self):
+        folder = self.folder() / "new" / "requests"
+        model = model_of("(float[n, 64] x) => (float[n, 8] y) { r = Relu(x) y = MatMul(r, w) }",
+                         w=random(64, 8))
+        table = self.run_onnx(model, "--dim=n=999", "--soc=910B4", "--max_cores=2",
+                              "--max_tile_elements=64", f"--requests={folder}").stdout
+        files = sorted(folder.iterdir())
+        self.assertEqual([file.name for file in files], ["kernel_000.json", "kernel_001.json"])
+        self.assertEqual(json.loads(files[0].read_text())["options"],
+                         {"maxCores": "2", "maxTileElements": "64"})
+        for file, row in zip(files, table.splitlines()[1:]):
+            plan = json.loads(harness.run("tilesmith", "tile", "--json", file).stdout)["plan"]
+            self.assertRegex(row, f"{plan['variant']} +{plan['blockDim']} .* "
+                                  f"{plan['cost']['microseconds']:.2f}$")
+
+    def test_results_are_held_to_the_tolerance(self):
+        def check(kind, ours, theirs, code):
+            model = model_of(f"({kind}[2] x) => ({kind}[2] y) {{ y = Neg(x) }}")
+            dtype = {"float": "float32"}.get(kind, kind)
+            return self.verify(model, [-np.array([1, ours], dtype)], [np.array([1, theirs], dtype)],
+                               code=code).stdout
+
+        tiny = 2.0 ** -24  # One ulp of a small float16, and less than atol.
+        for kind, ours, theirs, code in [
+                ("float", 1000, 1000.9, 0), ("float", 1000, 1001.1, 1), ("float", 0, 9e-8, 0),
+                ("float", 0, 2e-7, 1), ("float", np.nan, np.nan, 0), ("float", np.nan, 1, 1),
+                ("float", 1, np.inf, 1), ("float16", 1, 1 + 2.0 ** -10, 0),
+                ("float16", 1, 1 + 2.0 ** -9, 1), ("float16", -tiny, tiny, 1),
+                ("float16", 65504, np.inf, 1)]:
+            with self.subTest(kind=kind, ours=ours, theirs=theirs):
+                check(kind, ours, theirs, code)
+        self.assertIn('wrong: "y" differs in 1 of 2 elements; element 1 is 5000, but the data set '
+                      'has 5001', check("int32", 5000, 5001, 1))
+
+    def test_a_data_set_for_another_model_is_named(self):
+        model = model_of("(float[2, n] x) => (float[2, n] y) { y = Neg(x) }")
+        x = random(2, 3)
+        for inputs, outputs, flags, words in [
+                ([random(3, 3)], [x], [], 'is [3, 3], but the input "x" is [2, 3]'),
+                ([x], [x], ["--dim=n=4"], 'is [2, 3], but the input "x" is [2, 4]'),
+                ([x.astype("int32")], [x], [], "holds INT32, but the model has FLOAT"),
+                ([x], [], [], "output_0.pb: No such file"),
+                ([x], [x.T], [], "is float32 [2, 3], but the data set has float32 [3, 2]")]:
+            result = self.verify(model, inputs, outputs, *flags, code=1)
+            self.assertIn(words, result.stdout + result.stderr)
+
+    def test_nodes_around_those_left_out_are_still_planned(self):
+        model = model_of("""(float[1, 3, 9, 9] x, int64[1, 4, 7, 7] i) => (float[1, 4, 7, 7] y) {
+            c = Conv(x, w)  r = Relu(c)  s = Sin(r)  j = Add(i, i)  f = Cast<to = 1>(j)
+            t = Add(r, s)  y = Mul(t, f) }""", w=random(4, 3, 3, 3))
+        result = self.run_onnx(model)
+        self.assertEqual(kernel_rows(result), ["Relu", "Cast Add Mul"])
+        self.assertRegex(result.stdout, r"3 nodes left out.*\n.*\nConv +c +no kernel computes.*\n"
+                                        r"Sin +s +no kernel.*\nAdd +j +.*no exact way .* int64\n")
+
+    def test_what_cannot_be_done_exits_as_unsupported(self):
+        x = random(4)
+        for body, why in [("y = Sin(x)", "no kernel computes"),
+                          ("y = Relu<novel = 1>(x)", 'attribute "novel"'),
+                          ("y = Softmax(x, x)", "input 1"),
+                          ("t = custom.Relu(x) y = Relu(t)", "custom.Relu")]:
+            model = model_of(f"(float[4] x) => (float[4] y) {{ {body} }}")
+            self.assertIn(why, self.run_onnx(model, code=3).stdout)
+            self.assertRegex(self.verify(model, [x], [x], code=3).stdout, f"unsupported: .*{why}")
+
+    def test_shapes_that_the_model_computes_cost_no_kernel(self):
+        model = model_of("""(float[b, t, 8] x) => (float[m, 8] y) {
+            s = Shape(x)  b = Gather(s, zero)  t = Gather(s, one)  m = Mul(b, t)
+            u = Unsqueeze(m, axes)  shape = Concat<axis = 0>(u, rest)  r = Reshape(x, shape)
+            y = Relu(r) }""", zero=np.array(0), one=np.array(1), axes=np.array([0]),
+                         rest=np.array([-1]))
+        x = random(3, 5, 8)
+        self.assertEqual(kernel_rows(self.verify(model, [x], [x.reshape(15, 8).clip(0)])), ["Relu"])
+
+    def test_products_follow_numpy(self):
+        for a, b, row in [((2, 3, 5), (5, 4), "6x5x4 .* 1"), ((5,), (3, 5, 4), "1x5x4 .* 3"),
+                          ((2, 1, 3, 5), (4, 5, 2), "3x5x2 .* 8"), ((3, 5), (5,), "3x5x1 .* 1"),
+                          ((2, 3, 5), (1, 1, 5, 4), "6x5x4 .* 1"), ((0, 5), (5, 4), "0x5x4 .* 1")]:
+            x, w = random(*a), random(*b)
+            model = model_of(f"(float{list(a)} x, float{list(b)} w) => (float[] y) "
+                             "{ y = MatMul(x, w) }")
+            self.assertRegex(self.verify(model, [x, w], [x @ w]).stdout, f"MatMul {row} ")
+
+    def test_the_cube_takes_over_a_transpose_and_a_bias(self):
+        q, k = random(2, 3, 8), random(2, 5, 8)
+        model = model_of("""(float[2, 3, 8] q, float[2, 5, 8] k) => (float[2, 3, 5] y) {
+            t = Transpose<perm = [0, 2, 1]>(k)  y = MatMul(q, t) }""")
+        self.assertEqual(kernel_rows(self.verify(model, [q, k], [q @ k.swapaxes(1, 2)])),
+                         ["MatMul 3x8x5"])
+        x, w, c = (random(*shape, dtype="float16") for shape in [(3, 8), (5, 8), (5,)])
+        model = model_of("(float16[3, 8] x) => (float16[3, 5] y) { y = Gemm<transB = 1>(x, w, c) }",
+                         w=w, c=c)
+        self.assertEqual(kernel_rows(self.verify(model, [x], [x @ w.T + c])), ["Gemm 3x8x5"])
+
+    def test_each_opset_has_its_own_meaning(self):
+        x = random(2, 3, 5)
+        powers = np.exp(x)
+        for opset, body, outputs in [
+                (11, "y = Softmax(x)", [powers / powers.sum((1, 2), keepdims=True)]),
+                (13, "y = Softmax(x)", [powers / powers.sum(2, keepdims=True)]),
+                (18, "y = ReduceMax<keepdims = 0>(x, axes)", [x.max(1)]),
+                (18, "y, z = Split<axis = 2, num_outputs = 2>(x)", [x[..., :3], x[..., 3:]]),
+                (20, "y = Gelu(x)", [x * (1 + np.vectorize(math.erf, "f")(x * 0.5 ** 0.5)) / 2]),
+                (23, "y = RMSNormalization(x, x)",
+                 [x * x / np.sqrt((x * x).mean(2, keepdims=True) + 1e-5)])]:
+            results = ", ".join(f"float[] {name}" for name in "yz"[:len(outputs)])
+            model = model_of(f"(float[2, 3, 5] x) => ({results}) {{ {body} }}", opset,
+                             axes=np.array([1]))
+            self.verify(model, [x], outputs)
+
+    def test_a_long_chain_is_cut_into_kernels(self):
+        body = " ".join(f"t{i + 1} = Add(t{i}, t0)" for i in range(100))
+        x = random(5)
+        model = model_of(f"(float[5] t0) => (float[5] t100) {{ {body} }}")
+        self.assertEqual(kernel_rows(self.verify(model, [x], [101 * x])), ["Add*64", "Add*36"])
+
+    def test_weights_may_be_external_or_absent(self):
+        x, w = random(2, 8), random(8, 4)
+        model = model_of("(float[2, 8] x) => (float[2, 4] y) { y = MatMul(x, w) }", w=w)
+        whole = self.run_onnx(model).stdout
+        path = self.folder() / "model.onnx"
+        onnx.save(model, str(path), save_as_external_data=True, location="w.bin", size_threshold=0)
+        self.verify(path, [x], [x @ w])
+
+        outside = self.folder() / "w.bin"
+        (path.parent / "w.bin").rename(outside)
+        models = [path]
+        for location in (str(outside), f"../{outside.parent.name}/w.bin"):
+            model.graph.initializer[0].external_data[0].value = location
+            models.append(self.save(model))
+        model.graph.initializer[0].ClearField("data_location")
+        for each in [*models, model]:
+            self.assertEqual(self.run_onnx(each).stdout, whole)
+            self.assertIn('"w" has no values', self.verify(each, [x], [x @ w], code=3).stdout)
+
+    def test_dims_must_be_given_and_known(self):
+        model = model_of("(float[n, ?] x, float[m] z) => (float[] y) { y = Add(x, z) }")
+        self.assert_refused(model, "--dim=m=1", saying="add --dim n=N --dim x:1=N")
+        self.assert_refused(model, "--dim=N=1", saying='"N" is no dim of the model, which has m, n')
+        self.assert_refused(model, "--dim=n=-1", saying="a size is 0 or more")
+        sizes = ["--dim=n=2", "--dim=x:1=3"]
+        self.assert_refused(model, *sizes, "--dim=m=4",
+                            saying='the Add node "y": the shapes [2, 3] and [4] clash')
+        self.assert_refused(model, *sizes, f"--dim=m={2 ** 62}", saying="overflows 64 bits")
+        self.assert_refused(model, *sizes, "--dim=m=3", "--soc=910Z", saying="NOT_FOUND")
+        self.run_onnx(model, *sizes, "--dim=m=3")
+
+    def test_a_faulty_file_gets_one_clear_line(self):
+        def faulty(body, **weights):
+            return model_of(f"(float[1, 1, 4, 4] x) => (float[] y) {{ {body} }}", **weights)
+
+        good = faulty("y = Add(x, marker)", marker=random(4))
+        data = good.SerializeToString()
+        good.graph.initializer[0].raw_data = b"abc"
+        kernel = random(1, 1, 2, 2)
+        for model, words in [
+                (b"", "it is empty"), (data[:len(data) // 2], "corrupt, cut short"),
+                (b'{"json": 1}', "is not an ONNX model"),
+                (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+                (self.folder() / "none.onnx", "No such file"),
+                (data.replace(b"marker", b"marke\xff"), "not UTF-8"),
+                (good, "has 3 B, but float32 [4] takes 16"),
+                (faulty("y = Relu(t) t = Relu(y)"), 'nothing before it gives "t"'),
+                (faulty("y = Relu(x) y = Neg(x)"), '"y" is defined twice'),
+                (faulty("y = Softmax<axis = 4>(x)"), "has no axis 4"),
+                (faulty("y = Gather(x, i)", i=np.array(1)), "the index 1 is outside"),
+                (faulty("y = Conv<strides = [0, 0]>(x, w)", w=kernel), "the stride 0"),
+                (faulty("y = Conv(x, w)", w=kernel[0]), "weights of one rank")]:
+            self.assert_refused(model, saying=words)
+
+    def test_names_stay_text(self):
+        name = "../\x1b[2J\n" + "é" * 300
+        nodes = [helper.make_node("Sin", ["x"], [name], name),
+                 helper.make_node("Neg", [name], ["y"])]
+        model = model_of("(float[4] x) => (float[4] y) { y = Neg(x) }")
+        model.graph.ClearField("node")
+        model.graph.node.extend(nodes)
+        folder = self.folder()
+        self.assertIn("../\\x1b[2J\\né", self.run_onnx(model, f"--requests={folder}").stdout)
+        replayed = harness.run("tilesmith", "verify", folder / "kernel_000.json")
+        self.assertEqual(replayed.returncode, 0, replayed.stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
