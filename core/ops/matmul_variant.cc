@@ -222,7 +222,6 @@ Variant EveryTiling(const MatmulProblem& problem, MatmulTemplate kind, int64_t b
   tiling.b.base = add_multiple(kBNames.base, kFractalRows);
   tiling.cost_base_k = tiling.base_k = add_multiple("baseK", problem.BaseKUnit());
   const auto add_side = [&](const SideNames& names, SideTiling& side) {
-    ++stage;
     side.step = add_multiple(names.step, 1);
     side.step_k = add_multiple(names.step_k, 1);
     side.depth = add_multiple(names.depth, 1);
@@ -248,9 +247,11 @@ Variant EveryTiling(const MatmulProblem& problem, MatmulTemplate kind, int64_t b
       {Equal(cores, UsedCores(problem, tiling)),
        "usedCoreNum is ceil(M / singleCoreM) * ceil(N / singleCoreN)"});
   if (buffer_copies != 0) {
-    variant.space.constraints.push_back(
-        {And(Equal(tiling.a.l1_copies, buffer_copies), Equal(tiling.b.l1_copies, buffer_copies)),
-         "depthA1 and depthB1 each hold options.bufferCopies buffers"});
+    variant.space.constraints.insert(variant.space.constraints.end(),
+                                     {{Equal(tiling.a.l1_copies, buffer_copies),
+                                       "depthA1 is stepM * stepKa * options.bufferCopies"},
+                                      {Equal(tiling.b.l1_copies, buffer_copies),
+                                       "depthB1 is stepN * stepKb * options.bufferCopies"}});
   }
   if (buffer_copies == 1) variant.space.copies_variables.emplace_back("dbL0C");
   return variant;

@@ -50,7 +50,7 @@ class Diagnosis {
     if (closest && closest->rank.objective > 0) return DoesNotFit(*closest);
     if (closest) {
       return Refuse(v1::REASON_OVERFLOW, "kernel", "no plan meets the rule that ",
-                    FirstBroken(fields, Conditions(rules, {Equal(overflow_, 0)})),
+                    FirstBroken(fields, Conditions(rules, Fits())),
                     "; use a wider type or smaller sizes");
     }
     closest = Best(sound, overflow_, pins_);
@@ -75,6 +75,13 @@ class Diagnosis {
  private:
   bool HasPins() const {
     return std::ranges::any_of(pins_, [](const auto& pin) { return pin.has_value(); });
+  }
+
+  // One for each scope, so that the search can tell which variables a failure involves.
+  std::vector<Expr> Fits() const {
+    std::vector<Expr> fits = variant_.Overflows();
+    for (Expr& overflow : fits) overflow = Equal(overflow, 0);
+    return fits;
   }
 
   std::optional<Candidate> Best(absl::Span<const Expr> constraints, const Expr& objective,
@@ -183,7 +190,7 @@ class Diagnosis {
     std::map<std::string, int64_t> nearest;
     if (distances.empty()) return nearest;
     const auto constraints =
-        Conditions(variant_.FieldRanges(), Conditions(variant_.Rules(), {Equal(overflow_, 0)}));
+        Conditions(variant_.FieldRanges(), Conditions(variant_.Rules(), Fits()));
     const auto best = Best(variables, constraints, Sum(distances), {});
     for (size_t i = 0; best && i < pins_.size(); ++i) {
       if (pins_[i]) nearest[variables[i].name] = best->values[i];
