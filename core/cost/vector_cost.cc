@@ -1,11 +1,12 @@
 // The search bounds these expressions over ranges of tile sizes, and a product such as tiles * tile
-// has useless bounds. So the busiest core's work is written as max(that product, an even share),
-// which is the same number with a tight lower bound. It also runs them many times, so like terms
-// are collected first.
+// has useless bounds. So a core's share of some axes is written as max(that product, an even
+// share), which is the same number with a tight lower bound. The search also runs them many times,
+// so like terms are collected first.
 #include "core/cost/vector_cost.h"
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 
 namespace tilesmith {
 namespace {
@@ -21,6 +22,12 @@ constexpr int64_t kIdleShare = 2;
 constexpr int64_t kTicksPerCycle = 4096;
 
 int64_t Ticks(double cycles) { return std::llround(cycles * kTicksPerCycle); }
+
+Expr ProductOf(absl::Span<const TiledAxis> axes, Expr TiledAxis::* member) {
+  Expr product = 1;
+  for (const TiledAxis& axis : axes) product *= axis.*member;
+  return product;
+}
 
 // A sum of multiples of expressions.
 class LinearSum {
@@ -49,105 +56,148 @@ class LinearSum {
   Expr constant_;
 };
 
-// One pipe's work on the busiest core, in units of which it does `units_per_cycle`.
-class Pipe {
- public:
-  Pipe(int64_t units_per_cycle, Expr cores)
-      : units_per_cycle_(units_per_cycle), cores_(std::move(cores)) {}
+// A number of things in one tile, and over all of the busiest core's tiles. Those are all full.
+struct Amount {
+  Expr in_tile;
+  Expr on_core;
+  int64_t scale = 1;  // Of both.
+};
 
-  // Each time, a step does `per_tile` things, which come to at least `per_tensor` over a tensor.
-  void Add(const Repeats& repeats, const Expr& per_tile, const Expr& per_tensor,
-           int64_t units_each) {
-    auto loop = std::ranges::find_if(loops_, [&](const Loop& each) {
-      return each.trips == repeats.on_busiest_core && each.overlaps == repeats.overlaps;
-    });
-    if (loop == loops_.end())
-      loop = loops_.insert(loop, {repeats.on_busiest_core, repeats.overlaps});
-    if (const auto count = per_tile.constant()) return loop->fixed.Add(*count, units_each);
-    loop->varying.Add(per_tile, units_each);
-    if (!per_tensor.Is(0)) loop->all_cores.Add(per_tensor * repeats.over_each_element, units_each);
+class Shares {
+ public:
+  explicit Shares(const NestWork& work)
+      : work_(work),
+        items_(CeilDiv(ProductOf(work.dealt, &TiledAxis::tiles) * work.parts, work.cores)),
+        trips_(CeilDiv(ProductOf(work.looped, &TiledAxis::tiles), work.parts)) {}
+
+  // The elements of a tile along `axes`, for a step that runs at `pace`.
+  const Amount& Of(Pace pace, const TiledAxes& axes) {
+    for (const Known& known : known_) {
+      if (known.pace == pace && known.axes == axes) return known.amount;
+    }
+    known_.push_back({pace, axes, Compute(pace, axes)});
+    return known_.back().amount;
   }
 
+ private:
+  struct Known {
+    Pace pace;
+    TiledAxes axes;
+    Amount amount;
+  };
+
+  struct Cover {
+    Expr tile = 1;
+    Expr all = 1;  // At most what all of the loops' tiles hold.
+  };
+
+  static Cover CoverOf(const TiledAxes& loops, const TiledAxes& axes) {
+    Cover cover;
+    for (const TiledAxis& loop : loops) {
+      const auto* axis = std::ranges::find(axes, loop.id, &TiledAxis::id);
+      if (axis != axes.end()) cover.tile *= axis->tile;
+      cover.all *= axis != axes.end() ? axis->extent : loop.tiles;
+    }
+    return cover;
+  }
+
+  Amount Compute(Pace pace, const TiledAxes& axes) const {
+    const Cover dealt = CoverOf(work_.dealt, axes);
+    const Cover looped = CoverOf(work_.looped, axes);
+    Expr whole = 1;
+    for (const TiledAxis& axis : axes) {
+      if (std::ranges::count(work_.dealt, axis.id, &TiledAxis::id) +
+              std::ranges::count(work_.looped, axis.id, &TiledAxis::id) ==
+          0)
+        whole *= axis.tile;
+    }
+    Amount amount{dealt.tile * looped.tile, items_ * dealt.tile};
+    if (pace == Pace::kReused) {
+      const Expr runs =
+          work_.reuse_period ? CeilDiv(Max(items_ - 1, 0), Max(*work_.reuse_period, 1)) + 1 : 1;
+      amount.on_core = Min(items_, runs) * dealt.tile;
+    } else if (!dealt.tile.Is(1)) {
+      amount.on_core = Max(amount.on_core, dealt.all * work_.parts / work_.cores);
+    }
+    if (pace == Pace::kPass) {
+      amount.on_core *=
+          looped.tile.Is(1) ? trips_ : Max(trips_ * looped.tile, looped.all / work_.parts);
+      if (!work_.parts.Is(1))
+        amount.on_core = Max(amount.on_core, dealt.all * looped.all / work_.cores);
+    }
+    if (const auto scale = whole.constant()) return {amount.in_tile, amount.on_core, *scale};
+    return {amount.in_tile * whole, amount.on_core * whole};
+  }
+
+  const NestWork& work_;
+  Expr items_;
+  Expr trips_;
+  std::deque<Known> known_;
+};
+
+// One pipe's work on the busiest core, in units of which it does a fixed number in a cycle.
+class Pipe {
+ public:
   struct Cycles {
     Expr overlapping;
     Expr serial;
     Expr one_tile;
   };
 
-  Cycles Total() const {
-    Cycles units;
-    for (const Loop& loop : loops_) {
-      const Expr varying = loop.varying.Total();
-      const Expr fixed = loop.fixed.Total();
-      if (!loop.overlaps) {
-        units.serial += loop.trips * (varying + fixed);
-        continue;
-      }
-      units.one_tile += varying + fixed;
-      if (!varying.Is(0))
-        units.overlapping += Max(loop.trips * varying, loop.all_cores.Total() / cores_);
-      if (!fixed.Is(0)) units.overlapping += loop.trips * fixed;
-    }
-    return {units.overlapping / units_per_cycle_, units.serial / units_per_cycle_,
-            units.one_tile / units_per_cycle_};
+  // Each thing in `amount` takes `count` times `units`.
+  void Add(Pace pace, const Amount& amount, const Expr& count, int64_t units) {
+    const auto scale = count.constant()
+                           ? Apply(ExprOp::kMul, *count.constant() * units, amount.scale)
+                           : std::nullopt;
+    const Expr factor = scale ? 1 : count * amount.scale;
+    (pace == Pace::kReused ? serial_ : overlapping_)
+        .Add(amount.on_core * factor, scale.value_or(units));
+    if (pace != Pace::kReused) one_tile_.Add(amount.in_tile * factor, scale.value_or(units));
+  }
+
+  Cycles Total(int64_t units_per_cycle) const {
+    return {overlapping_.Total() / units_per_cycle, serial_.Total() / units_per_cycle,
+            one_tile_.Total() / units_per_cycle};
   }
 
  private:
-  struct Loop {
-    Expr trips;
-    bool overlaps;
-    LinearSum fixed;
-    LinearSum varying;
-    LinearSum all_cores;
-  };
-
-  int64_t units_per_cycle_;
-  Expr cores_;
-  std::vector<Loop> loops_;
+  LinearSum overlapping_;
+  LinearSum serial_;
+  LinearSum one_tile_;
 };
 
-// What a copy moves, for one tile and over its tensor.
-struct Traffic {
-  Expr calls = 1;
-  Expr tile_elements = 1;
-  Expr tensor_elements = 1;
-  Expr tile_lost_bytes;
-  Expr tensor_lost_bytes;
+struct CopyTotals {
+  // Loads and stores share the core's one path to memory. Each is summed alone only to be reported.
+  Pipe both;
+  Pipe loads;
+  Pipe stores;
+  LinearSum gm_bytes;
 };
 
-Traffic TrafficOf(const Machine& machine, const CopyWork& copy) {
-  Traffic traffic;
-  Expr tensor_runs = 1;
-  for (const TiledAxis& axis : copy.run) {
-    tensor_runs *= axis.tiles;
-    traffic.tile_elements *= axis.tile;
-    traffic.tensor_elements *= axis.extent;
-  }
-  Expr tile_runs = 1;
+void AddCopy(const Machine& machine, const CopyWork& copy, Shares& shares, CopyTotals& totals) {
+  TiledAxes axes = copy.loops;
+  const Amount calls = shares.Of(copy.pace, axes);
+  Amount runs = calls;
+  Expr tensor_runs =
+      ProductOf(copy.run, &TiledAxis::tiles) * ProductOf(copy.loops, &TiledAxis::extent);
   if (copy.rows) {
-    tile_runs = Select(copy.rows_adjoin, 1, copy.rows->tile);
+    axes.push_back(*copy.rows);
+    const Amount rows = shares.Of(copy.pace, axes);
+    const auto unless_adjoining = [&](Expr Amount::* member) {
+      return Select(copy.rows_adjoin, calls.*member * calls.scale, rows.*member * rows.scale);
+    };
+    runs = {unless_adjoining(&Amount::in_tile), unless_adjoining(&Amount::on_core)};
     tensor_runs *= Select(copy.rows_adjoin, copy.rows->tiles, copy.rows->extent);
-    traffic.tile_elements = copy.rows->tile * traffic.tile_elements;
-    traffic.tensor_elements *= copy.rows->extent;
   }
-  for (const TiledAxis& axis : copy.loops) {
-    traffic.calls *= axis.tile;
-    tensor_runs *= axis.extent;
-    traffic.tensor_elements *= axis.extent;
-  }
+  axes.insert(axes.end(), copy.run.begin(), copy.run.end());
   const Expr lost_bytes = copy.wasted_bytes + machine.run_overhead_bytes;
-  traffic.tile_elements *= traffic.calls;
-  traffic.tile_lost_bytes = tile_runs * traffic.calls * lost_bytes;
-  traffic.tensor_lost_bytes = tensor_runs * lost_bytes;
-  return traffic;
-}
-
-void AddCopy(const Machine& machine, const CopyWork& copy, const Traffic& traffic, Pipe& pipe) {
-  pipe.Add(copy.repeats, traffic.tile_elements, traffic.tensor_elements,
-           copy.element_bytes * copy.count);
-  pipe.Add(copy.repeats, traffic.tile_lost_bytes, traffic.tensor_lost_bytes, copy.count);
-  pipe.Add(copy.repeats, traffic.calls, 0,
-           machine.copy_call_cycles * machine.core_bytes_per_cycle * copy.count);
+  for (Pipe* pipe : {&totals.both, copy.is_store ? &totals.stores : &totals.loads}) {
+    pipe->Add(copy.pace, shares.Of(copy.pace, axes), 1, copy.element_bytes);
+    pipe->Add(copy.pace, runs, lost_bytes, 1);
+    pipe->Add(copy.pace, calls, 1, machine.copy_call_cycles * machine.core_bytes_per_cycle);
+  }
+  totals.gm_bytes.Add(ProductOf(axes, &TiledAxis::extent) * copy.times_from_gm, copy.element_bytes);
+  totals.gm_bytes.Add(tensor_runs * lost_bytes * copy.times_from_gm, 1);
 }
 
 }  // namespace
@@ -172,44 +222,34 @@ Expr VectorCycles(const Expr& elements, double cycles_per_element) {
 }
 
 NestTime TimeOf(const Machine& machine, const NestWork& work) {
-  // Loads and stores share the core's one path to memory. Each is summed alone only to be reported.
-  Pipe copy_pipe(machine.core_bytes_per_cycle, work.cores);
-  Pipe load_pipe = copy_pipe;
-  Pipe store_pipe = copy_pipe;
-  LinearSum gm_bytes;
-  for (const CopyWork& copy : work.copies) {
-    const Traffic traffic = TrafficOf(machine, copy);
-    AddCopy(machine, copy, traffic, copy_pipe);
-    AddCopy(machine, copy, traffic, copy.is_store ? store_pipe : load_pipe);
-    gm_bytes.Add(traffic.tensor_elements * copy.times_from_gm, copy.element_bytes * copy.count);
-    gm_bytes.Add(traffic.tensor_lost_bytes * copy.times_from_gm, copy.count);
-  }
-  Pipe vector_pipe(kTicksPerCycle, work.cores);
-  for (const VectorWork& call : work.calls) {
-    vector_pipe.Add(call.repeats, call.tile_elements, call.total_elements,
-                    Ticks(call.cycles_per_element));
-    vector_pipe.Add(call.repeats, 1, 0, call.head_cycles * kTicksPerCycle);
-  }
-  const Pipe::Cycles copy = copy_pipe.Total();
-  const Pipe::Cycles vector = vector_pipe.Total();
+  Shares shares(work);
+  CopyTotals copies;
+  for (const CopyWork& copy : work.copies) AddCopy(machine, copy, shares, copies);
+  Pipe vector_pipe;
+  for (const VectorWork& call : work.calls)
+    vector_pipe.Add(call.pace, shares.Of(call.pace, call.axes), call.count, Ticks(call.cycles));
+  LinearSum latencies;
+  latencies.Add(shares.Of(Pace::kItem, {}).on_core, work.item_waits * machine.tile_latency_cycles);
+  latencies.Add(shares.Of(Pace::kPass, {}).on_core, work.pass_waits * machine.tile_latency_cycles);
+  const Pipe::Cycles copy = copies.both.Total(machine.core_bytes_per_cycle);
+  const Pipe::Cycles vector = vector_pipe.Total(kTicksPerCycle);
 
   // With two copies the pipes run side by side, but for the shorter one's work on one tile.
   const Expr doubled = Less(1, work.buffer_copies);
-  const Expr idle_alone =
-      vector.overlapping + work.tiles_on_busiest_core * machine.tile_latency_cycles;
+  const Expr idle_alone = vector.overlapping + latencies.Total();
   const Expr side_by_side = Max(copy.overlapping, vector.overlapping) +
                             Min(copy.one_tile, vector.one_tile) + machine.tile_latency_cycles;
   const Expr core =
       copy.serial + vector.serial + Select(doubled, side_by_side, copy.overlapping + idle_alone);
-  const Expr memory = CeilDiv(gm_bytes.Total(), machine.gm_bytes_per_cycle);
+  const Expr memory = CeilDiv(copies.gm_bytes.Total(), machine.gm_bytes_per_cycle);
   const Expr shared =
       memory +
       Select(doubled, vector.one_tile + machine.tile_latency_cycles, idle_alone) / kIdleShare;
-  const Pipe::Cycles load = load_pipe.Total();
+  const Pipe::Cycles load = copies.loads.Total(machine.core_bytes_per_cycle);
   return {.memory = memory,
           .load = load.overlapping + load.serial,
           .vector = vector.overlapping + vector.serial,
-          .store = store_pipe.Total().overlapping,
+          .store = copies.stores.Total(machine.core_bytes_per_cycle).overlapping,
           .total = Max(core, shared) + Min(core, shared) / kContentionShare};
 }
 

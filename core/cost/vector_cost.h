@@ -6,12 +6,14 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "core/cost/machine.h"
 #include "core/expr/expr.h"
 
 namespace tilesmith {
 
 struct TiledAxis {
+  int id = 0;
   Expr extent;
   Expr tile;
   Expr tiles;  // ceildiv(extent, tile).
@@ -19,47 +21,50 @@ struct TiledAxis {
   friend bool operator==(const TiledAxis&, const TiledAxis&) = default;
 };
 
-// How often a step runs.
-struct Repeats {
-  Expr on_busiest_core;
-  Expr over_each_element = 1;  // More than 1 for an operand that is broadcast or read again.
-  bool overlaps = true;        // False for set-up that the other steps wait for.
+using TiledAxes = absl::InlinedVector<TiledAxis, 2>;
 
-  friend bool operator==(const Repeats&, const Repeats&) = default;
+// When in a nest a step runs.
+enum class Pace : uint8_t {
+  kReused,  // On a core's first item, and then once a reuse period. The other steps wait for it.
+  kItem,
+  kPass,  // For each tile of the looped axes.
 };
 
 // A tile's move between device memory and UB: one call for each index of `loops`, each moving a run
 // of adjacent elements for each index of `rows`.
 struct CopyWork {
+  Pace pace = Pace::kItem;
   bool is_store = false;
   int64_t element_bytes = 0;
-  std::vector<TiledAxis> run;  // Empty if no two elements are adjacent.
+  TiledAxes run;  // Empty if no two elements are adjacent.
   std::optional<TiledAxis> rows;
-  std::vector<TiledAxis> loops;
-  Expr rows_adjoin;   // Whether each row continues the one before, on both sides.
-  Expr wasted_bytes;  // By each run; see WastedBytes.
-  Repeats repeats;
-  Expr times_from_gm = 1;  // Of the repeats over each element, those that L2 does not serve.
-  int64_t count = 1;       // Of steps just like it.
-
-  friend bool operator==(const CopyWork&, const CopyWork&) = default;
+  TiledAxes loops;
+  Expr rows_adjoin;        // Whether each row continues the one before, on both sides.
+  Expr wasted_bytes;       // By each run; see WastedBytes.
+  Expr times_from_gm = 1;  // How often each element moves without L2's help.
 };
 
-// Vector calls that run equally often on tiles of one shape.
+// Vector time: `cycles` times `count` for each element of a tile along `axes`, padding included.
 struct VectorWork {
-  Expr tile_elements;   // With padding.
-  Expr total_elements;  // Of the whole tensor: no more than its tiles hold.
-  double cycles_per_element = 0;
-  int64_t head_cycles = 0;
-  Repeats repeats;
+  Pace pace = Pace::kItem;
+  TiledAxes axes;
+  double cycles = 0;
+  Expr count = 1;
 };
 
+// The work items are the tiles of the dealt axes, each in `parts` parts that share its looped axes.
 struct NestWork {
-  std::vector<CopyWork> copies;
-  std::vector<VectorWork> calls;
-  Expr tiles_on_busiest_core;  // Each waits for its data unless it is double-buffered.
+  TiledAxes dealt;
+  TiledAxes looped;
+  Expr parts = 1;
+  std::optional<Expr> reuse_period;  // In items; nothing if it spans them all.
   Expr cores;
   Expr buffer_copies;
+  std::vector<CopyWork> copies;
+  std::vector<VectorWork> calls;
+  // How often an item, and a tile of the looped axes, waits for data unless it is double-buffered.
+  int64_t item_waits = 1;
+  int64_t pass_waits = 0;
 };
 
 // Cycles. The pipes are the busiest core's, but for `memory`, which all cores share.

@@ -35,8 +35,8 @@ class Emitter {
         chip_(chip),
         steps_(steps),
         builder_(nest, tiling, chip, steps),
-        state_(nest.ops.size()) {
-    for (const AxisId axis : tiling.looped) looped_ |= Only(axis);
+        state_(nest.ops.size()),
+        looped_(SetOf(tiling.looped)) {
     for (OpId id = 0; id < std::ssize(nest.ops); ++id) {
       const NestOp& op = nest.ops[id];
       for (const OpId input : op.inputs) {
@@ -187,9 +187,8 @@ class Emitter {
       const Expr rows =
           Product(absl::MakeConstSpan(layout.extents).first(layout.extents.size() - 1));
       const Expr columns = CeilDiv(layout.extents.back(), kRepeatBytes / BytesOf(op.dtype));
-      call.labour.push_back(
-          {.amount = Min(rows, columns * CeilDiv(rows, kMaxRepeats)),
-           .cycles_each = static_cast<double>(std::exchange(call.head_cycles, 0))});
+      call.labour.push_back({.cycles = static_cast<double>(std::exchange(call.head_cycles, 0)),
+                             .count = Min(rows, columns * CeilDiv(rows, kMaxRepeats))});
     }
     section.steps.emplace_back(std::move(call));
     return result;
@@ -237,7 +236,7 @@ class Emitter {
     // Each row ends in one more whole-repeat reduction, of 7 cycles.
     constexpr double kCyclesPerRow = 7;
     StepBuilder::AddLabour(call, full, ReductionCyclesPerElement(name, dtype, shape.along_rows));
-    if (shape.along_rows) builder_.AddRowLabour(call, full.axes, kCyclesPerRow);
+    if (shape.along_rows) StepBuilder::AddRowLabour(call, full.axes, kCyclesPerRow);
     if (accumulate) call.head_cycles += HeadCycles(Op::kAdd);
     state_[id].tile = call.outputs.back().tile;
     section.steps.emplace_back(std::move(call));
@@ -319,7 +318,7 @@ class Emitter {
     builder_.AddScratch(call, ScratchOfGather(op.dtype, builder_.DTypeOf(picks), *call.table_extent,
                                               layout.extents.back(), chip_));
     StepBuilder::AddLabour(call, layout, CyclesPerElement(Op::kGather, op.dtype));
-    builder_.AddRowLabour(call, layout.axes, static_cast<double>(call.head_cycles));
+    StepBuilder::AddRowLabour(call, layout.axes, static_cast<double>(call.head_cycles));
     section.steps.emplace_back(std::move(call));
     return result;
   }
@@ -348,7 +347,7 @@ class Emitter {
   NestSteps& steps_;
   StepBuilder builder_;
   std::vector<State> state_;
-  AxisSet looped_ = 0;
+  AxisSet looped_;
   int pass_ = 0;
 };
 

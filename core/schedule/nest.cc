@@ -41,9 +41,9 @@ AxisList Nest::Ordered(AxisSet set, bool before_transpose) const {
   return list;
 }
 
-AxisSet Nest::LoopAxes() const {
+AxisSet SetOf(const AxisList& axes) {
   AxisSet set = 0;
-  for (const AxisId axis : order) set |= Only(axis);
+  for (const AxisId axis : axes) set |= Only(axis);
   return set;
 }
 

@@ -24,6 +24,8 @@ inline constexpr size_t kMaxNestAxes = 64;
 constexpr AxisSet Only(AxisId axis) { return AxisSet{1} << static_cast<unsigned>(axis); }
 constexpr bool Has(AxisSet axes, AxisId axis) { return (axes & Only(axis)) != 0; }
 
+AxisSet SetOf(const AxisList& axes);
+
 struct Axis {
   Expr extent;
   // Itself, or the loop axis that it stands in for: what goes into a concat, slice or gather on
@@ -102,7 +104,7 @@ struct Nest {
     return before_transpose ? source_order : order;
   }
   AxisList Ordered(AxisSet set, bool before_transpose) const;
-  AxisSet LoopAxes() const;
+  AxisSet LoopAxes() const { return SetOf(order); }
   AxisSet ReducedAxes() const;
   bool Does(Action action) const;
 };

@@ -14,6 +14,8 @@ namespace {
 
 constexpr size_t kMaxRootsPerNest = 8;
 constexpr int kRootsTriedPerNest = 32;
+// An output at the end of a longer chain is read back, not computed again.
+constexpr int kMaxRecomputedDepth = 8;
 
 struct Root {
   ValueId value;
@@ -58,7 +60,8 @@ class Partitioner final : public Storage {
   }
 
   std::optional<TensorId> Find(ValueId value) const override {
-    return facts_[value].is_read ? facts_[value].tensor : std::nullopt;
+    const Facts& facts = facts_[value];
+    return facts.is_read || facts.ops_deep > kMaxRecomputedDepth ? facts.tensor : std::nullopt;
   }
 
   TensorId Require(ValueId value) override {
@@ -78,6 +81,7 @@ class Partitioner final : public Storage {
     bool is_read = false;
     int computations = 0;
     int uses = 0;
+    int ops_deep = 0;
     int reductions_deep = 0;
     std::optional<ValueId> reduction;  // A nearby one that has this shape before or after it.
   };
@@ -91,6 +95,7 @@ class Partitioner final : public Storage {
           kind != OpKind::kMovement || value.op == Op::kReshape || value.op == Op::kExpand;
       for (const ValueId input : value.inputs) {
         ++facts_[input].uses;
+        facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
         facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
         const auto nearby = facts_[input].reduction;
         if (!keeps_axes || !nearby || facts.reduction >= nearby) continue;
@@ -163,9 +168,11 @@ class Partitioner final : public Storage {
     }
   }
 
-  Form FormOf(ValueId id) const {
+  Form FormOf(const Root& root) const {
+    const ValueId id = root.value;
     Form own{WithoutOnes(graph_[id].type.shape)};
-    if (!facts_[id].reduction || Find(id)) return own;
+    const bool is_copied = Find(id).value_or(root.tensor) != root.tensor;
+    if (!facts_[id].reduction || is_copied) return own;
     const Value& reduction = graph_[*facts_[id].reduction];
     const Shape& before = graph_[reduction.inputs[0]].type.shape;
     Form form;
@@ -188,14 +195,14 @@ class Partitioner final : public Storage {
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {
       const auto entry = next++;
       const ValueId id = entry->first;
-      const Form other = FormOf(id);
+      const Form other = FormOf(entry->second);
       const bool same_loops =
           other.extents == form.extents &&
           (other.reduced == form.reduced || (!split && (other.reduced == 0 || form.reduced == 0)));
       // Of two roots that other nests read, the deeper one probably reads the other too.
       const bool may_be_needed = (split || facts_[id].is_read) &&
                                  facts_[id].reductions_deep != facts_[top.value].reductions_deep;
-      if (!same_loops || may_be_needed || (id == top.value && facts_[id].is_read) ||
+      if (!same_loops || may_be_needed || (id == top.value && Find(id)) ||
           (graph_[id].op == Op::kConcat && !JoinsOnChip(graph_[id], policy_)))
         continue;
       form.reduced |= other.reduced;
@@ -205,7 +212,7 @@ class Partitioner final : public Storage {
   }
 
   void BuildNest(const Root& top) {
-    Form form = FormOf(top.value);
+    Form form = FormOf(top);
     std::vector<std::pair<Root, bool>> roots = TakeCompanions(top, form);
     roots.emplace(roots.begin(), top, form.is_reduced);
 

@@ -1,14 +1,12 @@
 #include "core/schedule/price.h"
 
 #include <algorithm>
-#include <array>
-
 #include "core/cost/vector_cost.h"
 
 namespace tilesmith {
 namespace {
 
-// Gathers a nest's steps into the few kinds of work that the cost model prices.
+// Describes a nest's steps to the cost model.
 class NestPricer {
  public:
   NestPricer(const Schedule& schedule, size_t index, const Machine& machine)
@@ -17,52 +15,59 @@ class NestPricer {
         nest_(schedule.partition.nests[index]),
         tiling_(schedule.tiling.nests[index]),
         steps_(schedule.steps[index]),
-        work_{.cores = schedule.tiling.cores, .buffer_copies = schedule.tiling.copies} {
-    const Expr items = CeilDiv(tiling_.items, work_.cores);
-    Expr trips = items * CeilDiv(tiling_.looped_tiles, tiling_.parts);
-    if (nest_.split) trips = Max(trips, TilesOutside(0, Pace::kPass) / work_.cores);
-    runs_ = {Min(items, CeilDiv(Max(items - 1, 0), Max(tiling_.reuse_period, 1)) + 1), items,
-             trips};
-    if (tiling_.reuse == (nest_.LoopAxes() & Dealt())) runs_[0] = Min(items, 1);
+        work_{.dealt = Tiled(tiling_.dealt),
+              .looped = Tiled(tiling_.looped),
+              .parts = tiling_.parts,
+              .cores = schedule.tiling.cores,
+              .buffer_copies = schedule.tiling.copies,
+              .item_waits = 0} {
+    if (tiling_.reuse != SetOf(tiling_.dealt)) work_.reuse_period = tiling_.reuse_period;
   }
 
   NestTime Time() {
-    std::array<int64_t, 3> waits = {};
     for (const Section& section : steps_.sections) {
-      int64_t heads = 0;
-      bool transfers = false;
+      const size_t copies_before = work_.copies.size();
       for (const Step& step : section.steps) {
         if (const auto* call = std::get_if<CallStep>(&step)) {
-          heads += call->head_cycles;
+          AddLabour({.cycles = static_cast<double>(call->head_cycles)}, section.pace);
           for (const Labour& labour : call->labour) AddLabour(labour, section.pace);
         } else {
           AddTransfer(std::get<TransferStep>(step), section.pace);
-          transfers = true;
         }
       }
-      heads_[static_cast<size_t>(section.pace)] += heads;
-      if (transfers) ++waits[static_cast<size_t>(section.pace)];
+      if (work_.copies.size() == copies_before || section.pace == Pace::kReused) continue;
+      ++(section.pace == Pace::kItem ? work_.item_waits : work_.pass_waits);
     }
     for (const auto& [pace, labour] : labour_) {
-      const Repeats repeats = RepeatsOf(labour.axes, pace);
-      work_.calls.push_back({labour.amount, labour.tensor_amount, labour.cycles_each, 0, repeats});
-    }
-    for (const Pace pace : {Pace::kReused, Pace::kItem, Pace::kPass}) {
-      const auto which = static_cast<size_t>(pace);
-      if (heads_[which] > 0)
-        work_.calls.push_back(
-            {.head_cycles = heads_[which], .repeats = RepeatsOf(~AxisSet{0}, pace)});
-      if (waits[which] > 0 && pace != Pace::kReused)
-        work_.tiles_on_busiest_core += runs_[which] * waits[which];
+      TiledAxes axes = Tiled(nest_.Ordered(labour.axes, false));
+      for (TiledAxis& axis : axes) {
+        if (axis.id != labour.padded_axis) continue;
+        axis.tile = Align(axis.tile, tiling_.row_multiple);
+        axis.extent = Align(axis.extent, tiling_.row_multiple);
+      }
+      work_.calls.push_back({pace, std::move(axes), labour.cycles, labour.count});
     }
     return TimeOf(machine_, work_);
   }
 
  private:
-  AxisSet Dealt() const {
-    AxisSet set = 0;
-    for (const AxisId axis : tiling_.dealt) set |= Only(axis);
-    return set;
+  void AddLabour(const Labour& labour, Pace pace) {
+    for (auto& [other_pace, other] : labour_) {
+      if (other_pace != pace || other.axes != labour.axes ||
+          other.padded_axis != labour.padded_axis || other.count != labour.count)
+        continue;
+      other.cycles += labour.cycles;
+      return;
+    }
+    labour_.emplace_back(pace, labour);
+  }
+
+  TiledAxes Tiled(const AxisList& axes) const {
+    TiledAxes tiled;
+    for (const AxisId axis : axes)
+      tiled.push_back(
+          {axis, nest_.axes[axis].extent, tiling_.axes[axis].tile, tiling_.axes[axis].tiles});
+    return tiled;
   }
 
   // The tiles along the loops around a step that its own `axes` leave out.
@@ -75,26 +80,6 @@ class NestPricer {
       if (encloses && !Has(axes, axis)) tiles *= tiling_.axes[axis].tiles;
     }
     return tiles;
-  }
-
-  Repeats RepeatsOf(AxisSet axes, Pace pace) const {
-    return {runs_[static_cast<size_t>(pace)], TilesOutside(axes, pace), pace != Pace::kReused};
-  }
-
-  void AddLabour(const Labour& labour, Pace pace) {
-    const auto alike = std::ranges::find_if(labour_, [&](const auto& entry) {
-      return entry.first == pace && entry.second.axes == labour.axes &&
-             entry.second.amount == labour.amount;
-    });
-    if (alike == labour_.end()) {
-      labour_.emplace_back(pace, labour);
-    } else {
-      alike->second.cycles_each += labour.cycles_each;
-    }
-  }
-
-  TiledAxis Tiled(AxisId axis) const {
-    return {nest_.axes[axis].extent, tiling_.axes[axis].tile, tiling_.axes[axis].tiles};
   }
 
   Expr WasteOf(const TransferStep& transfer) const {
@@ -117,9 +102,10 @@ class NestPricer {
   }
 
   // L2 serves an element's later reads if all that is read in between takes at most half of it.
-  Expr TimesFromDeviceMemory(const TransferStep& transfer, const Repeats& repeats) const {
+  Expr TimesFromDeviceMemory(const TransferStep& transfer, Pace pace) const {
     if (transfer.op->action == Action::kStore) return tiling_.parts;
-    if (repeats.over_each_element.Is(1) && !transfer.repeats_earlier_pass) return 1;
+    const Expr reads = TilesOutside(transfer.op->axes, pace);
+    if (reads.Is(1) && !transfer.repeats_earlier_pass) return 1;
     const int64_t room = schedule_.chip.l2_bytes / 2 / BytesOf(transfer.op->dtype);
     Expr tensor = 1;
     Expr in_flight = work_.cores;
@@ -127,20 +113,19 @@ class NestPricer {
       tensor *= nest_.axes[axis].extent;
       in_flight *= nest_.axes[axis].reduced ? nest_.axes[axis].extent : tiling_.axes[axis].tile;
     }
-    Expr times = Select(LessEqual(tensor, room), Min(repeats.over_each_element, 1),
-                        repeats.over_each_element);
+    Expr times = Select(LessEqual(tensor, room), Min(reads, 1), reads);
     return transfer.repeats_earlier_pass ? Less(room, in_flight) * times : times;
   }
 
   void AddTransfer(const TransferStep& transfer, Pace pace) {
-    CopyWork copy{.is_store = transfer.op->action == Action::kStore,
+    CopyWork copy{.pace = pace,
+                  .is_store = transfer.op->action == Action::kStore,
                   .element_bytes = BytesOf(transfer.op->dtype),
+                  .run = Tiled(transfer.run),
+                  .loops = Tiled(transfer.loops),
                   .wasted_bytes = WasteOf(transfer),
-                  .repeats = RepeatsOf(transfer.op->axes, pace)};
-    copy.times_from_gm = TimesFromDeviceMemory(transfer, copy.repeats);
-    for (const AxisId axis : transfer.run) copy.run.push_back(Tiled(axis));
-    for (const AxisId axis : transfer.loops) copy.loops.push_back(Tiled(axis));
-    if (transfer.rows) copy.rows = Tiled(*transfer.rows);
+                  .times_from_gm = TimesFromDeviceMemory(transfer, pace)};
+    if (transfer.rows) copy.rows = Tiled({*transfer.rows})[0];
     if (transfer.rows && copy.run.size() == 1 &&
         transfer.op->access.address.CoefficientOf(*transfer.rows) == copy.run[0].extent) {
       const Expr& width = copy.run[0].extent;
@@ -151,13 +136,6 @@ class NestPricer {
           And(Equal(width % (padded ? tiling_.row_multiple : kBlockBytes / copy.element_bytes), 0),
               LessEqual(width, copy.run[0].tile));
     }
-    for (CopyWork& other : work_.copies) {
-      copy.count = other.count;
-      if (other != copy) continue;
-      ++other.count;
-      return;
-    }
-    copy.count = 1;
     work_.copies.push_back(std::move(copy));
   }
 
@@ -167,9 +145,6 @@ class NestPricer {
   const NestTiling& tiling_;
   const NestSteps& steps_;
   NestWork work_;
-  // By pace: how often the busiest core runs a section, and the calls' fixed cycles.
-  std::array<Expr, 3> runs_;
-  std::array<int64_t, 3> heads_ = {};
   std::vector<std::pair<Pace, Labour>> labour_;
 };
 

@@ -19,7 +19,7 @@ const Layout& StepBuilder::AddLayout(const AxisList& axes, size_t run_length,
   layout.padded = row_multiple > 1;
   layout.extents.resize(axes.size());
   layout.strides.resize(axes.size());
-  if (run_length == 0) layout.elements = layout.tensor_elements = row_multiple;
+  if (run_length == 0) layout.elements = row_multiple;
   for (size_t place = axes.size(); place-- > 0;) {
     const Expr& tile = tiling_.axes[axes[place]].tile;
     const int64_t multiple = place + run_length == axes.size() ? row_multiple : 1;
@@ -28,8 +28,6 @@ const Layout& StepBuilder::AddLayout(const AxisList& axes, size_t run_length,
     layout.elements = Align(tile * layout.elements, multiple);
     layout.extents[place] = place + 1 == axes.size() && run_length == 1 ? layout.elements : tile;
     layout.payload = tile * layout.payload;
-    layout.tensor_elements =
-        Align(nest_.axes[axes[place]].extent * layout.tensor_elements, multiple);
   }
   return layout;
 }
@@ -77,34 +75,22 @@ void StepBuilder::AddScratch(CallStep& call, const std::optional<Expr>& bytes, H
 }
 
 void StepBuilder::AddLabour(CallStep& call, const Layout& layout, double cycles_per_element) {
-  call.labour.push_back({layout.set, layout.elements, layout.tensor_elements, cycles_per_element});
+  call.labour.push_back({layout.set, cycles_per_element,
+                         layout.padded ? std::optional(layout.axes.back()) : std::nullopt});
 }
 
-void StepBuilder::AddRowLabour(CallStep& call, const AxisList& axes, double cycles_per_row) const {
-  Labour rows{.amount = 1, .tensor_amount = 1, .cycles_each = cycles_per_row};
-  for (size_t place = 0; place + 1 < axes.size(); ++place) {
-    rows.axes |= Only(axes[place]);
-    rows.amount *= tiling_.axes[axes[place]].tile;
-    rows.tensor_amount *= nest_.axes[axes[place]].extent;
-  }
-  call.labour.push_back(std::move(rows));
+void StepBuilder::AddRowLabour(CallStep& call, const AxisList& axes, double cycles_per_row) {
+  call.labour.push_back({axes.empty() ? 0 : SetOf(axes) & ~Only(axes.back()), cycles_per_row});
 }
 
 void StepBuilder::AppendCopy(CallStep call, const AxisList& axes, Section& section) const {
   const TileView& from = std::get<TileView>(call.inputs[0]);
-  const DType dtype = DTypeOf(from.tile);
-  Labour elements{.amount = 1, .tensor_amount = 1};
-  for (const AxisId axis : axes) {
-    elements.axes |= Only(axis);
-    elements.amount *= tiling_.axes[axis].tile;
-    elements.tensor_amount *= nest_.axes[axis].extent;
-  }
-  // Elements that are not adjacent are gathered one by one; a row takes at least one repeat.
+  // Elements that are not adjacent are gathered one by one, and each row adds a block or two.
+  constexpr double kCyclesPerRow = 0.25;
   const bool adjacent =
       axes.empty() || (from.strides.back().Is(1) && call.outputs[0].strides.back().Is(1));
-  elements.cycles_each = CyclesPerElement(adjacent ? Op::kCopy : Op::kGather, dtype);
-  call.labour.push_back(std::move(elements));
-  constexpr double kCyclesPerRow = 0.25;
+  call.labour.push_back(
+      {SetOf(axes), CyclesPerElement(adjacent ? Op::kCopy : Op::kGather, DTypeOf(from.tile))});
   if (adjacent) AddRowLabour(call, axes, kCyclesPerRow);
   section.steps.emplace_back(std::move(call));
 }
@@ -128,12 +114,14 @@ TransferStep StepBuilder::PlanTransfer(const NestOp& op) const {
     adjacent = Simplify(adjacent * axis.extent);
     if (!nest_.packed || !axis.whole || (adjacent * BytesOf(op.dtype) % kBlockBytes).Is(0)) break;
   }
-  const auto rows = std::find_if(transfer.loops.rbegin(), transfer.loops.rend(),
-                                 [&](AxisId axis) { return Has(address.axes(), axis); });
-  if (rows != transfer.loops.rend()) {
-    transfer.rows = *rows;
-    transfer.loops.erase(std::next(rows).base());
+  // The rows run along the axis whose tile grows first.
+  for (const AxisId axis : transfer.loops) {
+    const bool keeps_memory_order = !op.before_transpose && !nest_.joins_parts;
+    const bool is_outer = keeps_memory_order && transfer.rows &&
+                          nest_.axes[axis].base < nest_.axes[*transfer.rows].base;
+    if (Has(address.axes(), axis) && !is_outer) transfer.rows = axis;
   }
+  if (transfer.rows) transfer.loops.erase(std::ranges::find(transfer.loops, *transfer.rows));
   return transfer;
 }
 

@@ -28,7 +28,7 @@ class StepBuilder {
   TileView ViewOf(TileId tile, const AxisList& axes) const;
   void AddScratch(CallStep& call, const std::optional<Expr>& bytes, Home home = Home::kCallScratch);
   static void AddLabour(CallStep& call, const Layout& layout, double cycles_per_element);
-  void AddRowLabour(CallStep& call, const AxisList& axes, double cycles_per_row) const;
+  static void AddRowLabour(CallStep& call, const AxisList& axes, double cycles_per_row);
 
   TileId Load(const NestOp& op, bool repeats_earlier_pass, Section& section);
   void Store(const NestOp& op, TileId tile, Section& section);

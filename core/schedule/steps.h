@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/cost/vector_cost.h"
 #include "core/schedule/nest.h"
 #include "core/schedule/tiling.h"
 
@@ -20,10 +21,9 @@ struct Layout {
   AxisList axes;
   ExprList extents;  // The tile sizes, with any padding.
   ExprList strides;
-  bool padded = false;       // Every row starts on a 32 B block.
-  Expr elements = 1;         // With padding.
-  Expr payload = 1;          // Without.
-  Expr tensor_elements = 1;  // Of the whole tensor, laid out alike.
+  bool padded = false;  // Every row starts on a 32 B block.
+  Expr elements = 1;    // With padding.
+  Expr payload = 1;     // Without.
 
   Expr StrideOf(AxisId axis) const;
 };
@@ -43,12 +43,12 @@ struct TileView {
   ExprList strides;
 };
 
-// Vector time that grows with the tile: `amount` times `cycles_each`, for a tile along `axes`.
+// Vector time: `cycles` times `count` for each element of a tile along `axes`.
 struct Labour {
   AxisSet axes = 0;
-  Expr amount;
-  Expr tensor_amount;
-  double cycles_each = 0;
+  double cycles = 0;
+  std::optional<AxisId> padded_axis;
+  Expr count = 1;
 };
 
 // See v1::Call.
@@ -81,12 +81,6 @@ struct TransferStep {
 };
 
 using Step = std::variant<CallStep, TransferStep>;
-
-enum class Pace : uint8_t {
-  kReused,  // On a core's first item, and when a dealt axis outside the reuse set moves on.
-  kItem,
-  kPass,  // For each tile of the looped axes.
-};
 
 struct Section {
   Pace pace = Pace::kItem;

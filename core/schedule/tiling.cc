@@ -15,8 +15,10 @@ constexpr int64_t kLadderBytes = 512;
 // The transpose kernels work on rows padded to 16 elements, and reductions on rows padded to 8.
 constexpr int64_t kTransposeRowMultiple = 16;
 constexpr int64_t kLeastRowMultiple = 8;
-// Items of a split reduction for each core: 64 rows fill 48 cores evenly only in thirds, 4 a core.
-constexpr int64_t kMaxWaves = 4;
+// Joining parts is little work, so its tiles come from a formula with these bounds.
+constexpr int64_t kJoinColumnMultiple = 128;
+constexpr int64_t kMaxJoinColumns = 1024;
+constexpr int64_t kMaxJoinElements = 4096;
 constexpr int64_t kMaxSharedBudget = 32768;
 constexpr int64_t kSharedTransposeColumns = 64;
 
@@ -50,6 +52,8 @@ class NestTiler {
     const AxisList& order = nest.OrderFor(transposes);
     std::copy_if(order.rbegin(), order.rend(), std::back_inserter(rows_),
                  [&](AxisId axis) { return !nest.axes[axis].whole && columns_ != AxisList{axis}; });
+    // Ids follow device memory, where the reduced axes need not be together as they are on chip.
+    if (!transposes && !nest.joins_parts) std::ranges::sort(rows_, std::greater());
   }
 
   bool has_tiles() const { return !columns_.empty() || !rows_.empty(); }
@@ -61,6 +65,7 @@ class NestTiler {
       for (const AxisId axis : *group) variable.max *= tiling_.axes[axis].tile;
       const bool on_ladder = IsInnermost(group->front());
       if (on_ladder) {
+        variable.weight = 2;
         variable.steps = Steps::kLadder;
         variable.multiple_of = kLadderBytes / NarrowestBytes(nest_);
       }
@@ -76,9 +81,23 @@ class NestTiler {
     }
   }
 
-  void UseSharedBudget(const Expr& budget) {
-    Spread(columns_, nest_.source_order.empty() ? budget : Min(budget, kSharedTransposeColumns),
-           false);
+  // Keeps within the tile of the nest that made the parts, and spreads the columns over the cores.
+  // It depends only on how many tiles that nest has, so the smallest tile for a count stays the
+  // best.
+  void UseTilesOf(const Nest& first, const NestTiling& tiling, const Expr& cores) {
+    Expr elements = 1;
+    for (const AxisId axis : first.order) {
+      elements *= Max(CeilDiv(first.axes[axis].extent, Max(tiling.axes[axis].tiles, 1)), 1);
+    }
+    const Expr budget = Named("budget", Min(elements, kMaxJoinElements));
+    const Expr share =
+        Align(CeilDiv(Max(nest_.axes[nest_.order.back()].extent, 1), cores), kJoinColumnMultiple);
+    UseSharedBudget(budget, Min(budget, nest_.order.size() == 1 ? kMaxJoinColumns
+                                                                : Min(share, kMaxJoinColumns)));
+  }
+
+  void UseSharedBudget(const Expr& budget, const Expr& columns) {
+    Spread(columns_, columns, false);
     Expr row_elements = 1;
     for (const AxisId axis : nest_.order) {
       if (std::ranges::count(rows_, axis) > 0) continue;
@@ -89,21 +108,19 @@ class NestTiler {
     for (const AxisId axis : rows_) tiling_.axes[axis].on_ladder = false;
   }
 
-  NestTiling Finish(const Expr& item_slots) {
-    AxisSet dealt = 0;
+  NestTiling Finish(const Expr& cores) {
     for (const AxisId axis : nest_.order) {
       if (nest_.axes[axis].whole) continue;
       (nest_.axes[axis].reduced ? tiling_.looped : tiling_.dealt).push_back(axis);
-      if (!nest_.axes[axis].reduced) dealt |= Only(axis);
     }
-    ChooseReuse(dealt);
+    ChooseReuse(SetOf(tiling_.dealt));
     std::stable_partition(tiling_.dealt.begin(), tiling_.dealt.end(),
                           [&](AxisId axis) { return !Has(tiling_.reuse, axis); });
     const Expr dealt_tiles = Tiles(tiling_.dealt);
     tiling_.looped_tiles = Named("looped_tiles", Tiles(tiling_.looped));
     if (nest_.split)
       tiling_.parts =
-          Named("parts", Max(Min(tiling_.looped_tiles, item_slots / Max(dealt_tiles, 1)), 1));
+          Named("parts", Max(Min(tiling_.looped_tiles, cores / Max(dealt_tiles, 1)), 1));
     tiling_.items = Named("items", dealt_tiles * tiling_.parts);
     tiling_.reuse_period = Tiles(nest_.Ordered(tiling_.reuse, false)) * tiling_.parts;
     return std::move(tiling_);
@@ -205,19 +222,16 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const Namer& name
     NestTiler tiler(
         nest, partition.nests.size() == 1 ? "" : absl::StrCat("nest", kernel.nests.size(), "_"),
         names);
-    Expr item_slots = kernel.cores;
-    if (&nest == heaviest) {
+    if (nest.joins_parts) {
+      tiler.UseTilesOf(*(&nest - 1), kernel.nests.back(), kernel.cores);
+    } else if (&nest == heaviest) {
       tiler.UseOwnVariables(chip, kernel.variables);
-      if (nest.split && (nest.LoopAxes() & ~nest.ReducedAxes()) != 0) {
-        kernel.variables.push_back(
-            {.name = names.Name("waves"), .max = kMaxWaves, .alike = Alike::kAlways});
-        item_slots *= Expr::Symbol(kernel.variables.back().name);
-      }
     } else {
-      tiler.UseSharedBudget(budget);
+      tiler.UseSharedBudget(
+          budget, nest.source_order.empty() ? budget : Min(budget, kSharedTransposeColumns));
       shares_budget = shares_budget || tiler.has_tiles();
     }
-    kernel.nests.push_back(tiler.Finish(item_slots));
+    kernel.nests.push_back(tiler.Finish(kernel.cores));
     for (const NestOp& op : nest.ops) {
       if (nest.split && op.action == Action::kStore)
         partition.tensors[op.access.tensor].elements *= kernel.nests.back().parts;
@@ -232,8 +246,9 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const Namer& name
   kernel.variables.push_back({.name = kernel.cores.name(),
                               .max = chip.vector_cores,
                               .alike = Alike::kWithinOctave,
-                              .feasible_max = MaxCoresOption()});
-  kernel.variables.push_back({.name = kernel.copies.name(), .max = 2});
+                              .feasible_max = MaxCoresOption(),
+                              .weight = 3});
+  kernel.variables.push_back({.name = kernel.copies.name(), .max = 2, .stage = -1});
   return kernel;
 }
 

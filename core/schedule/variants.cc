@@ -21,9 +21,12 @@ namespace {
 using Reductions = Policy::Reductions;
 using OnChip = Policy::OnChip;
 
+// Each split reduction costs two barriers and its own pass over memory.
+constexpr int kMaxSplitReductions = 32;
+
 // What in a graph leaves a choice.
 struct Choices {
-  bool reduces = false;
+  int reductions = 0;
   bool joins = false;
   bool picks = false;
   int transposes = 0;
@@ -41,13 +44,13 @@ Expr TransposeScore(const Value& transpose) {
 Choices ChoicesIn(const Graph& graph) {
   Choices choices;
   for (const Value& value : graph.values) {
-    choices.reduces |= InfoOf(value.op).kind == OpKind::kReduction;
+    choices.reductions += InfoOf(value.op).kind == OpKind::kReduction ? 1 : 0;
     choices.joins |= value.op == Op::kConcat;
     choices.picks |= value.op == Op::kSlice || value.op == Op::kGather;
     if (value.op == Op::kTranspose && ++choices.transposes == 1)
       choices.on_chip_transpose_score = TransposeScore(value);
   }
-  if (choices.reduces || choices.transposes > 1) choices.on_chip_transpose_score.reset();
+  if (choices.reductions > 0 || choices.transposes > 1) choices.on_chip_transpose_score.reset();
   return choices;
 }
 
@@ -61,7 +64,8 @@ std::vector<Policy> PoliciesFor(const Choices& choices) {
         if ((transpose_on_chip && !choices.on_chip_transpose_score) ||
             (on_chip == OnChip::kConcats && !choices.joins) ||
             (on_chip == OnChip::kAllMoves && !choices.picks) ||
-            (reductions != Reductions::kWholeRows && !choices.reduces)) {
+            (reductions != Reductions::kWholeRows && choices.reductions == 0) ||
+            (reductions == Reductions::kSplit && choices.reductions > kMaxSplitReductions)) {
           continue;
         }
         policies.push_back({reductions, on_chip, transpose_on_chip});
@@ -87,7 +91,7 @@ std::string NameOf(const Policy& policy, const Choices& choices, const Schedule&
     return std::ranges::count(steps.sections, Pace::kPass, &Section::pace) > 1;
   });
   std::vector<const char*> parts;
-  if (choices.reduces) {
+  if (choices.reductions > 0) {
     parts.push_back(policy.reductions == Reductions::kWholeRows ? "reduce_whole_rows"
                     : policy.reductions == Reductions::kSplit   ? "reduce_split"
                     : rereads                                   ? "reduce_multi_pass"
@@ -167,7 +171,7 @@ class GraphLowering {
     schedule->allocation = Allocate(schedule->steps, schedule->tiling.copies, chip_);
 
     // A tile stands for a step, an op and their expressions.
-    constexpr int64_t kBytesPerTile = 2048;
+    constexpr int64_t kBytesPerTile = 3072;
     for (const NestSteps& steps : schedule->steps)
       kernel_.program_bytes += kBytesPerTile * (2 + std::ssize(steps.tiles));
     kernel_.variants.push_back(

@@ -5,6 +5,7 @@
 #include "core/search/search.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -50,8 +51,8 @@ Search::Search(const Problem& problem, absl::Span<const int64_t> parameters, con
       source_(source),
       registers_(problem.code_.Bind(parameters)) {
   if (!FindRootBox(pins)) return;
-  DropSettledCode();
-  root_bound_ = effort.prune ? Evaluate()[0].bound : Rank{};
+  BoundRoot();
+  if (!effort.prune) root_bound_ = Rank{};
 }
 
 bool Search::FindRootBox(const Pins& pins) {
@@ -92,54 +93,63 @@ bool Search::FindRootBox(const Pins& pins) {
   return std::ranges::none_of(box(), &Interval::empty);
 }
 
-// Runs all of the code on the root box. What it proves there holds in every box inside: a step that
-// cannot fault needs no checks, and if it also gives a point, it never has to run again.
-void Search::DropSettledCode() {
+// Runs all of the code on the root box, and notes the steps that may fault in it.
+void Search::BoundRoot() {
   const FlatCode& code = problem_->code_;
-  std::vector<Instruction> steps(code.body().begin(), code.body().end());
-  enum Flag : uint8_t { kMayFault = 1, kNeeded = 2 };
-  std::vector<uint8_t> flags(registers_.size());
-  std::vector<uint32_t> variables(registers_.size());
-  for (size_t i = 0; i < domains_.size(); ++i) variables[i] = 1U << i;
-  for (Instruction& step : steps) {
-    variables[step.result] = step.variables;
+  may_fault_.resize(registers_.size());
+  for (const Instruction& step : code.body()) {
     const Interval& a = registers_[step.a];
     const Interval& b = registers_[step.b];
     const Interval& c = registers_[step.c];
     // Min, max and the comparisons cannot fault, whatever their operands' signs.
     const bool any_sign =
         step.op >= ExprOp::kMin && step.op <= ExprOp::kNotEqual && !a.empty() && !b.empty();
-    step.unchecked = (flags[step.a] | flags[step.b] | flags[step.c]) == 0 &&
-                     (any_sign || NeedsNoChecks(step.op, a, b, c));
+    const bool unchecked = (may_fault_[step.a] | may_fault_[step.b] | may_fault_[step.c]) == 0 &&
+                           (any_sign || NeedsNoChecks(step.op, a, b, c));
     registers_[step.result] =
-        step.unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
-    flags[step.result] = step.unchecked ? 0 : kMayFault;
+        unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
+    may_fault_[step.result] = unchecked ? 0 : 1;
   }
+  const size_t first = domains_.size() * kRangeOutputs;
+  const size_t end = first + problem_->constraint_count_;
+  objective_ = code.output(end);
+  tiebreak_ = code.output(end + 1);
+  for (size_t i = first; i < end; ++i) {
+    if (!registers_[code.output(i)].may_be_true()) return;
+  }
+  if (!Spend() || registers_[objective_].empty() || registers_[tiebreak_].empty()) return;
+  root_bound_ = Rank{registers_[objective_].low, registers_[tiebreak_].low, source_};
+}
 
+// What holds in the root box holds in every box inside: a step that cannot fault needs no checks,
+// and if it also gives a point, it never has to run again.
+void Search::KeepOpenCode() {
+  const FlatCode& code = problem_->code_;
+  std::vector<uint32_t> variables(registers_.size());
+  for (size_t i = 0; i < domains_.size(); ++i) variables[i] = 1U << i;
+  for (const Instruction& step : code.body()) variables[step.result] = step.variables;
+  rank_variables_ = variables[objective_] | variables[tiebreak_];
+
+  std::vector<uint8_t> needed(registers_.size());
+  needed[objective_] = needed[tiebreak_] = 1;
   const size_t first = domains_.size() * kRangeOutputs;
   const size_t end = first + problem_->constraint_count_;
   for (size_t i = first; i < end; ++i) {
     const Register constraint = code.output(i);
-    if ((flags[constraint] & kMayFault) == 0 && registers_[constraint].low > 0 &&
-        !registers_[constraint].empty())
-      continue;
+    const Interval& holds = registers_[constraint];
+    if (may_fault_[constraint] == 0 && holds.low > 0 && !holds.empty()) continue;
     constraints_.push_back({constraint, variables[constraint]});
-    flags[constraint] |= kNeeded;
+    needed[constraint] = 1;
   }
-  objective_ = code.output(end);
-  tiebreak_ = code.output(end + 1);
-  rank_variables_ = variables[objective_] | variables[tiebreak_];
-  flags[objective_] |= kNeeded;
-  flags[tiebreak_] |= kNeeded;
 
   const size_t constraint_steps = code.BodySizeFor(end);
-  code_.reserve(steps.size());
-  for (size_t i = steps.size(); i-- > 0;) {
-    const Instruction& step = steps[i];
-    if ((flags[step.result] & kNeeded) == 0 ||
-        (step.unchecked && registers_[step.result].is_point()))
+  code_.reserve(code.body().size());
+  for (size_t i = code.body().size(); i-- > 0;) {
+    Instruction step = code.body()[i];
+    step.unchecked = may_fault_[step.result] == 0;
+    if (needed[step.result] == 0 || (step.unchecked && registers_[step.result].is_point()))
       continue;
-    for (const Register operand : {step.a, step.b, step.c}) flags[operand] |= kNeeded;
+    needed[step.a] = needed[step.b] = needed[step.c] = 1;
     code_.emplace_back(step, registers_[step.b]);
     if (i < constraint_steps) ++constraint_code_size_;
   }
@@ -199,7 +209,8 @@ std::optional<size_t> Search::ChooseBranch() const {
     const int own_stage = problem_->variables_[i].stage;
     if (registers_[i].is_point() || own_stage > stage) continue;
     const auto low = static_cast<double>(registers_[i].low);
-    const double ratio = (static_cast<double>(registers_[i].high) - low) / std::max(low, 1.0);
+    const double width = (static_cast<double>(registers_[i].high) - low) / std::max(low, 1.0);
+    const double ratio = problem_->variables_[i].weight * std::log1p(width);
     if (own_stage < stage || ratio > widest_ratio) {
       stage = own_stage;
       widest = i;
@@ -262,6 +273,8 @@ void Search::Enumerate(Ranking& ranking) {
 
 void Search::Run(Ranking& ranking) {
   if (!root_bound_) return;
+  if (effort_->prune && !ranking.MayAdmit(*root_bound_, box(), problem_->variables_)) return;
+  KeepOpenCode();
   if (effort_->prune) {
     Explore(*root_bound_, ranking);
   } else {

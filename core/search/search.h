@@ -77,7 +77,8 @@ class Search {
   };
 
   bool FindRootBox(const Pins& pins);
-  void DropSettledCode();
+  void BoundRoot();
+  void KeepOpenCode();
   std::array<Half, 2> Evaluate();
   std::optional<size_t> ChooseBranch() const;
   uint32_t Explore(const Rank& bound, Ranking& ranking);
@@ -91,6 +92,7 @@ class Search {
   size_t source_;
   bool ignore_ties_ = false;
   std::vector<Interval> registers_;
+  std::vector<uint8_t> may_fault_;  // For each register, within the root box.
   std::vector<Domain> domains_;
   std::optional<Rank> root_bound_;
 

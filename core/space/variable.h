@@ -32,8 +32,10 @@ struct Variable {
   std::optional<Expr> feasible_max;
   std::optional<Expr> tile_of;
 
-  // The search settles the variables of a lower stage first. It changes the effort, not the answer.
+  // The search settles the variables of a lower stage first, and within a stage narrows one of
+  // twice the weight twice as far. They change the effort, not the answer.
   int stage = 0;
+  double weight = 1;
 };
 
 }  // namespace tilesmith

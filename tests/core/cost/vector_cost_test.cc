@@ -19,7 +19,9 @@ Chip ChipNamed(const std::string& soc) {
   return test::Must(Catalogue().Resolve(platform));
 }
 
-TiledAxis AxisOf(int64_t extent, int64_t tile) { return {extent, tile, CeilDiv(extent, tile)}; }
+TiledAxis AxisOf(int id, int64_t extent, int64_t tile) {
+  return {id, extent, tile, CeilDiv(extent, tile)};
+}
 
 double Microseconds(const Chip& chip, const NestWork& work) {
   const Machine machine = MachineOf(chip);
@@ -28,25 +30,26 @@ double Microseconds(const Chip& chip, const NestWork& work) {
 }
 
 double AddTime(const Chip& chip, int64_t elements, int64_t tile, int64_t cores, int64_t copies) {
-  const Repeats repeats{CeilDiv(CeilDiv(elements, tile), cores)};
-  const CopyWork load{
-      .element_bytes = kHalfBytes, .run = {AxisOf(elements, tile)}, .repeats = repeats, .count = 2};
-  const CopyWork store{
-      .is_store = true, .element_bytes = kHalfBytes, .run = load.run, .repeats = repeats};
-  const VectorWork add{tile, elements, CyclesPerElement(Op::kAdd, DType::kFloat16),
-                       HeadCycles(Op::kAdd), repeats};
-  return Microseconds(chip, {{load, store}, {add}, repeats.on_busiest_core, cores, copies});
+  const TiledAxes all = {AxisOf(0, elements, tile)};
+  const CopyWork load{.element_bytes = kHalfBytes, .run = all};
+  const CopyWork store{.is_store = true, .element_bytes = kHalfBytes, .run = all};
+  const VectorWork add{.axes = all, .cycles = CyclesPerElement(Op::kAdd, DType::kFloat16)};
+  const VectorWork call{.cycles = static_cast<double>(HeadCycles(Op::kAdd))};
+  return Microseconds(chip, {.dealt = all,
+                             .cores = cores,
+                             .buffer_copies = copies,
+                             .copies = {load, load, store},
+                             .calls = {add, call}});
 }
 
 // Nothing consumes the published copies, so they never wait for a buffer.
 double LoadTime(const Chip& chip, const TiledAxis& rows, const TiledAxis& columns, int64_t cores) {
-  const Repeats repeats{CeilDiv(rows.tiles * columns.tiles, cores)};
   const CopyWork load{.element_bytes = kHalfBytes,
                       .run = {columns},
                       .rows = rows,
-                      .wasted_bytes = WastedBytes(MachineOf(chip), {columns.extent * kHalfBytes}),
-                      .repeats = repeats};
-  return Microseconds(chip, {{load}, {}, repeats.on_busiest_core, cores, 2});
+                      .wasted_bytes = WastedBytes(MachineOf(chip), {columns.extent * kHalfBytes})};
+  return Microseconds(
+      chip, {.dealt = {rows, columns}, .cores = cores, .buffer_copies = 2, .copies = {load}});
 }
 
 double Predict(const google::protobuf::Struct& row) {
@@ -61,8 +64,8 @@ double Predict(const google::protobuf::Struct& row) {
                    number(tiling.at("cores")), number(tiling.at("buffers")));
   }
   const auto& tile = tiling.at("tile").list_value().values();
-  return LoadTime(chip, AxisOf(number(shape[0]), number(tile[0])),
-                  AxisOf(number(shape[1]), number(tile[1])), number(tiling.at("cores")));
+  return LoadTime(chip, AxisOf(0, number(shape[0]), number(tile[0])),
+                  AxisOf(1, number(shape[1]), number(tile[1])), number(tiling.at("cores")));
 }
 
 TEST(VectorCost, MatchesAndRanksThePublishedTimings) {
