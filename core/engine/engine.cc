@@ -20,11 +20,6 @@ namespace {
 
 using DimMap = google::protobuf::Map<std::string, int64_t>;
 
-struct KernelEntry {
-  int64_t id;  // Stands for the chip and the kernel in the keys of its plans.
-  std::unique_ptr<CompiledKernel> kernel;
-};
-
 void AppendNumber(int64_t number, std::string& key) {
   key.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
@@ -97,6 +92,11 @@ std::string PlanKey(int64_t kernel_id, absl::Span<const int64_t> dims, const v1:
 
 class Engine::State {
  public:
+  struct KernelEntry {
+    int64_t id;  // Stands for the chip and the kernel in the keys of its plans.
+    std::unique_ptr<CompiledKernel> kernel;
+  };
+
   explicit State(EngineOptions options)
       : options_(std::move(options)),
         kernels_(options_.kernel_cache_bytes),
@@ -187,7 +187,7 @@ absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileReque
   }
   TS_RETURN_IF_ERROR(CheckLimit(plans, kMaxBatchPlans, "plans, counting each topK,", "requests"));
   // The items that name neither a chip nor a kernel share one look-up.
-  std::optional<absl::StatusOr<std::shared_ptr<const KernelEntry>>> shared;
+  std::optional<absl::StatusOr<std::shared_ptr<const State::KernelEntry>>> shared;
   const auto tile = [&](const v1::TileRequest& item) -> absl::StatusOr<v1::TileResponse> {
     const v1::Platform& platform = item.has_platform() ? item.platform() : request.platform();
     const v1::Kernel& kernel = item.has_kernel() ? item.kernel() : request.kernel();

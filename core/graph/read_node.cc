@@ -20,6 +20,8 @@ namespace {
 // Slices and concats of dynamic dims nest their expressions.
 constexpr int64_t kMaxExtentSize = 1024;
 
+constexpr int64_t kBeyondAnyTensor = int64_t{1} << 61;
+
 class NodeReader {
  public:
   NodeReader(const v1::Node& node, int index, std::vector<Operand> operands, Graph& graph)
@@ -41,7 +43,7 @@ class NodeReader {
                             [](const Expr& extent) { return extent.size() > kMaxExtentSize; })) {
       return RefuseNode(v1::REASON_LIMIT, node_, index_,
                         absl::StrCat("an extent's formula passes the limit of ", kMaxExtentSize,
-                                     " terms; use fewer dynamic dims"));
+                                     " terms; merge slices, or use fewer dynamic dims"));
     }
     return Operand{id};
   }
@@ -321,10 +323,19 @@ class NodeReader {
 
   // A start or an end, as a place from 0 to `extent`.
   static Expr ClampToAxis(int64_t place, const Expr& extent) {
-    constexpr int64_t kBeyondAnyTensor = int64_t{1} << 61;
     if (place >= kBeyondAnyTensor) return extent;
     if (place <= -kBeyondAnyTensor) return 0;
     return Simplify(place < 0 ? Max(extent + place, 0) : Min(extent, place));
+  }
+
+  // From `start` to `end`, naming `extent` as few times as it can, since slices of slices nest it.
+  static Expr Span(int64_t start, int64_t end, const Expr& extent) {
+    if (start >= kBeyondAnyTensor || end <= -kBeyondAnyTensor) return 0;
+    if (start <= -kBeyondAnyTensor) start = 0;
+    if (start >= 0) return Max((end < 0 ? extent + end : ClampToAxis(end, extent)) - start, 0);
+    if (end >= kBeyondAnyTensor) return Min(extent, -start);
+    if (end < 0) return Min(Max(extent + end, 0), std::max<int64_t>(end - start, 0));
+    return Max(ClampToAxis(end, extent) - ClampToAxis(start, extent), 0);
   }
 
   absl::StatusOr<ValueId> ReadSlice() {
@@ -349,8 +360,7 @@ class NodeReader {
       // A step past the axis takes one element, as a step of its length does, but strides could
       // overflow.
       if (step > 1) value.step = Min(step, Max(extent, 1));
-      const Expr length =
-          Simplify(CeilDiv(Max(ClampToAxis(node_.ends(i), extent) - value.start, 0), step));
+      const Expr length = Simplify(CeilDiv(Span(node_.starts(i), node_.ends(i), extent), step));
       value.type.shape[axes[i]] = length;
       if (length != extent) result = Add(std::move(value));
     }

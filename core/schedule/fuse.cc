@@ -8,10 +8,10 @@ namespace tilesmith {
 namespace {
 
 // These keep compiling linear in the graph, and the recursion shallow.
-constexpr int kMaxValuesPerNest = 768;
+constexpr int kMaxValuesPerNest = 1024;
 constexpr size_t kMaxIndicesPerValue = 8;
 constexpr int kFreeComputations = 4;
-constexpr int kMaxRecomputedPerNest = 32;
+constexpr int kMaxRecomputedPerNest = 16;
 // Each takes at least 8 KiB for the whole loop.
 constexpr int kMaxLoopBuffers = 8;
 // The most that the vendor's concat kernel takes.
@@ -93,7 +93,9 @@ OpId Fuser::Pull(ValueId id, const TensorIndex& index, Context context) {
 }
 
 bool Fuser::MayCompute(ValueId id) {
-  if (++computed_ > kMaxValuesPerNest || pulled_[id].size() == kMaxIndicesPerValue) return false;
+  if (storage_.IsFarBehind(id) || ++computed_ > kMaxValuesPerNest ||
+      pulled_[id].size() == kMaxIndicesPerValue)
+    return false;
   return storage_.CountComputation(id) < kFreeComputations ||
          ++recomputed_ <= kMaxRecomputedPerNest;
 }

@@ -29,6 +29,8 @@ class Storage {
   virtual std::optional<TensorId> Find(ValueId value) const = 0;
   // Has an earlier nest store `value`.
   virtual TensorId Require(ValueId value) = 0;
+  // Whether `value` is so far behind the nest in hand that an earlier one should store it.
+  virtual bool IsFarBehind(ValueId value) const = 0;
   // Counts one more computation of `value`, and returns how many there were before.
   virtual int CountComputation(ValueId value) = 0;
 };

@@ -17,6 +17,11 @@ constexpr int kRootsTriedPerNest = 32;
 // An output at the end of a longer chain is read back, not computed again.
 constexpr int kMaxRecomputedDepth = 8;
 
+// A deep graph is cut into bands of so many ops and reductions, so that all of a band's nests start
+// from the same stored values and none computes its way back to the inputs.
+constexpr int kOpsPerBand = 256;
+constexpr int kReductionsPerBand = 6;
+
 struct Root {
   ValueId value;
   TensorId tensor;
@@ -71,6 +76,10 @@ class Partitioner final : public Storage {
     return *facts.tensor;
   }
 
+  bool IsFarBehind(ValueId value) const override {
+    return BandOf(value) < band_ && facts_[value].ops_deep > kMaxRecomputedDepth;
+  }
+
   int CountComputation(ValueId value) override { return facts_[value].computations++; }
 
  private:
@@ -113,6 +122,11 @@ class Partitioner final : public Storage {
         facts.is_read = true;
       }
     }
+  }
+
+  int BandOf(ValueId value) const {
+    return facts_[value].ops_deep / kOpsPerBand +
+           std::max(facts_[value].reductions_deep - 1, 0) / kReductionsPerBand;
   }
 
   ValueId BeforeReshapes(ValueId value) const {
@@ -202,7 +216,7 @@ class Partitioner final : public Storage {
       // Of two roots that other nests read, the deeper one probably reads the other too.
       const bool may_be_needed = (split || facts_[id].is_read) &&
                                  facts_[id].reductions_deep != facts_[top.value].reductions_deep;
-      if (!same_loops || may_be_needed || (id == top.value && Find(id)) ||
+      if (!same_loops || IsFarBehind(id) || may_be_needed || (id == top.value && Find(id)) ||
           (graph_[id].op == Op::kConcat && !JoinsOnChip(graph_[id], policy_)))
         continue;
       form.reduced |= other.reduced;
@@ -212,6 +226,7 @@ class Partitioner final : public Storage {
   }
 
   void BuildNest(const Root& top) {
+    band_ = BandOf(top.value);
     Form form = FormOf(top);
     std::vector<std::pair<Root, bool>> roots = TakeCompanions(top, form);
     roots.emplace(roots.begin(), top, form.is_reduced);
@@ -253,6 +268,7 @@ class Partitioner final : public Storage {
   const Policy& policy_;
   std::vector<Facts> facts_;
   Pending pending_;
+  int band_ = 0;  // Of the nest in hand.
   Partition partition_;
 };
 

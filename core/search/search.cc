@@ -16,6 +16,8 @@ namespace {
 enum RangeOutput : size_t { kMin, kMax, kFeasibleMax, kTileOf, kRangeOutputs };
 
 constexpr uint32_t kAllVariables = ~0U;
+// A candidate of a very large problem counts as several, so that the budget bounds the time too.
+constexpr int64_t kStepsPerCandidate = 512;
 constexpr int64_t kCandidatesPerStopCheck = 2048;
 
 }  // namespace
@@ -166,7 +168,10 @@ void Search::Set(size_t variable, Interval values) {
 }
 
 bool Search::Spend() {
-  if (++effort_->candidates % kCandidatesPerStopCheck == 0 && effort_->should_stop) {
+  const int64_t before = effort_->candidates;
+  effort_->candidates += 1 + std::ssize(code_) / kStepsPerCandidate;
+  if (effort_->candidates / kCandidatesPerStopCheck != before / kCandidatesPerStopCheck &&
+      effort_->should_stop) {
     effort_->stopped = effort_->stopped || effort_->should_stop();
   }
   if (effort_->stopped || effort_->candidates > effort_->budget) effort_->gave_up = true;

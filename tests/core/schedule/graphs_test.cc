@@ -191,9 +191,34 @@ TEST(Graphs, PlanLongChainsAndRepeatedSharing) {
                     " keep_dims: true; v", i + 1, " = Sub v", i, " m", i, ";");
     absl::StrAppend(&doubling, "v", i + 1, " = Concat v", i, " v", i, " | axis: 0;");
   }
-  EXPECT_EQ(PlanAndReplay(GraphRequest(chain + "-> v2000")).grids_size(), 3);
+  EXPECT_EQ(PlanAndReplay(GraphRequest(chain + "-> v2000")).grids_size(), 8);
   EXPECT_THAT(ReplayEveryVariant(GraphRequest(norms + "-> v14")), Contains("reduce_split"));
   EXPECT_LT(PlanAndReplay(GraphRequest(doubling + "-> v14")).grids_size(), 4 * 14);
+}
+
+TEST(Graphs, SliceDynamicAxesAsNumPyDoes) {
+  const std::vector<int64_t> places = {INT64_MIN, -9, -2, 0, 3, 9, INT64_MAX};
+  for (const int64_t start : places) {
+    for (const int64_t end : places) {
+      for (const int64_t n : {0, 5, 20}) {
+        const auto clamp = [n](int64_t place) {
+          return std::clamp<int64_t>(place < 0 ? place + n : place, 0, n);
+        };
+        const v1::Plan plan = PlanAndReplay(GraphRequest(
+            absl::StrCat("x float32 n; y = Slice x | starts: ", start, " ends: ", end, "; -> y"),
+            absl::StrCat("dims { key: 'n' value: ", n, " }")));
+        EXPECT_EQ(plan.block_dim() > 0, clamp(end) > clamp(start));
+      }
+    }
+  }
+  std::string nested = "v0 float32 n;";
+  for (int i = 0; i < 40; ++i)
+    absl::StrAppend(&nested, "v", i + 1, " = Slice v", i, " | starts: 1 ends: -1;");
+  EXPECT_EQ(PlanAndReplay(GraphRequest(nested + "-> v40", "dims { key: 'n' value: 100 }"))
+                .grids(0)
+                .axes(0)
+                .extent(),
+            20);
 }
 
 TEST(Graphs, AreRefusedByTheNodeAtFault) {

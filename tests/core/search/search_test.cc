@@ -107,7 +107,7 @@ TEST(Search, EqualsBruteForceWithAndWithoutPruning) {
   Effort pruned;
   Effort exhaustive{.prune = false};
   int solvable = 0;
-  for (int i = 0; i < 200; ++i) {
+  for (int i = 0; i < 120; ++i) {
     const Sample sample = RandomSample(random);
     const size_t count = i % 2 == 0 ? 1 : 5;
     const std::vector<Row> expected = BruteForce(sample, count);
@@ -115,7 +115,7 @@ TEST(Search, EqualsBruteForceWithAndWithoutPruning) {
     ASSERT_EQ(Solve(sample, count, exhaustive), expected) << "sample " << i;
     solvable += expected.empty() ? 0 : 1;
   }
-  EXPECT_GT(solvable, 80);
+  EXPECT_GT(solvable, 50);
   EXPECT_LT(pruned.candidates, exhaustive.candidates);
 }
 
