@@ -1,5 +1,7 @@
 #include "core/schedule/program.h"
 
+#include <algorithm>
+
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "core/expr/text.h"
@@ -9,6 +11,8 @@ namespace tilesmith {
 namespace {
 
 using StepList = google::protobuf::RepeatedPtrField<v1::Step>;
+
+constexpr int64_t kMaxInlineSize = 24;
 
 class ProgramWriter {
  public:
@@ -39,13 +43,38 @@ class ProgramWriter {
 
   void DefineNamedParts(const Expr& expr) {
     if (expr.op() == ExprOp::kNamed) {
-      if (defined_.insert(expr.name()).second) DefineGlobally(expr.name(), Text(expr.args()[0]));
+      if (defined_.insert(expr.name()).second)
+        DefineGlobally(expr.name(), Print(WithShortArguments(expr.args()[0])));
       return;
     }
     for (const Expr& arg : expr.args()) DefineNamedParts(arg);
   }
 
-  std::string Text(const Expr& expr) {
+  // Long formulas of the dims, as from slices of slices, become definitions, so that every
+  // expression stays within the API's own limits on length and depth.
+  Expr Abridged(const Expr& expr) {
+    if (expr.size() <= kMaxInlineSize) return expr;
+    if (const auto known = abridged_.find(expr); known != abridged_.end()) return known->second;
+    Expr result = WithShortArguments(expr);
+    const auto is_local = [&](const std::string& name) { return locals_.contains(name); };
+    if (result.size() > kMaxInlineSize && std::ranges::none_of(SymbolsOf({result}), is_local)) {
+      result = Expr::Named(names_.Name(absl::StrCat("term", abridged_.size())), result);
+    }
+    return abridged_[expr] = result;
+  }
+
+  Expr WithShortArguments(const Expr& expr) {
+    if (expr.size() <= kMaxInlineSize) return expr;
+    const auto args = expr.args();
+    const Expr first = Abridged(args[0]);
+    const Expr second = Abridged(args[1]);
+    return args.size() == 3 ? Select(first, second, Abridged(args[2]))
+                            : Expr::Binary(expr.op(), first, second);
+  }
+
+  std::string Text(const Expr& expr) { return Print(WithShortArguments(expr)); }
+
+  std::string Print(const Expr& expr) {
     DefineNamedParts(expr);
     return ToString(expr);
   }
@@ -61,12 +90,14 @@ class ProgramWriter {
   void Define(const Expr& symbol, const Expr& value, StepList& steps) {
     v1::Definition& definition = *steps.Add()->mutable_define();
     definition.set_name(symbol.name());
+    locals_.insert(symbol.name());
     definition.set_value(Text(value));
   }
 
   StepList& OpenLoop(const Expr& index, const Expr& begin, const Expr& end, StepList& steps) {
     v1::Loop& loop = *steps.Add()->mutable_loop();
     loop.set_index(index.name());
+    locals_.insert(index.name());
     loop.set_begin(Text(begin));
     loop.set_end(Text(end));
     return *loop.mutable_steps();
@@ -206,6 +237,7 @@ class ProgramWriter {
       const Expr index = names_.Symbol(absl::StrCat("index", reads_++));
       v1::IndexRead& read = *steps->Add()->mutable_read();
       read.set_name(index.name());
+      locals_.insert(index.name());
       read.set_tensor(TensorName(lookup.tensor));
       read.set_offset(Text(place_of(lookup.address)));
       offset += Select(Less(index, 0), index + lookup.choices, index) * lookup.stride;
@@ -263,6 +295,8 @@ class ProgramWriter {
   const Expr part_ = names_.Symbol("part");
   v1::Program program_;
   absl::flat_hash_set<std::string> defined_;
+  absl::flat_hash_set<std::string> locals_ = {core_.name()};  // Names that definitions cannot use.
+  absl::flat_hash_map<Expr, Expr> abridged_;
   int reads_ = 0;
 
   // The nest in hand.
