@@ -103,7 +103,7 @@ void DropRepeats(v1::TileResponse& response) {
     return !seen.emplace(plan.tiling_key(), plan.tiling_data()).second;
   };
   is_repeat(response.plan());
-  plans.erase(std::remove_if(plans.begin(), plans.end(), is_repeat), plans.end());
+  plans.erase(std::ranges::remove_if(plans, is_repeat).begin(), plans.end());
 }
 
 class MatmulKernel final : public CompiledKernel {

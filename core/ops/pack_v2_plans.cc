@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "core/base/error.h"
 #include "core/cost/machine.h"
@@ -56,14 +57,14 @@ absl::Status QueuesDoNotFit(const std::vector<PackQueue>& queues, const Chip& ch
   shortfall.set_scope(v1::SCOPE_UB);
   shortfall.set_available_bytes(chip.ub_bytes);
   std::string largest;
-  for (auto queue = queues.rbegin(); queue != queues.rend(); ++queue) {
+  for (const PackQueue& queue : std::views::reverse(queues)) {
     v1::Buffer& buffer = *shortfall.add_largest_buffers();
-    buffer.set_name(queue->name);
-    buffer.set_bytes(queue->bytes());
+    buffer.set_name(queue.name);
+    buffer.set_bytes(queue.bytes());
     buffer.set_copies(2);
-    shortfall.set_needed_bytes(shortfall.needed_bytes() + 2 * queue->bytes());
-    absl::StrAppend(&largest, largest.empty() ? "\"" : ", \"", queue->name, "\" ",
-                    2 * queue->bytes(), " B");
+    shortfall.set_needed_bytes(shortfall.needed_bytes() + 2 * queue.bytes());
+    absl::StrAppend(&largest, largest.empty() ? "\"" : ", \"", queue.name, "\" ", 2 * queue.bytes(),
+                    " B");
   }
   return Refuse(detail,
                 absl::StrCat("does not fit UB: needs ", shortfall.needed_bytes(), " B of ",
