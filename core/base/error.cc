@@ -41,7 +41,10 @@ absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view message) {
   const std::string text =
       absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", message);
   absl::Status status(CodeOf(detail.reason()), Shorten(text, kMaxMessageBytes));
-  status.SetPayload(kDetailUrl, absl::Cord(SerializeSorted(detail)));
+  // Not Cord's constructor from a temporary string, which Clang 18 and later cannot find in a
+  // library that g++ built.
+  const std::string payload = SerializeSorted(detail);
+  status.SetPayload(kDetailUrl, absl::Cord(payload));
   return status;
 }
 
