@@ -31,10 +31,11 @@ if [[ -n $call || ${#calls[@]} -eq 0 ]]; then
   exit 1
 fi
 
-# Reflection must describe every service that it lists, health among them.
+# Reflection must describe every service that it lists, health among them, and give JSON's names.
 calls+=(
   'grpcurl -plaintext 127.0.0.1:50051 describe | grep TilingService'
   "grpcurl -plaintext 127.0.0.1:50051 grpc.health.v1.Health/Check | grep '\"SERVING\"'"
+  'grpcurl -plaintext 127.0.0.1:50051 tilesmith.v1.TilingService/ListPlatforms | grep ubBytes'
 )
 
 start_daemon build/release/bin/tilesmithd

@@ -7,9 +7,13 @@ list(TRANSFORM stems APPEND .pb.cc OUTPUT_VARIABLE message_sources)
 list(TRANSFORM stems APPEND .pb.h OUTPUT_VARIABLE message_headers)
 set(service ${generated}/tilesmith/v1/tiling_service.grpc.pb)
 
+# Only by way of a descriptor set does generated code keep the fields' JSON names. Without them,
+# grpcurl prints tiling_key for tilingKey.
 add_custom_command(
   OUTPUT ${message_sources} ${message_headers} ${service}.cc ${service}.h
-  COMMAND protobuf::protoc -I. --cpp_out=${generated} ${protos}
+  COMMAND protobuf::protoc -I. --include_imports --include_source_info
+          --descriptor_set_out=${generated}/api.binpb ${protos}
+  COMMAND protobuf::protoc --descriptor_set_in=${generated}/api.binpb --cpp_out=${generated} ${protos}
   COMMAND protobuf::protoc -I. --grpc_out=${generated}
           --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> tilesmith/v1/tiling_service.proto
   DEPENDS ${protos}
