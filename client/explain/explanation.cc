@@ -214,7 +214,7 @@ void AddPlan(const v1::TileResponse& response, Explanation& explanation) {
   }
   facts.emplace_back("cores", plan.block_dim() > 0 ? Grouped(plan.block_dim()) : "0: don't launch");
   facts.emplace_back("tiling key", StrCat(plan.tiling_key()));
-  facts.emplace_back("search", plan.optimal() ? "optimal" : "out of budget");
+  facts.emplace_back("search", plan.optimal() ? "optimal" : "not proven optimal");
 
   for (const v1::Occupancy& scope : plan.occupancy()) explanation.maps.push_back(MapOf(scope));
   for (const v1::TileGrid& grid : plan.grids()) {

@@ -132,6 +132,23 @@ class MatmulKernel final : public CompiledKernel {
   absl::StatusOr<v1::TileResponse> Solve(absl::Span<const int64_t> dims, const v1::Options& options,
                                          Effort& effort) const override {
     TS_RETURN_IF_ERROR(CheckSizes(dims));
+    TS_ASSIGN_OR_RETURN(v1::TileResponse response, SearchInTurn(dims, options, effort));
+    // Each search is exact over its own list, but none covers every valid tiling.
+    response.mutable_plan()->set_optimal(response.plan().block_dim() == 0);
+    for (v1::Plan& plan : *response.mutable_alternatives()) plan.set_optimal(false);
+    return response;
+  }
+
+  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
+    return CompileEvery(0)->Describe();
+  }
+
+  int64_t RetainedBytes() const override { return usual_->RetainedBytes(); }
+
+ private:
+  // The shortest list that holds a plan for these options.
+  absl::StatusOr<v1::TileResponse> SearchInTurn(absl::Span<const int64_t> dims,
+                                                const v1::Options& options, Effort& effort) const {
     const auto pins = ReadPins(dims, options);
     if (!pins) return SolveOnEvery(dims, options, effort);
 
@@ -150,13 +167,6 @@ class MatmulKernel final : public CompiledKernel {
     return SolveOnEvery(dims, options, effort);
   }
 
-  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
-    return CompileEvery(0)->Describe();
-  }
-
-  int64_t RetainedBytes() const override { return usual_->RetainedBytes(); }
-
- private:
   absl::Status CheckSizes(absl::Span<const int64_t> dims) const {
     const auto sizes = sizes_.Evaluate(dims);
     const int64_t m = *sizes[0];
@@ -236,12 +246,7 @@ class MatmulKernel final : public CompiledKernel {
     });
     TS_RETURN_IF_ERROR(any_plan->Solve(dims, options, effort).status());
     effort.budget = std::min(effort.budget, effort.candidates + kLastResortBudget);
-    TS_ASSIGN_OR_RETURN(v1::TileResponse response,
-                        CompileEvery(options.buffer_copies())->Solve(dims, options, effort));
-    // Even a finished search has tried only one split for each number of cores.
-    response.mutable_plan()->set_optimal(false);
-    for (v1::Plan& plan : *response.mutable_alternatives()) plan.set_optimal(false);
-    return response;
+    return CompileEvery(options.buffer_copies())->Solve(dims, options, effort);
   }
 
   MatmulProblem problem_;

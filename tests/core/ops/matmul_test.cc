@@ -40,7 +40,7 @@ TEST(MatmulTest, WorkloadsReplayRightAfterAShortSearch) {
     if (!request.kernel().has_matmul()) continue;
     ++workloads;
     const int64_t before = SharedEngine().stats().candidates;
-    EXPECT_TRUE(Replayed(request).plan().optimal());
+    EXPECT_FALSE(Replayed(request).plan().optimal());  // Best on the shortlist is no proof.
     EXPECT_LT(SharedEngine().stats().candidates - before, 500) << path;
     ExpectNoSlowerThanTheDefault(request);
   }
