@@ -1,6 +1,7 @@
 // How the engine's time and memory grow with the size of a request.
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,15 +22,21 @@ struct SmallAndLarge {
   double Ratio() const { return large / small; }
 };
 
-// The median microseconds of `work` on each request, taken in turns.
+// The median microseconds of `work` on each request, taken in turns. They are processor time, since
+// other jobs interrupt a long call more often than a short one.
 template <typename Work>
 SmallAndLarge TimeInTurns(const v1::TileRequest& small, const v1::TileRequest& large, int turns,
                           const Work& work) {
+  const auto time = [&](const v1::TileRequest& request) {
+    const std::clock_t start = std::clock();
+    work(request);
+    return 1e6 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
+  };
   std::vector<double> small_us;
   std::vector<double> large_us;
   for (int turn = 0; turn < turns; ++turn) {
-    small_us.push_back(Microseconds([&] { work(small); }));
-    large_us.push_back(Microseconds([&] { work(large); }));
+    small_us.push_back(time(small));
+    large_us.push_back(time(large));
   }
   return {Median(small_us), Median(large_us)};
 }
@@ -145,17 +152,21 @@ Charge ChargeFor(const Workload& workload) {
 }  // namespace
 
 void MeasurePackV2(Summary& summary) {
+  constexpr int kCalls = 500;  // One is too short for the clock.
   // The rows are dynamic, so the kernel cache can hide no work that depends on them.
   const Engine engine({.plan_cache_bytes = 0});
   std::vector<Row> rows = {{"float16 inputs", "10^2 rows, us", "10^8 rows, us", "Ratio"}};
   double worst = 0;
   for (const auto& [columns, axis] : {std::pair(16, 0), {3, 1}, {16, 1}, {16, 2}}) {
-    const SmallAndLarge time = TimeInTurns(
-        PackV2Request(100, columns, axis), PackV2Request(100'000'000, columns, axis), 2001,
-        [&](const v1::TileRequest& request) { test::Must(engine.Tile(request)); });
+    const SmallAndLarge time =
+        TimeInTurns(PackV2Request(100, columns, axis), PackV2Request(100'000'000, columns, axis),
+                    21, [&](const v1::TileRequest& request) {
+                      for (int call = 0; call < kCalls; ++call) test::Must(engine.Tile(request));
+                    });
     worst = std::max(worst, time.Ratio());
-    rows.push_back({absl::StrCat("[rows, ", columns, "], axis ", axis), Fixed(time.small, 1),
-                    Fixed(time.large, 1), Times(time.Ratio())});
+    rows.push_back({absl::StrCat("[rows, ", columns, "], axis ", axis),
+                    Fixed(time.small / kCalls, 1), Fixed(time.large / kCalls, 1),
+                    Times(time.Ratio())});
   }
   PrintTable("PackV2", rows);
   summary.AtMost("PackV2, 10^8 rows / 10^2, worst", worst, 2);
