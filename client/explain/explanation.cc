@@ -134,7 +134,7 @@ std::string AxisText(const v1::GridAxis& axis) {
   if (TilesOf(axis) <= 1) return StrCat(name, ", whole");
   return StrCat(name, " = ", Grouped(axis.extent() / axis.tile()), " x ", Grouped(axis.tile()),
                 TailOf(axis) > 0 ? StrCat(" + a tail of ", Grouped(TailOf(axis))) : "",
-                axis.looped() ? ", looped within a core" : "");
+                axis.looped() ? ", looped" : "");
 }
 
 // Sums over a grid's items in closed form, since there may be billions.
@@ -253,7 +253,7 @@ Deal DealOf(const v1::TileGrid& grid) {
   deal.summary = StrCat(
       Counted(tiles, "tile"), tails > 0 ? StrCat(" (", Counted(tails, "tail"), ")") : "",
       items.parts() > 1 ? StrCat(" in ", items.parts(), tiles == 1 ? " parts" : " parts each") : "",
-      " on ", Counted(cores, "core"),
+      " on ", items.count() < cores ? StrCat(items.count(), " of ") : "", Counted(cores, "core"),
       cores > kMaxCoresDrawn ? StrCat(", of which the first ", kMaxCoresDrawn, " are shown") : "");
   return deal;
 }

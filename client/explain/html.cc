@@ -61,6 +61,7 @@ th, .number, .time td { white-space: nowrap }
 .time .track { position: relative; width: 100%; padding: 0; vertical-align: middle }
 .track b { display: block; height: 14px }
 .track i { position: absolute; top: 0; height: 100%; border-left: 2px dashed var(--ink); margin-left: -1px }
+.variants td:nth-child(3) { white-space: nowrap }
 .won { font-weight: 600 }
 .refused { color: var(--bad) }
 </style>
@@ -171,8 +172,8 @@ std::string TimeHtml(const v1::Cost& cost) {
 
 std::string VariantsHtml(const std::vector<v1::Verdict>& verdicts) {
   std::string html =
-      "<h2>Variants</h2><table><tr><th><th class='number'>key<th>variant<th class='number'>cost"
-      "<th>why</tr>\n";
+      "<h2>Variants</h2><table class='variants'><tr><th><th class='number'>key<th>variant"
+      "<th class='number'>cost<th>why</tr>\n";
   for (const v1::Verdict& verdict : verdicts) {
     StrAppend(&html, verdict.chosen() ? "<tr class='won'>" : "<tr>",
               NumberCell(verdict.chosen() ? "won" : "lost"),

@@ -52,20 +52,24 @@ void CollectSubgraphReads(const onnx::NodeProto& node, std::set<std::string>& na
   }
 }
 
-// libonnx divides by these attributes, and indexes a convolution's weights by its input's axes,
-// without checking either.
+// libonnx 1.12 divides by or indexes with these unchecked, and would crash on a faulty node.
 void CheckSafeToInfer(const onnx::NodeProto& node, const std::vector<const Tensor*>& inputs) {
   for (const onnx::AttributeProto& attribute : node.attribute()) {
-    if (attribute.name() != "strides") continue;
+    if (attribute.name() == "batch_dims" && attribute.i() < 0) {
+      throw Invalid("its batch_dims is negative");
+    }
     for (const int64_t stride : attribute.ints()) {
-      if (stride < 1) throw Invalid("it has the stride ", stride);
+      if (attribute.name() == "strides" && stride < 1) throw Invalid("it has the stride ", stride);
     }
   }
-  if (!absl::StrContains(node.op_type(), "Conv")) return;
-  const size_t weights = node.op_type() == "QLinearConv" ? 3 : 1;
-  if (inputs.size() <= weights || inputs[0] == nullptr || inputs[weights] == nullptr ||
-      inputs[0]->shape.size() != inputs[weights]->shape.size()) {
-    throw Invalid("it needs an input and weights of one rank");
+  const auto rank = [&](size_t input) {
+    return input < inputs.size() && inputs[input] != nullptr ? inputs[input]->shape.size() : 0;
+  };
+  const std::string& op = node.op_type();
+  if (op == "STFT" && rank(0) < 2) throw Invalid("its signal has rank ", rank(0));
+  const size_t other = op == "QLinearConv" ? 3 : 1;
+  if ((absl::StrContains(op, "Conv") || op == "MaxUnpool") && rank(0) != rank(other)) {
+    throw Invalid("its inputs 0 and ", other, " differ in rank");
   }
 }
 

@@ -94,8 +94,9 @@ TEST(OnnxConformance, AlsoInTinyTilesOnSeveralCores) {
 
 TEST(OnnxConformance, AlsoOnThe950InOddTiles) {
   const Tally tally = RunSuite(
-      "node", "platform { soc: '950PR_9599' } options { max_tile_elements: 7 max_cores: 2 }");
+      "node", "platform { soc: '950PR_9599' } options { max_tile_elements: 9 max_cores: 5 }");
   EXPECT_GE(tally.tiled, 250);
+  EXPECT_GE(tally.with_tails, 50);
   EXPECT_GE(tally.on_several_cores, 100);
 }
 

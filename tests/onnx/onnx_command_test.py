@@ -270,7 +270,10 @@ class OnnxTest(harness.TestCase):
                 (faulty("y = Softmax<axis = 4>(x)"), "has no axis 4"),
                 (faulty("y = Gather(x, i)", i=np.array(1)), "the index 1 is outside"),
                 (faulty("y = Conv<strides = [0, 0]>(x, w)", w=kernel), "the stride 0"),
-                (faulty("y = Conv(x, w)", w=kernel[0]), "weights of one rank")]:
+                (faulty("y = Conv(x, w)", w=kernel[0]), "differ in rank"),
+                (faulty("y = MaxUnpool<kernel_shape = [2, 2]>(x, i)", i=np.array(1)), "in rank"),
+                (faulty("y = GatherND<batch_dims = -9>(x, i)", i=np.array([0])), "is negative"),
+                (faulty("y = STFT(s, i)", s=random(4), i=np.array(1)), "signal has rank 1")]:
             self.assert_refused(model, saying=words)
 
     def test_names_stay_text(self):
