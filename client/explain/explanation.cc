@@ -89,7 +89,7 @@ MemoryMap MapOf(const v1::Occupancy& scope) {
   const int64_t capacity = scope.capacity_bytes();
   // Against all of device memory, a workspace would be too thin to see.
   const bool is_workspace = scope.scope() == v1::SCOPE_GM;
-  map.scale_bytes = std::max<int64_t>({used, is_workspace ? 0 : capacity, 1});
+  map.scale_bytes = std::max({used, is_workspace ? 0 : capacity, int64_t{1}});
   if (scope.has_capacity_bytes() && used > capacity) {
     map.end_bytes = capacity;
     map.summary = StrCat("needs ", Grouped(used), " B of ", Grouped(capacity), " B");
@@ -141,12 +141,13 @@ std::string AxisText(const v1::GridAxis& axis) {
 class Items {
  public:
   explicit Items(const v1::TileGrid& grid) : parts_(std::max<int64_t>(grid.parts(), 1)) {
-    // An item's parts are one more axis, the fastest, with no tail.
-    axes_.push_back({parts_, 1});
-    for (auto axis = grid.axes().rbegin(); axis != grid.axes().rend(); ++axis) {
-      if (axis->looped()) continue;
-      axes_.push_back({TilesOf(*axis), TailOf(*axis) > 0 ? Share(TailOf(*axis), axis->tile()) : 1});
+    for (const v1::GridAxis& axis : grid.axes()) {
+      if (axis.looped()) continue;
+      axes_.push_back({TilesOf(axis), TailOf(axis) > 0 ? Share(TailOf(axis), axis.tile()) : 1});
     }
+    // A tile's parts are one more axis, with no tail.
+    axes_.push_back({parts_, 1});
+    std::ranges::reverse(axes_);
     for (const Axis& axis : axes_) count_ *= axis.tiles;
   }
 
