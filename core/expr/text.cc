@@ -1,7 +1,9 @@
 #include "core/expr/text.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -115,9 +117,9 @@ class Parser {
       }
       previous = infix->precedence;
       rest_.remove_prefix(infix->token.size());
-      const Expr right = Operators(infix->precedence + 1);
-      left = infix->swapped ? Expr::Binary(infix->op, right, left)
-                            : Expr::Binary(infix->op, left, right);
+      Expr right = Operators(infix->precedence + 1);
+      if (infix->swapped) std::swap(left, right);
+      left = Expr::Binary(infix->op, left, right);
     }
   }
 

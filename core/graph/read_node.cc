@@ -231,16 +231,18 @@ class NodeReader {
       std::iota(axes.begin(), axes.end(), 0);
     }
     std::ranges::sort(axes);
-    Shape kept = shape;
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    Shape kept;
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (std::ranges::count(axes, axis) == 0) kept.push_back(shape[axis]);
+    }
+    for (const int axis : axes) {
       if ((op_ == Op::kReduceMax || op_ == Op::kReduceMin || op_ == Op::kArgMax) &&
-          shape[*axis].constant() <= 0) {
+          shape[axis].constant() <= 0) {
         TS_RETURN_IF_ERROR(Require(
-            Less(0, shape[*axis]),
-            Bad("has no value over the empty axis ", *axis, "; give it a size of 1 or more")));
+            Less(0, shape[axis]),
+            Bad("has no value over the empty axis ", axis, "; give it a size of 1 or more")));
       }
-      shape[*axis] = 1;
-      kept.erase(kept.begin() + *axis);
+      shape[axis] = 1;
     }
     const bool tests = op_ == Op::kReduceAny || op_ == Op::kReduceAll;
     const DType dtype = op_ == Op::kArgMax ? DType::kInt64 : tests ? DType::kBool : dtype_;

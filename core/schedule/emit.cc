@@ -96,8 +96,8 @@ class Emitter {
     if (state.tile && (state.pass == pass_ || (op.axes & looped_) == 0)) return *state.tile;
     // The longest chain goes first, so that the others' tiles do not wait through it.
     auto inputs = op.inputs;
-    std::stable_sort(inputs.begin(), inputs.end(),
-                     [&](OpId a, OpId b) { return state_[a].depth > state_[b].depth; });
+    std::ranges::stable_sort(inputs, std::greater(),
+                             [&](OpId input) { return state_[input].depth; });
     for (const OpId input : inputs) {
       if (!IsConstant(input) && op.action != Action::kConcat) TileOf(input);
     }

@@ -237,7 +237,7 @@ class Partitioner final : public Storage {
       nest.order.push_back(axis);
     }
     // The reduce calls take the reduced axes all last or all first.
-    std::stable_partition(nest.order.begin(), nest.order.end(), [&](AxisId axis) {
+    std::ranges::stable_partition(nest.order, [&](AxisId axis) {
       return nest.axes[axis].reduced != nest.axes.back().reduced;
     });
 

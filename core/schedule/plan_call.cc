@@ -43,8 +43,8 @@ std::string Literal(const Scalar& scalar, DType dtype) {
 }
 
 // A caller's name where it is an identifier. Any other text never reaches the code.
-std::string CodeName(const std::string& name, std::string otherwise) {
-  return CheckIdentifier(name, "").ok() ? name : std::move(otherwise);
+std::string CodeName(const std::string& name, const std::string& otherwise) {
+  return CheckIdentifier(name, "").ok() ? name : otherwise;
 }
 
 Shape Padded(Shape shape, int64_t multiple) {
@@ -82,7 +82,7 @@ class CallPlanner {
 
   const TensorType& Input(size_t index) const { return graph_.values[index].type; }
 
-  absl::Status CheckTile(const Shape& shape, absl::string_view field) const {
+  static absl::Status CheckTile(const Shape& shape, absl::string_view field) {
     const auto elements = Product(shape).constant();
     if (elements > 0 && elements <= kMaxCallElements) return absl::OkStatus();
     return Malformed(field, ShapeText(shape),
@@ -160,8 +160,8 @@ class CallPlanner {
         request_.padded_rows() && !result_.shape.empty() && result_.shape.back().Is(1);
     std::vector<BroadcastRun> axes;
     for (size_t axis = 0; axis < padded.size(); ++axis) {
-      const bool expanded =
-          is_scalar || (source[axis].Is(1) && !(rows_match && axis + 1 == padded.size()));
+      const bool matches = rows_match && axis + 1 == padded.size();
+      const bool expanded = is_scalar || (source[axis].Is(1) && !matches);
       if (!padded[axis].Is(1)) axes.push_back({padded[axis], expanded});
     }
     const std::vector<BroadcastCall> calls = PlanBroadcast(axes);
@@ -189,9 +189,11 @@ class CallPlanner {
                       const std::string& scratch, v1::PlannedCall& planned) const {
     v1::Broadcast& broadcast = *planned.mutable_broadcast();
     broadcast.set_form(call.form);
-    if (call.form == v1::FORM_COPY)
-      return planned.set_code(
+    if (call.form == v1::FORM_COPY) {
+      planned.set_code(
           absl::StrCat("DataCopy(", to, ", ", from, ", ", Number(call.runs[0].extent), ");"));
+      return;
+    }
     if (call.form == v1::FORM_FILL) {
       const bool is_in_tile =
           request_.source() == v1::SOURCE_COMPUTED || request_.source() == v1::SOURCE_LOADED;
@@ -200,9 +202,10 @@ class CallPlanner {
           "{\n  const auto ready = GetTPipePtr()->FetchEventID(HardEvent::%1$s);\n"
           "  SetFlag<HardEvent::%1$s>(ready);\n  WaitFlag<HardEvent::%1$s>(ready);\n}\n",
           event);
-      return planned.set_code(absl::StrCat(is_in_tile ? wait : "", "Duplicate(", to, ", ", from,
-                                           is_in_tile ? ".GetValue(0)" : "", ", ",
-                                           Number(call.runs[0].extent), scratch, ");"));
+      planned.set_code(absl::StrCat(is_in_tile ? wait : "", "Duplicate(", to, ", ", from,
+                                    is_in_tile ? ".GetValue(0)" : "", ", ",
+                                    Number(call.runs[0].extent), scratch, ");"));
+      return;
     }
     const bool one_run = call.form == v1::FORM_ONE_RUN;
     std::vector<int64_t> source(one_run ? 3 : 4, one_run ? 0 : 1);
@@ -286,6 +289,7 @@ class CallPlanner {
                               Padded(result_.shape, 1).back(), chip_);
     } else {
       std::vector<Expr> widths;
+      widths.reserve(sources_.size());
       for (size_t i = 0; i < sources_.size(); ++i)
         widths.push_back(Product(absl::MakeConstSpan(Input(i).shape).subspan(value.axes[0])));
       bytes = ScratchOfConcat(dtype_, widths, chip_);

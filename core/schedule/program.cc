@@ -206,9 +206,11 @@ class ProgramWriter {
       advanced_[tile] = true;
       steps.Add()->set_advance(program_.tiles(first_tile_ + tile).buffer());
     });
-    if (const auto* call = std::get_if<CallStep>(&step))
-      return WriteCall(*call, *steps.Add()->mutable_call());
-    WriteTransfer(std::get<TransferStep>(step), steps);
+    if (const auto* call = std::get_if<CallStep>(&step)) {
+      WriteCall(*call, *steps.Add()->mutable_call());
+    } else {
+      WriteTransfer(std::get<TransferStep>(step), steps);
+    }
   }
 
   void WriteTransfer(const TransferStep& source, StepList& outer) {

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kShortRowBytes = 512;
 
 void Remove(AxisList& list, AxisId axis) {
-  list.erase(std::remove(list.begin(), list.end(), axis), list.end());
+  list.erase(std::ranges::remove(list, axis).begin(), list.end());
 }
 
 void ForEachAddress(NestOp& op, const auto& visit) {
@@ -164,9 +164,9 @@ Nest SplitReduction(Nest& nest, std::vector<DeviceTensor>& tensors) {
   second.axes[parts].whole = false;
   Affine address;
   Expr elements = 1;
-  for (auto axis = kept.rbegin(); axis != kept.rend(); ++axis) {
-    address.Add(Affine::Of(*axis), elements);
-    elements = Simplify(elements * nest.axes[*axis].extent);
+  for (size_t place = kept.size(); place-- > 0;) {
+    address.Add(Affine::Of(kept[place]), elements);
+    elements = Simplify(elements * nest.axes[kept[place]].extent);
   }
   Affine by_part = address;
   by_part.Add(Affine::Of(parts), elements);

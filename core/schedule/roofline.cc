@@ -51,9 +51,12 @@ void PassBack(const Value& value, bool all, const Expr& count, const Value& inpu
     need.all = true;
   } else if (value.op == Op::kSlice) {
     const auto length = value.type.shape[value.axes[0]].constant();
-    if (!all || !length || !value.start.constant() || !value.step.Is(1)) return need.AtLeast(count);
-    int64_t& longest = need.ranges[value.axes[0]][*value.start.constant()];
-    longest = std::max(longest, *length);
+    if (all && length && value.start.constant() && value.step.Is(1)) {
+      int64_t& longest = need.ranges[value.axes[0]][*value.start.constant()];
+      longest = std::max(longest, *length);
+    } else {
+      need.AtLeast(count);
+    }
   } else if (one_to_one) {
     need.AtLeast(count);
   } else if (all) {

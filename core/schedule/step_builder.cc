@@ -178,6 +178,7 @@ TileId StepBuilder::Expand(TileId tile, AxisSet axes, bool before_transpose, Sec
     return result;
   }
   std::vector<BroadcastRun> marks;
+  marks.reserve(goal.axes.size());
   for (size_t place = 0; place < goal.axes.size(); ++place)
     marks.push_back({goal.extents[place], !Has(own, goal.axes[place])});
   for (const BroadcastCall& plan : PlanBroadcast(marks)) {

@@ -45,13 +45,12 @@ class NestTiler {
       tiling_.axes.push_back({Max(axis.extent, 1), 1, 0, axis.extent});
 
     // A transpose needs length on both sides, so its rows grow along the source's inner axes.
-    const auto last_tiled = std::find_if(nest.order.rbegin(), nest.order.rend(),
-                                         [&](AxisId axis) { return !nest.axes[axis].whole; });
-    if (last_tiled != nest.order.rend() && (transposes || last_tiled == nest.order.rbegin()))
-      columns_ = {*last_tiled};
-    const AxisList& order = nest.OrderFor(transposes);
-    std::copy_if(order.rbegin(), order.rend(), std::back_inserter(rows_),
-                 [&](AxisId axis) { return !nest.axes[axis].whole && columns_ != AxisList{axis}; });
+    for (const AxisId axis : nest.order) {
+      if (!nest.axes[axis].whole && (transposes || axis == nest.order.back())) columns_ = {axis};
+    }
+    for (const AxisId axis : nest.OrderFor(transposes)) {
+      if (!nest.axes[axis].whole && columns_ != AxisList{axis}) rows_.insert(rows_.begin(), axis);
+    }
     // Ids follow device memory, where the reduced axes need not be together as they are on chip.
     if (!transposes && !nest.joins_parts) std::ranges::sort(rows_, std::greater());
   }
@@ -114,8 +113,8 @@ class NestTiler {
       (nest_.axes[axis].reduced ? tiling_.looped : tiling_.dealt).push_back(axis);
     }
     ChooseReuse(SetOf(tiling_.dealt));
-    std::stable_partition(tiling_.dealt.begin(), tiling_.dealt.end(),
-                          [&](AxisId axis) { return !Has(tiling_.reuse, axis); });
+    std::ranges::stable_partition(tiling_.dealt,
+                                  [&](AxisId axis) { return !Has(tiling_.reuse, axis); });
     const Expr dealt_tiles = Tiles(tiling_.dealt);
     tiling_.looped_tiles = Named("looped_tiles", Tiles(tiling_.looped));
     if (nest_.split)

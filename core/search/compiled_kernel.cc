@@ -71,6 +71,7 @@ void SearchTier(absl::Span<const Contender> tier, absl::Span<const int64_t> para
   std::vector<Search> searches;
   searches.reserve(tier.size());
   std::vector<Search*> order;
+  order.reserve(tier.size());
   for (size_t i = 0; i < tier.size(); ++i) {
     order.push_back(
         &searches.emplace_back(tier[i].variant->problem(), parameters, tier[i].pins, i, effort));

@@ -27,7 +27,7 @@ Sample RandomSample(std::mt19937& random) {
     const std::array<const char*, 3> names = {"a", "b", "c"};
     const char* x = names[random() % 3];
     const char* y = names[random() % 3];
-    const std::string form = forms[random() % forms.size()];
+    const std::string& form = forms[random() % forms.size()];
     return ExprOf(
         absl::StrReplaceAll(form, {{"X", x}, {"Y", y}, {"K", absl::StrCat(1 + random() % 40)}}));
   };
