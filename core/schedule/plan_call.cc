@@ -68,7 +68,6 @@ class CallPlanner {
     } else if (InfoOf(op_).kind == OpKind::kMovement) {
       TS_RETURN_IF_ERROR(PlanMove());
     } else {
-      TS_RETURN_IF_ERROR(CheckNative());
       TS_RETURN_IF_ERROR(InfoOf(op_).kind == OpKind::kReduction ? PlanReduction()
                                                                 : PlanElementwise());
     }
@@ -225,6 +224,12 @@ class CallPlanner {
   }
 
   absl::Status PlanReduction() {
+    // Narrow types are widened for the call, so one rule sizes all dtypes of up to 4 bytes.
+    if (BytesOf(dtype_) > 4) TS_RETURN_IF_ERROR(CheckNative());
+    const std::string widening = IsNative(op_, dtype_, chip_)
+                                     ? ""
+                                     : "  // The chip has no such call on this dtype: Cast the "
+                                       "tile to a native one first.\n";
     const Value& reduction = graph_.values[1];
     const Shape padded = Padded(Input(0).shape, 8);
     const Shape real = Padded(Input(0).shape, 1);
@@ -237,14 +242,16 @@ class CallPlanner {
     const ReduceScratch scratch = ScratchOfReduction(op_, dtype_, shape, request_.partial());
     std::string buffers = AddScratch(scratch.for_call);
     for (const Expr& bytes : scratch.for_loop) buffers += AddScratch(bytes, v1::LIFETIME_LOOP);
-    response_.add_calls()->set_code(absl::StrCat(
-        "{\n  const uint32_t extents[] = {", Numbers(real), "};\n  const uint32_t axes[] = {",
-        absl::StrJoin(reduction.axes, ", "), "};\n  ", InfoOf(op_).name, "<", TypeName(dtype_),
-        ">(", destination_, ", ", sources_[0], buffers, ", extents, axes);\n}"));
+    response_.add_calls()->set_code(
+        absl::StrCat("{\n", widening, "  const uint32_t extents[] = {", Numbers(real),
+                     "};\n  const uint32_t axes[] = {", absl::StrJoin(reduction.axes, ", "),
+                     "};\n  ", InfoOf(op_).name, "<", TypeName(dtype_), ">(", destination_, ", ",
+                     sources_[0], buffers, ", extents, axes);\n}"));
     return absl::OkStatus();
   }
 
   absl::Status PlanElementwise() {
+    TS_RETURN_IF_ERROR(CheckNative());
     bool all_are_scalar = true;
     for (size_t i = 0; i < sources_.size(); ++i) {
       const bool is_scalar = Product(Input(i).shape).Is(1);

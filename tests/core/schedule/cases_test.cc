@@ -73,6 +73,7 @@ TEST(PlanCall, SizesScratchByChipAndNeverGuesses) {
   EXPECT_EQ(Must(plan("910B2", "Erf", "float32")).scratch(0).bytes(), 12 * 3 * 104);
   EXPECT_EQ(Must(plan("950PR_9599", "Erf", "float32")).scratch(0).bytes(), 0);
   EXPECT_EQ(Must(plan("950PR_9599", "ReduceMax", "int64")).scratch(0).bytes(), 8 * 3 * 104);
+  EXPECT_EQ(Must(plan("910B2", "ReduceSum", "float16")).scratch(0).bytes(), 4 * 3 * 104 + 32);
   EXPECT_EQ(plan("910B2", "ReduceSum", "int64").status().code(), absl::StatusCode::kUnimplemented);
   EXPECT_EQ(plan("910B2", "Softplus", "float32").status().code(),
             absl::StatusCode::kInvalidArgument);
