@@ -11,6 +11,8 @@ target_compile_definitions(tilesmithd PRIVATE TILESMITH_VERSION="${PROJECT_VERSI
 target_link_libraries(tilesmithd PRIVATE
   tilesmith_admission tilesmith_engine tilesmith_grpc gRPC::grpc++_reflection absl::time
   CLI11::CLI11 OpenSSL::SSL prometheus-cpp::pull)
+# Current gRPC deprecates the only way that Debian's has to reload certificates.
+target_compile_options(tilesmithd PRIVATE -Wno-error=deprecated-declarations)
 # It runs once, and optimising CLI11 takes long.
 set_source_files_properties(flags.cc PROPERTIES COMPILE_OPTIONS -O0)
 

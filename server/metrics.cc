@@ -77,7 +77,7 @@ struct Metrics::State {
   std::array<prometheus::Counter*, kMethodNames.size()> good_calls{};
   std::array<prometheus::Histogram*, kMethodNames.size()> durations{};
 
-  std::shared_ptr<EngineCollector> collector;
+  std::shared_ptr<prometheus::Collectable> collector;
   // Last, so that its threads stop first.
   std::unique_ptr<prometheus::Exposer> exposer;
 };

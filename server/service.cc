@@ -42,9 +42,10 @@ grpc::Status ToGrpc(const absl::Status& status) {
 // gRPC writes a map in an order that varies, but passes unknown fields on as they are. Holding the
 // answer that way gives identical requests identical bytes.
 template <typename Response>
-void SetSorted(const Response& answer, Response& response) {
-  response.GetReflection()->MutableUnknownFields(&response)->ParseFromString(
-      SerializeSorted(answer));
+absl::Status SetSorted(const Response& answer, Response& response) {
+  auto& fields = *response.GetReflection()->MutableUnknownFields(&response);
+  if (fields.ParseFromString(SerializeSorted(answer))) return absl::OkStatus();
+  return absl::InternalError("the answer could not be encoded");
 }
 
 // Tells the engine when nobody waits for the answer any more.
@@ -152,7 +153,7 @@ class TilingService final : public v1::TilingService::Service {
       try {
         const absl::StatusOr<Response> result = work([&watch] { return watch.ShouldStop(); });
         status = watch.stopped() ? watch.Why() : result.status();
-        if (status.ok()) SetSorted(*result, response);
+        if (status.ok()) status = SetSorted(*result, response);
       } catch (const std::exception& error) {
         status = absl::InternalError(error.what());
       }

@@ -1,9 +1,13 @@
 find_package(ONNX CONFIG REQUIRED)
+# Debian's release has no namespace for its targets.
+if(NOT TARGET ONNX::onnx)
+  add_library(ONNX::onnx ALIAS onnx)
+endif()
 
 tilesmith_library(onnx
   SOURCES check.cc command.cc expand_math.cc expand_shapes.cc group.cc import.cc model_file.cc
           network.cc plan.cc site.cc
-  DEPS tilesmith_cli tilesmith_graph tilesmith_replay onnx)
+  DEPS tilesmith_cli tilesmith_graph tilesmith_replay ONNX::onnx)
 # The time goes to planning and replay, which are optimised.
 target_compile_options(tilesmith_onnx PRIVATE -O0)
 target_link_libraries(tilesmith PRIVATE tilesmith_onnx)

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 
 #include "core/base/error.h"
@@ -84,7 +85,7 @@ std::string PlanKey(int64_t kernel_id, absl::Span<const int64_t> dims, const v1:
   AppendNumber(kernel_id, key);
   for (const int64_t size : dims) AppendNumber(size, key);
   // Pins may serialise in any order. Another order is only another entry with the same plan.
-  options.AppendToString(&key);
+  std::ignore = options.AppendToString(&key);
   return key;
 }
 
@@ -106,8 +107,8 @@ class Engine::State {
                                                                 const v1::Kernel& kernel) {
     std::string key;
     AppendNumber(static_cast<int64_t>(platform.ByteSizeLong()), key);
-    platform.AppendToString(&key);
-    kernel.AppendToString(&key);
+    std::ignore = platform.AppendToString(&key);
+    std::ignore = kernel.AppendToString(&key);
     if (auto entry = kernels_.Find(key)) return entry;
 
     TS_RETURN_IF_ERROR(CheckAllKnown(platform, "platform"));

@@ -36,8 +36,8 @@ bool TermBefore(const Term& a, const Term& b) {
 }
 
 Polynomial AsAtom(const Expr& expr) {
-  if (const auto value = expr.constant())
-    return *value == 0 ? Polynomial{} : Polynomial{{{}, *value}};
+  if (expr.Is(0)) return {};
+  if (const auto value = expr.constant()) return Polynomial{{{}, *value}};
   return {{{expr}, 1}};
 }
 

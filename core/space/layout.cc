@@ -90,8 +90,8 @@ std::string StructLayout::Header(absl::string_view struct_name) const {
 std::string FingerprintOf(const v1::Variant& variant, absl::string_view identity) {
   std::string bytes =
       absl::StrCat(variant.tiling_key(), " ", variant.name(), " ", identity.size(), " ", identity);
-  for (const v1::Field& field : variant.fields()) field.AppendToString(&bytes);
-  variant.program().AppendToString(&bytes);
+  for (const v1::Field& field : variant.fields()) bytes += field.SerializeAsString();
+  bytes += variant.program().SerializeAsString();
   return StableHash(bytes);
 }
 
