@@ -20,6 +20,20 @@
 namespace tilesmith::importer {
 namespace {
 
+// `inputs` are those of the library's inference context, to which later releases add options.
+template <typename... Inputs>
+std::vector<onnx::TypeProto> RunInference(const onnx::OpSchema& schema, onnx::NodeProto& node,
+                                          const Inputs&... inputs) {
+  using Context = onnx::shape_inference::InferenceContextImpl;
+  if constexpr (std::is_constructible_v<Context, onnx::NodeProto&, const Inputs&...>) {
+    Context context(node, inputs...);
+    schema.GetTypeAndShapeInferenceFunction()(context);
+    return context.allOutputTypes_;
+  } else {
+    return RunInference(schema, node, inputs..., onnx::ShapeInferenceOptions());
+  }
+}
+
 const Expansions& AllExpansions() {
   static const Expansions table = [] {
     Expansions all;
@@ -334,9 +348,8 @@ class Importer {
     CheckSafeToInfer(node, tensors);
     try {
       schema->Verify(node);
-      onnx::shape_inference::InferenceContextImpl context(node, types_by_name, values_by_name, {});
-      schema->GetTypeAndShapeInferenceFunction()(context);
-      return context.allOutputTypes_;
+      return RunInference(*schema, node, types_by_name, values_by_name,
+                          std::unordered_map<std::string, const onnx::SparseTensorProto*>());
     } catch (const std::exception&) {
       // The node may be of a later opset than libonnx knows.
       return {};
