@@ -111,9 +111,12 @@ std::string VariantText(const v1::Variant& variant) {
   table.Add({"guard", variant.guard()});
   table.Add({"score", variant.score()});
   for (const v1::Variable& variable : variant.variables()) {
-    table.Add({"variable",
-               StrCat(variable.name(), " from ", variable.min().empty() ? "1" : variable.min(),
-                      " to ", variable.max())});
+    table.Add(
+        {"variable",
+         StrCat(variable.name(), " from ", variable.min().empty() ? "1" : variable.min(), " to ",
+                variable.max(), variable.power_of_two() ? ", powers of two" : "",
+                variable.multiple_of() > 1 ? StrCat(", multiples of ", variable.multiple_of()) : "",
+                variable.ladder() ? ", the powers of two below those, or the maximum" : "")});
   }
   std::vector<std::string> fields = {StrCat(variant.tiling_data_bytes(), " B:")};
   for (const v1::Field& field : variant.fields()) {

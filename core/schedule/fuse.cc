@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/expr/simplify.h"
-
 namespace tilesmith {
 namespace {
 
@@ -20,48 +18,6 @@ constexpr size_t kMaxConcatInputs = 48;
 bool IsFirstAxis(const Value& value) {
   const auto before = absl::MakeConstSpan(value.type.shape).first(value.axes[0]);
   return std::ranges::all_of(before, [](const Expr& extent) { return extent.Is(1); });
-}
-
-Affine Flatten(absl::Span<const Affine> by_axis, const Shape& shape) {
-  const Shape strides = StridesOf(shape);
-  Affine flat;
-  for (size_t axis = 0; axis < by_axis.size(); ++axis) flat.Add(by_axis[axis], strides[axis]);
-  return flat;
-}
-
-Affine Flatten(const TensorIndex& index, const Shape& shape) {
-  return index.flat ? *index.flat : Flatten(index.by_axis, shape);
-}
-
-// The index into a reshape's input. It stays by axis if the reshape only splits axes.
-TensorIndex BeforeReshape(const TensorIndex& index, const Shape& result, const Shape& input) {
-  if (index.flat) return index;
-  TensorIndex before;
-  size_t next = 0;
-  for (const Expr& extent : input) {
-    const size_t first = next;
-    Expr covered = 1;
-    while (covered != extent && next < result.size()) covered = Simplify(covered * result[next++]);
-    if (covered != extent) return {.flat = Flatten(index, result)};
-    before.by_axis.push_back(
-        Flatten(absl::MakeConstSpan(index.by_axis).subspan(first, next - first),
-                Shape(result.begin() + first, result.begin() + next)));
-  }
-  return before;
-}
-
-// The index into an operand that is broadcast to `result`; nothing if a flat index cannot say.
-std::optional<TensorIndex> BeforeBroadcast(const TensorIndex& index, const Shape& result,
-                                           const Shape& operand) {
-  const size_t skipped = result.size() - operand.size();
-  TensorIndex before{.by_axis = std::vector<Affine>(operand.size())};
-  if (std::ranges::all_of(operand, [](const Expr& extent) { return extent.Is(1); })) return before;
-  for (size_t axis = 0; axis < result.size(); ++axis) {
-    const bool repeats = axis < skipped || operand[axis - skipped].Is(1);
-    if (index.flat && repeats && !result[axis].Is(1)) return std::nullopt;
-    if (!index.flat && !repeats) before.by_axis[axis - skipped] = index.by_axis[axis];
-  }
-  return index.flat ? index : before;
 }
 
 }  // namespace
@@ -104,7 +60,7 @@ std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index,
   const OpKind kind = InfoOf(value.op).kind;
   if (value.op == Op::kReshape) {
     return Pull(value.inputs[0],
-                BeforeReshape(index, value.type.shape, graph_[value.inputs[0]].type.shape),
+                BeforeReshape(index, value.type.shape, graph_[value.inputs[0]].type.shape, nest_),
                 context);
   }
   if (value.op == Op::kExpand || (kind != OpKind::kMovement && kind != OpKind::kReduction)) {
@@ -171,11 +127,9 @@ std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context
   }
   for (const int axis : value.axes) {
     const Expr& extent = graph_[value.inputs[0]].type.shape[axis];
-    index.by_axis[axis] = {};
-    if (extent.Is(1)) continue;
-    if (unmatched.empty() || nest_.axes[unmatched.front()].extent != extent) return std::nullopt;
-    index.by_axis[axis] = Affine::Of(unmatched.front());
-    unmatched.erase(unmatched.begin());
+    const auto walk = TakeAxes(extent, nest_, unmatched);
+    if (!walk || (value.op == Op::kArgMax && walk->terms.size() > 1)) return std::nullopt;
+    index.by_axis[axis] = *walk;
   }
   if (!unmatched.empty()) return std::nullopt;
   loop_buffers_ += value.op == Op::kArgMax ? 3 : 1;

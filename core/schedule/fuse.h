@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/schedule/index.h"
 #include "core/schedule/nest.h"
 
 namespace tilesmith {
@@ -16,6 +17,7 @@ struct Policy {
   OnChip on_chip = OnChip::kNothing;
   bool transpose_on_chip = false;
   bool pack_rows = false;
+  bool pack_source_rows = false;  // Those before a transpose on chip.
 };
 
 // Whether `policy` joins this Concat on chip wherever it can.
@@ -33,15 +35,6 @@ class Storage {
   virtual bool IsFarBehind(ValueId value) const = 0;
   // Counts one more computation of `value`, and returns how many there were before.
   virtual int CountComputation(ValueId value) = 0;
-};
-
-// Where in a tensor the nest's axes point: by axis of the tensor or, past a reshape that merges
-// axes, only by the place in its row-major order.
-struct TensorIndex {
-  std::vector<Affine> by_axis;
-  std::optional<Affine> flat;
-
-  friend bool operator==(const TensorIndex&, const TensorIndex&) = default;
 };
 
 // Fills one nest with ops by pulling values through the graph. Moves become the strides of the

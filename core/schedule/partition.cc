@@ -92,27 +92,48 @@ class Partitioner final : public Storage {
     int uses = 0;
     int ops_deep = 0;
     int reductions_deep = 0;
+    // Its axes, split as finely as the reshapes before it need in order to be fused. None is 1.
+    Shape loops;
     std::optional<ValueId> reduction;  // A nearby one that has this shape before or after it.
   };
+
+  Shape LoopsOf(const Value& value) const {
+    Shape loops = WithoutOnes(value.type.shape);
+    const OpKind kind = InfoOf(value.op).kind;
+    if (kind == OpKind::kReduction || (kind == OpKind::kMovement && value.op != Op::kReshape))
+      return loops;
+    for (const ValueId input : value.inputs) {
+      const bool is_in_memory = graph_[input].op == Op::kInput;
+      const bool is_whole =
+          value.op == Op::kReshape || graph_[input].type.shape == value.type.shape;
+      if (is_in_memory || !is_whole || facts_[input].loops == loops) continue;
+      loops = CommonSplit(loops, facts_[input].loops).value_or(loops);
+    }
+    return loops;
+  }
+
+  // Whether `id` has the elements of the reduction's result, or of what it reduces, in their order.
+  bool IsAround(ValueId id, const Value& reduction) const {
+    const Shape& loops = facts_[id].loops;
+    return loops == WithoutOnes(reduction.type.shape) ||
+           CommonSplit(loops, WithoutOnes(graph_[reduction.inputs[0]].type.shape)) == loops;
+  }
 
   void Survey() {
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       const Value& value = graph_[id];
       Facts& facts = facts_[id];
+      facts.loops = LoopsOf(value);
       const OpKind kind = InfoOf(value.op).kind;
-      const bool keeps_axes =
+      const bool keeps_order =
           kind != OpKind::kMovement || value.op == Op::kReshape || value.op == Op::kExpand;
       for (const ValueId input : value.inputs) {
         ++facts_[input].uses;
         facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
         facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
         const auto nearby = facts_[input].reduction;
-        if (!keeps_axes || !nearby || facts.reduction >= nearby) continue;
-        const Shape shape = WithoutOnes(value.type.shape);
-        if (shape == WithoutOnes(graph_[*nearby].type.shape) ||
-            shape == WithoutOnes(graph_[graph_[*nearby].inputs[0]].type.shape)) {
+        if (keeps_order && facts.reduction < nearby && IsAround(id, graph_[*nearby]))
           facts.reduction = nearby;
-        }
       }
       if (kind == OpKind::kReduction) {
         facts.reduction = id;
@@ -184,19 +205,20 @@ class Partitioner final : public Storage {
 
   Form FormOf(const Root& root) const {
     const ValueId id = root.value;
-    Form own{WithoutOnes(graph_[id].type.shape)};
+    Form own{facts_[id].loops};
     const bool is_copied = Find(id).value_or(root.tensor) != root.tensor;
     if (!facts_[id].reduction || is_copied) return own;
     const Value& reduction = graph_[*facts_[id].reduction];
     const Shape& before = graph_[reduction.inputs[0]].type.shape;
-    Form form;
+    const bool is_reduced = own.extents == WithoutOnes(reduction.type.shape);
+    Form form{.extents = is_reduced ? WithoutOnes(before) : own.extents, .is_reduced = is_reduced};
+    AxisId next = 0;
     for (int axis = 0; axis < std::ssize(before); ++axis) {
-      if (before[axis].Is(1)) continue;
-      if (std::ranges::count(reduction.axes, axis) > 0)
-        form.reduced |= Only(static_cast<AxisId>(form.extents.size()));
-      form.extents.push_back(before[axis]);
+      for (Expr covered = 1; covered != before[axis]; ++next) {
+        covered *= form.extents[next];
+        if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
+      }
     }
-    form.is_reduced = own.extents.size() < form.extents.size();
     return form.is_reduced || policy_.reductions != Policy::Reductions::kSplit ? form : own;
   }
 
@@ -248,11 +270,12 @@ class Partitioner final : public Storage {
       NestOp store{
           .action = Action::kStore, .dtype = type.dtype, .access = {root.tensor, {root.offset}}};
       TensorIndex index{.by_axis = std::vector<Affine>(type.shape.size())};
-      AxisId axis = 0;
+      AxisList axes;
+      for (AxisId axis = 0; axis < std::ssize(form.extents); ++axis) {
+        if (!is_reduced || !nest.axes[axis].reduced) axes.push_back(axis);
+      }
       for (size_t place = 0; place < type.shape.size(); ++place) {
-        if (type.shape[place].Is(1)) continue;
-        while (is_reduced && nest.axes[axis].reduced) ++axis;
-        index.by_axis[place] = Affine::Of(axis++);
+        index.by_axis[place] = TakeAxes(type.shape[place], nest, axes).value();
         store.access.address.Add(index.by_axis[place], root.strides[place]);
       }
       store.axes = store.access.address.axes();

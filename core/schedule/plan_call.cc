@@ -267,6 +267,8 @@ class CallPlanner {
         ScratchOf(op_, {dtype_, result_.dtype, tile, second_is_scalar, all_are_scalar}, chip_));
     std::string extra;
     if (op_ == Op::kLeakyRelu) extra = ", " + Literal({.real = graph_.values.back().alpha}, dtype_);
+    if (op_ == Op::kGelu)
+      extra = absl::StrCat(", /*approximate=*/", node_.approximate() ? "true" : "false");
     if (op_ == Op::kCast) {
       const bool rounds = IsFloat(result_.dtype) && BytesOf(result_.dtype) <= BytesOf(dtype_);
       extra = rounds                                       ? ", RoundMode::CAST_RINT"
@@ -289,23 +291,27 @@ class CallPlanner {
     }
     TS_RETURN_IF_ERROR(CheckNative());
     std::optional<Expr> bytes;
+    std::vector<Expr> widths;
     if (op_ == Op::kTranspose) {
       bytes = ScratchOf(op_, {dtype_, dtype_, result_.shape}, chip_);
     } else if (op_ == Op::kGather) {
       bytes = ScratchOfGather(dtype_, Input(1).dtype, Input(0).shape.back(),
                               Padded(result_.shape, 1).back(), chip_);
     } else {
-      std::vector<Expr> widths;
       widths.reserve(sources_.size());
       for (size_t i = 0; i < sources_.size(); ++i)
         widths.push_back(Product(absl::MakeConstSpan(Input(i).shape).subspan(value.axes[0])));
       bytes = ScratchOfConcat(dtype_, widths, chip_);
     }
-    response_.add_calls()->set_code(
-        absl::StrCat("{\n  const uint32_t extents[] = {", Numbers(result_.shape),
-                     "};\n  const uint32_t axes[] = {", absl::StrJoin(value.axes, ", "), "};\n  ",
-                     InfoOf(op_).name, "(", destination_, ", ", absl::StrJoin(sources_, ", "),
-                     AddScratch(bytes), ", extents, axes);\n}"));
+    if (op_ == Op::kGather) widths = {Input(0).shape.back()};
+    response_.add_calls()->set_code(absl::StrCat(
+        "{\n  const uint32_t extents[] = {", Numbers(result_.shape),
+        "};\n  const uint32_t axes[] = {", absl::StrJoin(value.axes, ", "), "};\n  ",
+        widths.empty()
+            ? ""
+            : absl::StrCat("const uint32_t source_widths[] = {", Numbers(widths), "};\n  "),
+        InfoOf(op_).name, "(", destination_, ", ", absl::StrJoin(sources_, ", "), AddScratch(bytes),
+        ", extents, axes", widths.empty() ? "" : ", source_widths", ");\n}"));
     return absl::OkStatus();
   }
 

@@ -130,28 +130,28 @@ bool PrepareTranspose(Nest& nest) {
 }
 
 // Keeps short, unaligned rows whole where they lie back to back in device memory.
-void PackRows(Nest& nest, Expr& guard) {
-  for (const bool before_transpose : {false, true}) {
-    const AxisList& order = nest.OrderFor(before_transpose);
-    Expr worthwhile;
-    for (const NestOp& op : nest.ops) {
-      const AxisList axes = nest.Ordered(op.access.address.axes(), op.before_transpose);
-      if (op.before_transpose != before_transpose || axes.size() < 2 ||
-          nest.axes[axes.back()].base != order.back())
-        continue;
-      const Expr& width = nest.axes[axes.back()].extent;
-      if (!op.access.address.CoefficientOf(axes.back()).Is(1) ||
-          op.access.address.CoefficientOf(axes[axes.size() - 2]) != width)
-        continue;
-      const Expr bytes = width * BytesOf(op.dtype);
-      const Expr is_short = And(Less(bytes, kShortRowBytes), NotEqual(bytes % 32, 0));
-      if (worthwhile.Is(0) || is_short.Is(1)) worthwhile = is_short;
-    }
-    if (worthwhile.Is(0)) continue;
-    nest.axes[order.back()].whole = true;
-    nest.packed = true;
-    guard = And(guard, worthwhile);
+// Returns whether it found any.
+bool PackRows(Nest& nest, bool before_transpose, Expr& guard) {
+  const AxisList& order = nest.OrderFor(before_transpose);
+  Expr worthwhile;
+  for (const NestOp& op : nest.ops) {
+    const AxisList axes = nest.Ordered(op.access.address.axes(), op.before_transpose);
+    if (op.before_transpose != before_transpose || axes.size() < 2 ||
+        nest.axes[axes.back()].base != order.back())
+      continue;
+    const Expr& width = nest.axes[axes.back()].extent;
+    if (!op.access.address.CoefficientOf(axes.back()).Is(1) ||
+        op.access.address.CoefficientOf(axes[axes.size() - 2]) != width)
+      continue;
+    const Expr bytes = width * BytesOf(op.dtype);
+    const Expr is_short = And(Less(bytes, kShortRowBytes), NotEqual(bytes % 32, 0));
+    if (worthwhile.Is(0) || is_short.Is(1)) worthwhile = is_short;
   }
+  if (worthwhile.Is(0)) return false;
+  nest.axes[order.back()].whole = true;
+  nest.packed = true;
+  guard = And(guard, worthwhile);
+  return true;
 }
 
 // Turns `nest` into the phase that reduces each part to workspace, and returns the phase that joins
@@ -241,20 +241,23 @@ bool Refine(Partition& partition, const Policy& policy) {
        !any_does(Action::kGather))) {
     return false;
   }
+  bool packs_rows = false;
+  bool packs_source_rows = false;
   for (Nest& nest : std::exchange(partition.nests, {})) {
     ForgetUnusedReduction(nest);
     MergeAxes(nest);
     if (!PrepareTranspose(nest)) return false;
     for (Axis& axis : nest.axes)
       axis.whole |= axis.reduced && policy.reductions == Policy::Reductions::kWholeRows;
-    if (policy.pack_rows) PackRows(nest, partition.guard);
+    if (policy.pack_rows && PackRows(nest, false, partition.guard)) packs_rows = true;
+    if (policy.pack_source_rows && PackRows(nest, true, partition.guard)) packs_source_rows = true;
     const bool splits =
         policy.reductions == Policy::Reductions::kSplit && nest.Does(Action::kReduce);
     Nest& first = partition.nests.emplace_back(std::move(nest));
     if (splits) partition.nests.push_back(SplitReduction(first, partition.tensors));
   }
   AssignStages(partition);
-  return !policy.pack_rows || std::ranges::any_of(partition.nests, &Nest::packed);
+  return packs_rows == policy.pack_rows && packs_source_rows == policy.pack_source_rows;
 }
 
 }  // namespace tilesmith

@@ -36,9 +36,11 @@ class RuleFinder {
       AddNest(schedule_.partition.nests[index], schedule_.tiling.nests[index],
               schedule_.steps[index]);
     }
-    const auto require = [&](const Expr& holds, const char* rule) {
+    const auto require = [&](const Expr& holds, const char* rule, bool is_missing_feature = false) {
       if (holds.Is(0)) hopeless_ = true;
-      if (!holds.Is(1)) rules_.constraints.push_back({holds, rule});
+      if (!holds.Is(1))
+        rules_.constraints.push_back(
+            {.holds = holds, .rule = rule, .is_missing_feature = is_missing_feature});
     };
     require(LessEqual(tile_bytes_.Joined(ExprOp::kMax, 0), kMaxTileBytes),
             "a tile spans at most 255 repeats, or 65280 B");
@@ -48,7 +50,7 @@ class RuleFinder {
             "a copy's gap between rows is within the instruction's limit");
     const Expr blocks = blocks_.Joined(ExprOp::kAnd, 1);
     if (!blocks.Is(1))
-      require(Or(is_empty, blocks), "a chip with no DataCopyPad copies whole 32 B blocks");
+      require(Or(is_empty, blocks), "a chip with no DataCopyPad copies whole 32 B blocks", true);
     require(LessEqual(schedule_.tiling.cores, Max(items_.Joined(ExprOp::kMax, 0), 1)),
             "every core has a tile");
     rules_.tile_elements = tile_elements_.Joined(ExprOp::kMax, 1);
@@ -110,8 +112,11 @@ class RuleFinder {
       run_bytes *= nest.axes[axis].extent;
     }
     const Expr aligned = Equal(run_bytes % kBlockBytes + pitch_bytes % kBlockBytes, 0);
-    if (!aligned.Is(1) && !hopeless_ && (!rules_.unaligned || aligned.Is(0))) {
-      rules_.unaligned = schedule_.partition.tensors[transfer.op->access.tensor];
+    constexpr size_t kMostListed = 8;
+    if (aligned.Is(0) && !hopeless_) rules_.aligned.clear();
+    if (!aligned.Is(1) && !hopeless_ && rules_.aligned.size() < kMostListed) {
+      rules_.aligned.push_back(
+          {schedule_.partition.tensors[transfer.op->access.tensor], run_bytes, pitch_bytes});
     }
     AddGuard(aligned);
     blocks_.Add(Or(Equal(run_bytes, 0), Equal(tile_bytes % kBlockBytes, 0)));

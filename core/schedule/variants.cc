@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/expr/simplify.h"
+#include "core/expr/text.h"
 #include "core/graph/legalize.h"
 #include "core/schedule/emit.h"
 #include "core/schedule/partition.h"
@@ -79,7 +80,8 @@ std::vector<Policy> PoliciesFor(const Choices& choices) {
 // go.
 int64_t KeyOf(const Policy& policy) {
   return static_cast<int64_t>(policy.reductions) + 10 * static_cast<int64_t>(policy.on_chip) +
-         (policy.transpose_on_chip ? 100 : 0) + (policy.pack_rows ? 1000 : 0);
+         (policy.transpose_on_chip ? 100 : 0) + (policy.pack_rows ? 1000 : 0) +
+         (policy.pack_source_rows ? 2000 : 0);
 }
 
 std::string NameOf(const Policy& policy, const Choices& choices, const Schedule& schedule) {
@@ -104,6 +106,7 @@ std::string NameOf(const Policy& policy, const Choices& choices, const Schedule&
   if (does(Action::kGather)) parts.push_back("gather_in_ub");
   if (parts.empty()) parts.push_back("elementwise");
   if (policy.pack_rows) parts.push_back("packed_rows");
+  if (policy.pack_source_rows) parts.push_back("packed_source_rows");
   return absl::StrJoin(parts, "+");
 }
 
@@ -143,10 +146,14 @@ class GraphLowering {
 
   absl::StatusOr<LoweredKernel> Lower() {
     for (Policy policy : PoliciesFor(choices_)) {
-      Partition partition = PartitionGraph(*graph_, policy);
+      const Partition partition = PartitionGraph(*graph_, policy);
       if (!TryVariant(partition, policy)) continue;
-      policy.pack_rows = true;
-      TryVariant(std::move(partition), policy);
+      for (const auto& [rows, source_rows] :
+           {std::pair(true, false), {false, true}, {true, true}}) {
+        policy.pack_rows = rows;
+        policy.pack_source_rows = source_rows;
+        if (!source_rows || policy.transpose_on_chip) TryVariant(partition, policy);
+      }
     }
     if (kernel_.variants.empty()) return kernel_.unguarded;
     return std::move(kernel_);
@@ -166,7 +173,9 @@ class GraphLowering {
       schedule->reserved_bytes = std::max(schedule->reserved_bytes, steps.reserved_bytes);
     }
     Rules rules = RulesOf(*schedule, is_empty_);
-    if (rules.unaligned && kernel_.unguarded.ok()) kernel_.unguarded = Unaligned(*rules.unaligned);
+    // Looped reductions have no limit on size, so only alignment can rule that variant out.
+    if (!rules.aligned.empty() && (kernel_.unguarded.ok() || KeyOf(policy) == KeyOf({})))
+      kernel_.unguarded = Unaligned(rules.aligned);
     if (rules.guard.Is(0)) return true;
     schedule->allocation = Allocate(schedule->steps, schedule->tiling.copies, chip_);
 
@@ -219,15 +228,23 @@ class GraphLowering {
     return space;
   }
 
-  absl::Status Unaligned(const DeviceTensor& tensor) const {
-    const std::string what = tensor.role == v1::GlobalTensor::ROLE_INPUT
-                                 ? "the input " + Quote(message_.inputs(tensor.position).name())
-                             : tensor.role == v1::GlobalTensor::ROLE_OUTPUT
-                                 ? "the output " + Quote(message_.outputs(tensor.position))
-                                 : "a value that passes through workspace";
-    return Refuse(v1::REASON_UNSUPPORTED, "kernel.graph", chip_.soc, " has no DataCopyPad for ",
-                  tilesmith::NameOf(tensor.dtype), ", and ", what,
-                  " does not move in aligned 32 B blocks; pad its rows to a multiple of 32 B");
+  absl::Status Unaligned(absl::Span<const AlignedRows> demands) const {
+    std::vector<std::string> rows;
+    for (const auto& [tensor, row_bytes, pitch_bytes] : demands) {
+      const std::string what = tensor.role == v1::GlobalTensor::ROLE_INPUT
+                                   ? "the input " + Quote(message_.inputs(tensor.position).name())
+                               : tensor.role == v1::GlobalTensor::ROLE_OUTPUT
+                                   ? "the output " + Quote(message_.outputs(tensor.position))
+                                   : "a value in workspace";
+      const std::string apart =
+          pitch_bytes.Is(0) ? "" : absl::StrCat(", ", ToString(Simplify(pitch_bytes)), " B apart");
+      rows.push_back(
+          absl::StrCat(what, " has rows of ", ToString(Simplify(row_bytes)), " B", apart));
+    }
+    return Refuse(
+        v1::REASON_UNSUPPORTED, "kernel.graph", chip_.soc,
+        " has no DataCopyPad for this kernel, and not all of its rows are whole 32 B blocks: ",
+        absl::StrJoin(rows, "; "), ". Pad them to a multiple of 32 B");
   }
 
   const v1::Graph& message_;

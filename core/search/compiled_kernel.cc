@@ -261,6 +261,16 @@ class SearchedKernel final : public CompiledKernel {
       return Malformed("options.tilingKey", options.tiling_key(),
                        " is no variant's key; use one of ", absl::StrJoin(keys, ", "));
     }
+    const bool any_known =
+        weakest == Exclusion::kFingerprint &&
+        std::ranges::any_of(variants_, [&](const CompiledVariant& variant) {
+          return std::ranges::count(options.fingerprints(), variant.fingerprint()) > 0;
+        });
+    if (any_known) {
+      return Malformed(
+          "options.tilingKey",
+          "forces a variant that is not among options.fingerprints; drop one of the two");
+    }
     if (weakest == Exclusion::kFingerprint) {
       return Refuse(v1::REASON_NO_COMPILED_VARIANT, "options.fingerprints",
                     "none is a variant of this kernel in this release; call DescribeKernel and "

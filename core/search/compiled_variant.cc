@@ -40,10 +40,11 @@ std::vector<Constraint> CompiledVariant::Rules() const {
   const TuningSpace& space = variant_.space;
   std::vector<Constraint> rules = space.constraints;
   rules.push_back({LessEqual(space.block_dim, Expr::Symbol(kMaxCoresParameter)),
-                   "blockDim is within the chip's cores and options.maxCores"});
+                   absl::StrCat("blockDim is at most ", kMaxCoresParameter,
+                                ", the chip's cores or options.maxCores")});
   if (space.tile_elements) {
     rules.push_back({LessEqual(*space.tile_elements, Expr::Symbol(kMaxTileElementsParameter)),
-                     "a tile is within options.maxTileElements"});
+                     "a tile is within options.maxTileElements", kMaxTileElementsField});
   }
   if (!space.tiling_key.constant()) {
     const Expr forced = Expr::Symbol(kTilingKeyParameter);

@@ -20,6 +20,8 @@ inline constexpr const char* kMaxCoresParameter = "$max_cores";
 inline constexpr const char* kMaxTileElementsParameter = "$max_tile_elements";
 inline constexpr const char* kTilingKeyParameter = "$tiling_key";  // -1 for any.
 
+inline constexpr const char* kMaxTileElementsField = "options.maxTileElements";
+
 // One variant as a search problem, and the way from a solution back to a plan. Thread-safe.
 class CompiledVariant {
  public:

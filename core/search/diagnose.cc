@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/space/fault.h"
@@ -50,7 +51,7 @@ class Diagnosis {
     if (closest && closest->rank.objective > 0) return DoesNotFit(*closest);
     if (closest) {
       return Refuse(v1::REASON_OVERFLOW, "kernel", "no plan meets the rule that ",
-                    FirstBroken(fields, Conditions(rules, Fits())),
+                    FirstBroken(fields, Conditions(rules, Fits())).rule,
                     "; use a wider type or smaller sizes");
     }
     closest = Best(sound, overflow_, pins_);
@@ -59,20 +60,47 @@ class Diagnosis {
           v1::REASON_UNSATISFIABLE, "kernel",
           "no plan both fits and meets the constraints; loosen them or use smaller sizes");
     }
-    if (!closest) return Fault(sound);
+    if (!closest) return Fault(rules, fields);
     if (closest->rank.objective > 0) return DoesNotFit(*closest);
 
     // The caller did not write a built-in kernel's rules, so a pin that breaks one is a bad pin.
-    const std::string rule = FirstBroken(rules, sound);
+    const Constraint broken = FirstBroken(rules, sound);
+    const std::string rule = WithValues(broken.rule);
     if (HasPins() && !space_.pipes.empty() && Best(Conditions(rules, sound), 0, {})) {
-      return Malformed("options.pin", "these values break the rule that ", rule,
+      return Malformed("options.pin", PinsText(), " breaks the rule that ", rule,
                        "; change or drop a pin");
+    }
+    if (broken.is_missing_feature) {
+      return Refuse(v1::REASON_UNSUPPORTED, "kernel", "no tile meets the rule that ", rule,
+                    "; use a newer chip");
+    }
+    const auto smallest =
+        broken.field == kMaxTileElementsField
+            ? Best(Conditions(space_.constraints, sound), *space_.tile_elements, pins_)
+            : std::nullopt;
+    if (smallest) {
+      return Refuse(v1::REASON_UNSATISFIABLE, broken.field, "the smallest tile has ",
+                    smallest->rank.objective, " elements; allow that many");
     }
     return Refuse(v1::REASON_UNSATISFIABLE, "kernel", "no plan meets the rule that ", rule,
                   "; loosen it, the options or the pins");
   }
 
  private:
+  std::string WithValues(const std::string& rule) const {
+    const auto cores = std::ranges::find(variant_.parameters(), kMaxCoresParameter) -
+                       variant_.parameters().begin();
+    return absl::StrReplaceAll(rule, {{kMaxCoresParameter, absl::StrCat(parameters_[cores])}});
+  }
+
+  std::string PinsText() const {
+    std::vector<std::string> pins;
+    for (size_t i = 0; i < pins_.size(); ++i) {
+      if (pins_[i]) pins.push_back(absl::StrCat(variables_[i].name, "=", *pins_[i]));
+    }
+    return absl::StrJoin(pins, " with ");
+  }
+
   bool HasPins() const {
     return std::ranges::any_of(pins_, [](const auto& pin) { return pin.has_value(); });
   }
@@ -111,7 +139,7 @@ class Diagnosis {
   // Also notes the lowest candidate, for Fault.
   absl::Status CheckRanges() {
     for (const Variable& variable : variables_) {
-      TS_RETURN_IF_ERROR(CheckNoFault(Substitute(variable.min + variable.max * 0, Bind({})),
+      TS_RETURN_IF_ERROR(CheckNoFault(Substitute(Min(variable.min, variable.max), Bind({})),
                                       absl::StrCat("the range of ", variable.name)));
     }
     const Search search(variant_.problem(), parameters_, {}, 0, effort_);
@@ -151,27 +179,38 @@ class Diagnosis {
     return all;
   }
 
-  absl::Status Fault(std::vector<Expr> sound) const {
-    for (const Variable& variable : variables_)
-      sound.insert(sound.end(), {variable.min, variable.max});
-    for (const Expr& expr : Substitute(sound, Bind(lowest_))) {
-      TS_RETURN_IF_ERROR(CheckNoFault(expr, "kernel"));
+  absl::Status Fault(absl::Span<const Constraint> rules,
+                     absl::Span<const Constraint> fields) const {
+    const Bindings lowest = Bind(lowest_);
+    const auto check = [&](const Expr& expr, absl::string_view field) {
+      return CheckNoFault(Substitute(expr, lowest), field);
+    };
+    const bool is_callers = space_.pipes.empty();
+    for (const Variable& variable : variables_) {
+      TS_RETURN_IF_ERROR(
+          check(Min(variable.min, variable.max), absl::StrCat("the range of ", variable.name)));
     }
+    for (const Constraint& rule : rules) TS_RETURN_IF_ERROR(check(rule.holds, rule.field));
+    TS_RETURN_IF_ERROR(
+        check(variant_.TotalBytes(), is_callers ? "kernel.space.containers" : "dims"));
+    for (const Constraint& range : fields)
+      TS_RETURN_IF_ERROR(check(range.holds, is_callers ? "kernel.space.fields" : "dims"));
+    TS_RETURN_IF_ERROR(check(space_.minimize, is_callers ? "kernel.space.minimize" : "dims"));
     return Refuse(HasPins() ? v1::REASON_MALFORMED : v1::REASON_UNSATISFIABLE,
                   HasPins() ? "options.pin" : "kernel",
                   "no values lie within all of the variables' ranges; widen a range or drop a pin");
   }
 
   // The first of `constraints` that cannot hold beside the earlier ones and `given`.
-  std::string FirstBroken(absl::Span<const Constraint> constraints,
-                          const std::vector<Expr>& given) {
+  Constraint FirstBroken(absl::Span<const Constraint> constraints, const std::vector<Expr>& given) {
     size_t holding = 0;
     for (size_t failing = constraints.size(); failing - holding > 1;) {
       const size_t middle = (holding + failing) / 2;
       (Best(Conditions(constraints.first(middle), given), 0, pins_) ? holding : failing) = middle;
     }
-    return constraints.empty() || effort_.gave_up ? "all of the constraints hold"
-                                                  : constraints[holding].rule;
+    return constraints.empty() || effort_.gave_up
+               ? Constraint{.rule = "all of the constraints hold"}
+               : constraints[holding];
   }
 
   // Frees the pins, and finds the feasible values that are nearest to them by ratio.

@@ -88,7 +88,7 @@ class SpaceReader {
       return Malformed(path, "is ", *size.constant(), "; it must not be negative");
     }
     if (!size.constant())
-      space_.constraints.push_back({LessEqual(0, size), path + " is not negative"});
+      space_.constraints.push_back({LessEqual(0, size), path + " is not negative", path});
     return size;
   }
 
@@ -194,7 +194,7 @@ class SpaceReader {
   absl::Status ReadConstraint(const std::string& text, const std::string& path) {
     TS_ASSIGN_OR_RETURN(Expr holds, Parse(text, path));
     space_.constraints.push_back(
-        {std::move(holds), absl::StrCat(path, ", ", Quote(text), ", holds")});
+        {std::move(holds), absl::StrCat(path, ", ", Quote(text), ", holds"), path});
     return absl::OkStatus();
   }
 

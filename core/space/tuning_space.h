@@ -35,7 +35,9 @@ struct Container {
 
 struct Constraint {
   Expr holds;
-  std::string rule;  // For errors; completes "no plan meets the rule that ...".
+  std::string rule;                 // For errors; completes "no plan meets the rule that ...".
+  std::string field = "kernel";     // Where the caller wrote it.
+  bool is_missing_feature = false;  // Breaking it is UNIMPLEMENTED, not the caller's doing.
 };
 
 struct Field {

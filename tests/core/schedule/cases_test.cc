@@ -64,6 +64,21 @@ TEST(PlanCall, ChainsCallsForFiveRunsAndKeepsNamesOutOfTheCode) {
   EXPECT_EQ(response.scratch(1).bytes(), 3 * 4 * 5 * 8 * 4);
 }
 
+TEST(PlanCall, WritesEveryAttributeThatChangesTheResult) {
+  const auto code = [](const std::string& node_and_inputs) {
+    return Must(SharedEngine().PlanCall(
+                    FromText<v1::PlanCallRequest>("platform { soc: '910B2' } " + node_and_inputs)))
+        .calls(0)
+        .code();
+  };
+  const std::string x = " inputs { dtype: 'float32' shape: [4, 3] }";
+  EXPECT_THAT(code("node { op: 'Gelu' approximate: true }" + x), HasSubstr("approximate=*/true"));
+  EXPECT_THAT(code("node { op: 'LeakyRelu' alpha: 0.25 }" + x), HasSubstr("0.25"));
+  EXPECT_THAT(
+      code("node { op: 'Concat' axis: 1 }" + x + " inputs { dtype: 'float32' shape: [4, 5] }"),
+      HasSubstr("{3, 5}"));
+}
+
 TEST(PlanCall, SizesScratchByChipAndNeverGuesses) {
   const auto plan = [](const std::string& soc, const std::string& op, const std::string& dtype) {
     return SharedEngine().PlanCall(FromText<v1::PlanCallRequest>(

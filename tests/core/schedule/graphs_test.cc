@@ -178,7 +178,8 @@ TEST(Graphs, PlanWhatIsAlignedOnAChipWithNoDataCopyPad) {
   EXPECT_EQ(PlanAndReplay(request(0)).block_dim(), 0);
   const absl::Status status = SharedEngine().Tile(request(100)).status();
   EXPECT_EQ(status.code(), absl::StatusCode::kUnimplemented);
-  EXPECT_THAT(std::string(status.message()), testing::HasSubstr("no DataCopyPad"));
+  EXPECT_THAT(std::string(status.message()),
+              testing::HasSubstr("the input \"b\" has rows of 2 * n B"));
 }
 
 TEST(Graphs, PlanLongChainsAndRepeatedSharing) {
@@ -194,6 +195,32 @@ TEST(Graphs, PlanLongChainsAndRepeatedSharing) {
   EXPECT_EQ(PlanAndReplay(GraphRequest(chain + "-> v2000")).grids_size(), 8);
   EXPECT_THAT(ReplayEveryVariant(GraphRequest(norms + "-> v14")), Contains("reduce_split"));
   EXPECT_LT(PlanAndReplay(GraphRequest(doubling + "-> v14")).grids_size(), 4 * 14);
+}
+
+TEST(Graphs, FuseAcrossReshapesThatMergeAxes) {
+  const std::string merge_heads =
+      "x float16 n 4 50 32; r float16 n 50 128; t = Transpose x | perm: [0, 2, 1, 3];"
+      "m = Reshape t | shape: [-1, 50, 128] dynamic_dims: 'n'; y = Add m r; -> y";
+  const std::string group_norm =
+      "x float32 n 12 64; w float32 12 1; g = Reshape x | shape: [-1, 4, 192] dynamic_dims: 'n';"
+      "m = ReduceMean g | axes: 2 keep_dims: true; d = Sub g m;"
+      "b = Reshape d | shape: [-1, 12, 64] dynamic_dims: 'n'; y = Mul b w; -> y";
+  for (const std::string& graph : {merge_heads, group_norm}) {
+    const v1::TileRequest request = GraphRequest(graph, "dims { key: 'n' value: 30 }");
+    EXPECT_EQ(PlanAndReplay(request).grids_size(), 1) << graph;
+    EXPECT_GE(ReplayEveryVariant(request).size(), 2);
+  }
+}
+
+TEST(Graphs, PackEitherSideOfADynamicTranspose) {
+  const auto variant = [](int64_t m, int64_t n) {
+    return PlanAndReplay(GraphRequest("x float16 m n; y = Transpose x; -> y",
+                                      absl::StrCat("dims { key: 'm' value: ", m,
+                                                   " } dims { key: 'n' value: ", n, " }")))
+        .variant();
+  };
+  EXPECT_EQ(variant(1, 40000), "transpose_in_ub+packed_rows");
+  EXPECT_EQ(variant(40000, 3), "transpose_in_ub+packed_source_rows");
 }
 
 TEST(Graphs, SliceDynamicAxesAsNumPyDoes) {

@@ -70,6 +70,11 @@ TEST(Options, BoundThePlan) {
             512);
   const v1::Plan small = PlanAndReplay(RowSums("options { max_tile_elements: 100 }"));
   EXPECT_LE(small.fields().at("tile_cols") * small.fields().at("tile_rows"), 100);
+  EXPECT_EQ(SharedEngine()
+                .Tile(RowSums("options { tiling_key: 0 max_tile_elements: 100 }"))
+                .status()
+                .message(),
+            "options.maxTileElements: the smallest tile has 2000 elements; allow that many");
   const v1::Plan brief = Must(SharedEngine().Tile(RowSums("options { brief: true }"))).plan();
   EXPECT_TRUE(brief.fields().empty() && brief.occupancy(0).buffers().empty());
   EXPECT_EQ(brief.tiling_data(), Must(SharedEngine().Tile(RowSums(""))).plan().tiling_data());
@@ -101,6 +106,9 @@ TEST(Options, FingerprintsNameCodeAndNotShapesOrChipSizes) {
         absl::StrCat("options { fingerprints: ['other', '", variant.fingerprint(), "'] }");
     EXPECT_EQ(PlanAndReplay(RowSums(options)).variant(), variant.name());
   }
+  const std::string clash =
+      absl::StrCat("options { tiling_key: 1 fingerprints: '", variants[0].fingerprint(), "' }");
+  EXPECT_EQ(DetailOf(SharedEngine().Tile(RowSums(clash)).status()).field(), "options.tilingKey");
 }
 
 TEST(Options, ExplainJudgesEveryVariant) {
