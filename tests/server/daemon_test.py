@@ -182,9 +182,9 @@ class Load(TestCase):
     def test_sigterm_finishes_the_calls_in_flight(self):
         daemon = self.daemon("--plan_cache_bytes=0", "--drain_timeout=2m")
         start = time.monotonic()
-        daemon.send("BatchTile", slow_batch(1)).result()
+        daemon.send("BatchTile", slow_batch(1, most=600)).result()
         items = int(1.5 / (time.monotonic() - start)) + 2
-        call = daemon.send("BatchTile", slow_batch(items))
+        call = daemon.send("BatchTile", slow_batch(items, most=600))
         daemon.wait_for_calls_in_flight(1)
         daemon.process.terminate()
         results = message_class("BatchTileResponse").FromString(call.result()).results

@@ -28,9 +28,9 @@ def rows_request(n=1000, name="queue", **options):
             "options": options}
 
 
-def slow_batch(items):
-    """No two squares add up to 3 modulo 4, which no bound shows: each item spends its budget."""
-    space = {"variables": [{"name": name, "max": "1000000"} for name in "ab"],
+def slow_batch(items, most=1_000_000):
+    """No two squares add up to 3 modulo 4, which no bound shows, so the search prunes nothing."""
+    space = {"variables": [{"name": name, "max": str(most)} for name in "ab"],
              "minimize": "(a * a + b * b + 4 * n) % 4 == 3 ? 0 : 1"}
     return {"platform": {"soc": "Ascend910B2"}, "kernel": {"space": space},
             "requests": [{"dims": {"n": n}} for n in range(items)]}
