@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/schedule/variants.h"
 #include "core/ops/matmul.h"
 #include "core/ops/pack_v2.h"
+#include "core/schedule/variants.h"
 #include "core/space/read_space.h"
 
 namespace tilesmith {
