@@ -28,12 +28,13 @@ constexpr absl::string_view kServiceConfig = R"({
       "maxAttempts": 5, "initialBackoff": "0.02s", "maxBackoff": "1s", "backoffMultiplier": 3,
       "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"]}}]})";
 
-absl::StatusOr<std::string> ReadPem(const std::filesystem::path& path) {
+absl::StatusOr<std::string> ReadPem(const std::filesystem::path& path, absl::string_view kind) {
   if (path.empty()) return "";
   TS_ASSIGN_OR_RETURN(std::string pem, ReadFile(path));
   // gRPC would take an empty CA file to mean the system's authorities.
-  if (!absl::StrContains(pem, "-----BEGIN ")) {
-    return absl::InvalidArgumentError(path.string() + " is not a PEM file");
+  if (!absl::StrContains(pem, absl::StrCat(kind, "-----"))) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(path.string(), " is not a PEM file with a ", kind));
   }
   return pem;
 }
@@ -45,9 +46,9 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
     return absl::InvalidArgumentError("give both the client's certificate and its key, or neither");
   }
   grpc::SslCredentialsOptions options;
-  TS_ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->ca));
-  TS_ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->cert));
-  TS_ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key));
+  TS_ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->ca, "CERTIFICATE"));
+  TS_ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->cert, "CERTIFICATE"));
+  TS_ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key, "PRIVATE KEY"));
   return grpc::SslCredentials(options);
 }
 
@@ -92,8 +93,14 @@ struct Client::State {
     if (error.ParseFromString(status.error_details()) && error.code() == status.error_code()) {
       return FromProto(error);
     }
+    // gRPC has no codes for these two, only its words.
+    const std::string& message = status.error_message();
+    const char* hint = absl::StrContains(message, "backend unhealthy") ? " (it is NOT_SERVING)"
+                       : absl::StrContains(message, "Socket closed")
+                           ? " (does it want TLS, or a client certificate?)"
+                           : "";
     return absl::Status(static_cast<absl::StatusCode>(status.error_code()),
-                        absl::StrCat(options.target, ": ", status.error_message()));
+                        absl::StrCat(options.target, ": ", message, hint));
   }
 
   template <typename Request, typename Response, typename Local>

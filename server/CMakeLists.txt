@@ -5,11 +5,12 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
-add_executable(tilesmithd address.cc flags.cc log.cc main.cc metrics.cc service.cc tls.cc)
+add_executable(tilesmithd address.cc flags.cc log.cc main.cc metrics.cc service.cc tls.cc
+                          tls_files.cc)
 tilesmith_configure(tilesmithd)
 target_compile_definitions(tilesmithd PRIVATE TILESMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tilesmithd PRIVATE
-  tilesmith_admission tilesmith_engine tilesmith_grpc gRPC::grpc++_reflection absl::time
+  tilesmith_admission tilesmith_client gRPC::grpc++_reflection absl::time
   CLI11::CLI11 OpenSSL::SSL prometheus-cpp::pull)
 # Current gRPC deprecates the only way that Debian's has to reload certificates.
 target_compile_options(tilesmithd PRIVATE -Wno-error=deprecated-declarations)

@@ -52,7 +52,7 @@ void Drain(grpc::Server& server, Admission& admission, const Flags& flags) {
 absl::Status RunDaemon(Flags flags) {
   const sigset_t stop_signals = BlockStopSignals();
   TS_ASSIGN_OR_RETURN(const Address address, ResolveAddress("--listen", flags.listen));
-  TS_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(flags, address));
+  TS_ASSIGN_OR_RETURN(const Security security, MakeSecurity(flags, address));
   if (!flags.platform_dir.empty()) {
     TS_RETURN_IF_ERROR(flags.engine.catalogue.AddDirectory(flags.platform_dir));
   }
@@ -73,7 +73,7 @@ absl::Status RunDaemon(Flags flags) {
   grpc::ServerBuilder builder;
   Configure(builder, flags);
   int port = 0;
-  builder.AddListeningPort(address.WithPort(address.port), credentials, &port);
+  builder.AddListeningPort(address.WithPort(address.port), security.credentials, &port);
   builder.RegisterService(service.get());
   const std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) return ListenFailure("--listen", address);

@@ -6,12 +6,16 @@
 #include "grpcpp/security/server_credentials.h"
 #include "server/address.h"
 #include "server/flags.h"
+#include "server/tls_files.h"
 
 namespace tilesmith::server {
 
-// TLS if the flags name a certificate, whose files are checked now and read again as they change.
-// Refuses plaintext beyond loopback without --plaintext.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(const Flags& flags,
-                                                                         const Address& address);
+struct Security {
+  std::unique_ptr<TlsFiles> files;  // Null for plaintext. It must outlive the server.
+  std::shared_ptr<grpc::ServerCredentials> credentials;
+};
+
+// TLS if the flags name a certificate. Refuses plaintext beyond loopback without --plaintext.
+absl::StatusOr<Security> MakeSecurity(const Flags& flags, const Address& address);
 
 }  // namespace tilesmith::server

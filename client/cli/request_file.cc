@@ -1,5 +1,6 @@
 #include "client/cli/request_file.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "absl/strings/ascii.h"
@@ -9,6 +10,7 @@
 #include "absl/strings/strip.h"
 #include "client/files.h"
 #include "core/base/bytes.h"
+#include "core/base/names.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/text_format.h"
@@ -109,6 +111,18 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
       SerializeSorted(message), &json, options);
   if (!status.ok()) return absl::InternalError(status.ToString());
   return json;
+}
+
+absl::Status RequestFile::CheckDimsAreNamedIn(const google::protobuf::Message& request) const {
+  if (dims_.empty()) return absl::OkStatus();
+  // Dims are named in tensors and inside expressions, so any word of the request will do.
+  TS_ASSIGN_OR_RETURN(std::string text, ToJson(request));
+  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isalnum(c) && c != '_'; }, ' ');
+  for (const auto& dim : dims_) {
+    if (absl::StrContains(text, absl::StrCat(" ", dim.first, " "))) continue;
+    return Malformed("--dim", "the request has no dim ", Quote(dim.first), "; check its spelling");
+  }
+  return absl::OkStatus();
 }
 
 void RequestFile::AddTo(Command& command) {

@@ -27,12 +27,16 @@ class RequestFile {
   absl::StatusOr<Request> Read() const {
     Request request;
     TS_RETURN_IF_ERROR(ReadRequest(path_, request));
+    TS_RETURN_IF_ERROR(CheckDimsAreNamedIn(request));
     if (!soc_.empty()) request.mutable_platform()->set_soc(soc_);
     for (const auto& dim : dims_) (*request.mutable_dims())[dim.first] = dim.second;
     return request;
   }
 
  private:
+  // A misspelt --dim would leave the file's own size in force.
+  absl::Status CheckDimsAreNamedIn(const google::protobuf::Message& request) const;
+
   std::string path_;
   std::string soc_;
   google::protobuf::Map<std::string, int64_t> dims_;

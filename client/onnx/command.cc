@@ -98,9 +98,12 @@ absl::Status WriteRequests(const ModelPlan& model, const std::filesystem::path& 
     return absl::InvalidArgumentError(
         absl::StrCat("cannot create ", folder.string(), ": ", error.message()));
   }
+  const auto path = [&](size_t row) { return folder / absl::StrFormat("kernel_%03d.json", row); };
+  // A larger model's files would pass for this one's.
+  for (size_t stale = model.kernels.size(); std::filesystem::remove(path(stale), error);) ++stale;
   for (size_t i = 0; i < model.kernels.size(); ++i) {
     TS_ASSIGN_OR_RETURN(const std::string json, cli::ToJson(model.kernels[i].request));
-    TS_RETURN_IF_ERROR(WriteFile(folder / absl::StrFormat("kernel_%03d.json", i), json));
+    TS_RETURN_IF_ERROR(WriteFile(path(i), json));
   }
   return absl::OkStatus();
 }

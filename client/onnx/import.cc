@@ -9,8 +9,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "client/onnx/model_file.h"
 #include "client/onnx/site.h"
 #include "core/base/names.h"
@@ -254,8 +256,16 @@ class Importer {
       ++index;
     }
     if (open.empty()) return;
-    throw Invalid("the model's inputs have dims with no size; add --dim ",
-                  absl::StrJoin(open, "=N --dim "), "=N");
+    std::string options;
+    for (const std::string& name : open) {
+      const bool is_plain = std::ranges::all_of(
+          name, [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == ':' || c == '.'; });
+      absl::StrAppend(
+          &options, " --dim ",
+          is_plain ? name : absl::StrCat("'", absl::StrReplaceAll(name, {{"'", R"('\'')"}}), "'"),
+          "=N");
+    }
+    throw Invalid("the model's inputs have dims with no size; add", options);
   }
 
   void ReadNode(const onnx::NodeProto& node) {

@@ -11,7 +11,7 @@
 namespace tilesmith {
 namespace {
 
-// C++20's keywords, and the macros that a compiler or the generated header's includes define.
+// C++20's keywords, and the object-like macros that a kernel's source is likely to have in scope.
 constexpr absl::string_view kReservedWords =
     " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t"
     " char32_t class compl concept const consteval constexpr constinit const_cast continue co_await"
@@ -21,6 +21,7 @@ constexpr absl::string_view kReservedWords =
     " return short signed sizeof static static_assert static_cast struct switch template this"
     " thread_local throw true try typedef typeid typename union unsigned using virtual void"
     " volatile wchar_t while xor xor_eq typeof NULL offsetof linux unix SIZE_MAX"
+    " errno EOF BUFSIZ stdin stdout stderr NAN INFINITY INT_MAX INT_MIN UINT_MAX CHAR_BIT"
     " INT8_MAX INT16_MAX INT32_MAX INT64_MAX UINT8_MAX UINT16_MAX UINT32_MAX UINT64_MAX"
     " INT8_MIN INT16_MIN INT32_MIN INT64_MIN ";
 

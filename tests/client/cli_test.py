@@ -56,6 +56,7 @@ class CommandLine(TestCase):
             return struct.unpack("<q", base64.b64decode(plan["tilingData"]))[0]
 
         self.assertEqual(rows(), 91)
+        self.assertIn('no dim "m"', self.failure(1, "tile", "--dim=m=7", "-", stdin=ROWS))
         self.assertEqual(rows("--dim", "n=7"), 7)
         self.assertEqual(rows("--soc", "Ascend310P3", "--dim", "n=120"), 120)
 

@@ -117,6 +117,9 @@ class OnnxTest(harness.TestCase):
             plan = json.loads(harness.run("tilesmith", "tile", "--json", file).stdout)["plan"]
             self.assertRegex(row, f"{plan['variant']} +{plan['blockDim']} .* "
                                   f"{plan['cost']['microseconds']:.2f}$")
+        smaller = model_of("(float[4] x) => (float[4] y) { y = Relu(x) }")
+        self.run_onnx(smaller, f"--requests={folder}")
+        self.assertEqual([file.name for file in folder.iterdir()], ["kernel_000.json"])
 
     def test_results_are_held_to_the_tolerance(self):
         def check(kind, ours, theirs, code):

@@ -65,6 +65,18 @@ class Security(TestCase):
         wait_until(lambda: run("tilesmith", *health).returncode == 0)
         self.assertFalse(self.admits(daemon, *self.flags(ca="ca.crt")))
 
+    def test_a_bad_renewal_is_logged_and_the_last_good_files_stay(self):
+        daemon = self.daemon(*self.identity("server"), "--tls_reload_interval=1s")
+        (self.pem / "foreign.crt").replace(self.pem / "server.crt")
+
+        def failures():
+            return [line for line in daemon.log() if line["event"] == "tls_reload_failed"]
+
+        # By the third, gRPC has looked at its files again.
+        wait_until(lambda: len(failures()) >= 3)
+        self.assertIn("mismatch", failures()[0]["message"])
+        self.assertTrue(self.admits(daemon, *self.flags(ca="ca.crt")))
+
     def test_bad_files_stop_start_up(self):
         (self.pem / "empty").touch()
         subprocess.run(["openssl", "pkey", "-in", "server.key", "-aes256", "-passout", "pass:word",
@@ -91,6 +103,7 @@ class Security(TestCase):
         daemon = self.daemon(*self.identity("server"))
         for flags, part in [(self.flags(ca="absent"), "No such file"),
                             (self.flags(ca="empty"), "not a PEM file"),
+                            (self.flags(ca="server.key"), "CERTIFICATE"),
                             (self.flags(cert="client.crt"), "its key")]:
             result = run("tilesmith", "health", "--server", daemon.address, *flags)
             self.assertEqual(result.returncode, 2)
