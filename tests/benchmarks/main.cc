@@ -21,12 +21,13 @@ struct Section {
   void (*measure)(Summary&);
 };
 
-constexpr std::array<Section, 6> kSections = {{{"round_trips", MeasureRoundTrips},
+constexpr std::array<Section, 7> kSections = {{{"round_trips", MeasureRoundTrips},
                                                {"pack_v2", MeasurePackV2},
                                                {"compile", MeasureCompiling},
                                                {"cache", MeasureCacheCharges},
                                                {"graph_plans", MeasureGraphPlans},
-                                               {"matmul_plans", MeasureMatmulPlans}}};
+                                               {"matmul_plans", MeasureMatmulPlans},
+                                               {"matmul_shortlist", MeasureMatmulShortlist}}};
 
 int Usage() {
   const auto name = [](std::string* text, const Section& section) { *text += section.name; };

@@ -1,9 +1,10 @@
-// Our plans against two baselines and the roofline, all by our cost model.
+// Our plans against baselines and the roofline, all by our cost model.
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "core/engine/engine.h"
 #include "core/ops/matmul.h"
+#include "tests/benchmarks/annealed_matmul.h"
 #include "tests/benchmarks/greedy_baseline.h"
 #include "tests/benchmarks/sections.h"
 #include "tests/benchmarks/workloads.h"
@@ -91,6 +92,31 @@ void MeasureMatmulPlans(Summary& summary) {
                       return CostOf(engine, request).cycles();
                     });
   gains.AddTo(summary, "Default matmul block");
+}
+
+void MeasureMatmulShortlist(Summary& summary) {
+  const Engine engine;
+  std::vector<Row> rows = {{"Workload", "Loss", "Loss, all sizes", "Worst loss", "At"}};
+  std::vector<double> all;
+  for (const Workload& workload : WorkloadsOf(v1::Kernel::kMatmul)) {
+    const std::vector<v1::TileRequest> requests = AtEachSize(workload.request);
+    const Chip chip = test::Must(engine.catalogue().Resolve(workload.request.platform()));
+    std::vector<double> losses;
+    for (v1::TileRequest request : requests) {
+      request.mutable_options()->set_brief(false);
+      const v1::Plan plan = test::Must(engine.Tile(request)).plan();
+      const auto pins = AnnealedPins(request, plan, chip);
+      request.mutable_options()->mutable_pin()->insert(pins.begin(), pins.end());
+      losses.push_back(Over(plan.cost().cycles(), CostOf(engine, request).cycles()));
+    }
+    all.insert(all.end(), losses.begin(), losses.end());
+    const auto worst = std::ranges::max_element(losses);
+    rows.push_back({workload.name, Times(losses.back()), Times(GeometricMean(losses)),
+                    Times(*worst), DimsOf(requests[worst - losses.begin()])});
+  }
+  PrintTable("Matmul plans against a long search of every valid tiling", rows);
+  summary.NoBar("Matmul plan / annealed tiling, geometric mean", GeometricMean(all));
+  summary.NoBar("Matmul plan / annealed tiling, worst", std::ranges::max(all));
 }
 
 }  // namespace tilesmith::bench

@@ -16,5 +16,6 @@ void MeasureCacheCharges(Summary& summary);
 // By the cost model, so the same in every run.
 void MeasureGraphPlans(Summary& summary);
 void MeasureMatmulPlans(Summary& summary);
+void MeasureMatmulShortlist(Summary& summary);
 
 }  // namespace tilesmith::bench

@@ -36,7 +36,7 @@ struct Outcome {
   std::vector<NestAt> nests;
 };
 
-// A graph variant's tuning space with its dims bound, evaluated a point at a time.
+// A tuning space with its dims bound, evaluated a point at a time.
 class SizedSpace {
  public:
   // `space` must outlive it.
