@@ -99,4 +99,10 @@ inline bool NeedsNoChecks(ExprOp op, const Interval& a, const Interval& b, const
   }
 }
 
+// The same, but it knows that min, max and the comparisons are right whatever the signs.
+inline bool CannotFault(ExprOp op, const Interval& a, const Interval& b, const Interval& c) {
+  if (op >= ExprOp::kMin && op <= ExprOp::kNotEqual) return !a.empty() && !b.empty();
+  return NeedsNoChecks(op, a, b, c);
+}
+
 }  // namespace tilesmith

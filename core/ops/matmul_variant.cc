@@ -210,7 +210,7 @@ Variant EveryTiling(const MatmulProblem& problem, MatmulTemplate kind, int64_t b
   };
   MatmulTiling tiling;
   const auto add_single = [&](const char* name, const Expr& extent) {
-    return add({.name = name, .max = Max(extent, 1), .tile_of = extent});
+    return add({.name = name, .max = Max(extent, 1), .tile_of = {extent}});
   };
   tiling.a.single = add_single(kANames.single, problem.m);
   tiling.b.single = add_single(kBNames.single, problem.n);

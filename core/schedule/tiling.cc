@@ -73,8 +73,9 @@ class NestTiler {
       if (!on_ladder || group->size() == 1)
         variable.feasible_max = Min(MaxTileElementsOption(), kMaxTileBytes / NarrowestBytes(nest_));
       // With whole blocks only, the smallest tile for a count may be one that cannot be copied.
-      if (chip.has_data_copy_pad && chip.arch != kArch310B)
-        variable.tile_of = nest_.axes[group->front()].extent;
+      if (chip.has_data_copy_pad && chip.arch != kArch310B) {
+        for (const AxisId axis : *group) variable.tile_of.push_back(nest_.axes[axis].extent);
+      }
       Spread(*group, Expr::Symbol(variable.name), /*is_in_range=*/group->size() == 1);
       variables.push_back(std::move(variable));
     }

@@ -38,7 +38,10 @@ class Diagnosis {
         variables_(space_.variables),
         overflow_(Sum(variant.Overflows())) {
     // The hints hold only under all of the constraints, and for the true objective.
-    for (Variable& variable : variables_) variable.feasible_max = variable.tile_of = std::nullopt;
+    for (Variable& variable : variables_) {
+      variable.feasible_max.reset();
+      variable.tile_of.clear();
+    }
   }
 
   absl::Status Run() {
@@ -220,7 +223,7 @@ class Diagnosis {
     std::vector<Expr> distances;
     for (size_t i = 0; i < pins_.size(); ++i) {
       if (!pins_[i]) continue;
-      variables[i].tile_of.reset();
+      variables[i].tile_of.clear();
       const Expr value = Expr::Symbol(variables[i].name);
       const Expr gap = Max(value - *pins_[i], *pins_[i] - value);
       const int64_t size = std::max<int64_t>(*pins_[i], 1);

@@ -64,15 +64,26 @@ std::optional<int64_t> Domain::AtMost(int64_t value) const {
   return member >= range_.low ? member : std::nullopt;
 }
 
-int64_t Domain::SmallestAlike(int64_t member) const {
-  return tile_of_ <= 0 || member > tile_of_ ? member
-                                            : *AtLeast(Tiles(tile_of_, Tiles(tile_of_, member)));
+Interval Domain::SameTileCounts(int64_t value) const {
+  int64_t inner = 1;  // The elements of the extents that are whole.
+  int64_t tile = value;
+  for (const int64_t extent : tile_of_) {
+    if (extent <= 0 || tile <= 0) break;
+    if (tile < extent) {
+      const int64_t tiles = Tiles(extent, tile);
+      const auto next = Apply(ExprOp::kMul, inner, Tiles(extent, tiles - 1));
+      return {inner * Tiles(extent, tiles), next ? *next - 1 : value};
+    }
+    inner *= extent;
+    tile /= extent;
+  }
+  return Interval::Point(value);
 }
 
 Interval Domain::Narrow(int64_t high) const {
   const auto first = AtLeast(range_.low);
   const auto last = AtMost(high);
-  return first && last ? Interval{*first, SmallestAlike(*last)} : Interval::Empty();
+  return first && last ? Interval{*first, *AtLeast(SameTileCounts(*last).low)} : Interval::Empty();
 }
 
 std::pair<Interval, Interval> Domain::Split(Interval values) const {
@@ -82,11 +93,8 @@ std::pair<Interval, Interval> Domain::Split(Interval values) const {
   const int64_t middle = values.low > 0 && high >= 4 * low
                              ? static_cast<int64_t>(std::sqrt(low * high))
                              : std::midpoint(values.low, values.high);
-  const int64_t last = *AtMost(middle);
-  if (tile_of_ <= 0 || last >= tile_of_)
-    return {{values.low, last}, {*AtLeast(middle + 1), values.high}};
-  const int64_t fewer_tiles = Tiles(tile_of_, last) - 1;
-  return {{values.low, SmallestAlike(last)}, {*AtLeast(Tiles(tile_of_, fewer_tiles)), values.high}};
+  const Interval last = SameTileCounts(*AtMost(middle));
+  return {{values.low, *AtLeast(last.low)}, {*AtLeast(last.high + 1), values.high}};
 }
 
 }  // namespace tilesmith

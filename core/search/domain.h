@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "core/expr/interval.h"
 #include "core/space/variable.h"
 
@@ -12,11 +13,14 @@ namespace tilesmith {
 // The values of one variable, once the dims are known.
 class Domain {
  public:
+  using Extents = absl::InlinedVector<int64_t, 4>;
+
   Domain(const Variable& variable, Interval range)
       : steps_(variable.steps), multiple_of_(variable.multiple_of), range_(range) {}
 
-  // From now on Narrow and Split keep only the smallest value for each count of tiles in `extent`.
-  void KeepOnePerTileCount(int64_t extent) { tile_of_ = extent; }
+  // From now on Narrow and Split keep only the smallest value for each count of tiles in `extents`,
+  // which a value fills in turn.
+  void KeepOnePerTileCount(const Extents& extents) { tile_of_ = extents; }
 
   Interval range() const { return range_; }
   // The nearest member on one side, `value` included.
@@ -29,12 +33,13 @@ class Domain {
   std::pair<Interval, Interval> Split(Interval values) const;
 
  private:
-  int64_t SmallestAlike(int64_t member) const;
+  // The numbers that give the same counts of tiles as `value`.
+  Interval SameTileCounts(int64_t value) const;
 
   Steps steps_;
   int64_t multiple_of_;
   Interval range_;
-  int64_t tile_of_ = 0;
+  Extents tile_of_;
 };
 
 }  // namespace tilesmith

@@ -6,10 +6,13 @@
 namespace tilesmith {
 namespace {
 
-bool MayBeat(const Rank& bound, absl::Span<const Interval> box, const Candidate& holder) {
+bool MayBeat(const Rank& bound, absl::Span<const Interval> box,
+             absl::Span<const Variable> variables, const Candidate& holder) {
   if (bound != holder.rank) return bound < holder.rank;
   for (size_t i = 0; i < box.size(); ++i) {
-    if (box[i].high != holder.values[i]) return box[i].high > holder.values[i];
+    const bool larger_wins = variables[i].tile_of.empty();
+    const int64_t best = larger_wins ? box[i].high : box[i].low;
+    if (best != holder.values[i]) return (best > holder.values[i]) == larger_wins;
   }
   return false;
 }
@@ -33,9 +36,10 @@ bool AllAlike(const Rank& bound, absl::Span<const Interval> box,
 
 bool Ranking::MayAdmit(const Rank& bound, absl::Span<const Interval> box,
                        absl::Span<const Variable> variables) const {
-  if (best_.size() == capacity_ && !MayBeat(bound, box, best_.back())) return false;
+  if (best_.size() == capacity_ && !MayBeat(bound, box, variables, best_.back())) return false;
   return capacity_ == 1 || std::ranges::none_of(best_, [&](const Candidate& holder) {
-           return AllAlike(bound, box, variables, holder) && !MayBeat(bound, box, holder);
+           return AllAlike(bound, box, variables, holder) &&
+                  !MayBeat(bound, box, variables, holder);
          });
 }
 
@@ -47,8 +51,9 @@ void Ranking::Admit(const Rank& rank, absl::Span<const Interval> box,
     if (best_.size() < capacity_) best_.emplace_back();
     loser = best_.end() - 1;
   }
-  const auto place = std::find_if(
-      best_.begin(), loser, [&](const Candidate& holder) { return MayBeat(rank, box, holder); });
+  const auto place = std::find_if(best_.begin(), loser, [&](const Candidate& holder) {
+    return MayBeat(rank, box, variables, holder);
+  });
   loser->rank = rank;
   loser->values.resize(box.size());
   std::ranges::transform(box, loser->values.begin(), &Interval::low);

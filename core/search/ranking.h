@@ -24,7 +24,8 @@ struct Candidate {
   std::vector<int64_t> values;
 };
 
-// The best few candidates, no two alike. Among equal ranks the larger earlier value wins.
+// The best few candidates, no two alike. Among equal ranks the larger earlier value wins, or
+// the smaller if the variable has a `tile_of`.
 class Ranking {
  public:
   explicit Ranking(size_t capacity) : capacity_(capacity) {}

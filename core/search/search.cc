@@ -12,8 +12,9 @@
 namespace tilesmith {
 namespace {
 
-// The flat code's outputs: these for each variable, then the constraints, objective and tiebreak.
-enum RangeOutput : size_t { kMin, kMax, kFeasibleMax, kTileOf, kRangeOutputs };
+// The flat code's outputs: these for each variable, then each one's `tile_of`, then the
+// constraints, the objective and the tiebreak.
+enum RangeOutput : size_t { kMin, kMax, kFeasibleMax, kRangeOutputs };
 
 constexpr uint32_t kAllVariables = ~0U;
 // A candidate of a very large problem counts as several, so that the budget bounds the time too.
@@ -30,10 +31,11 @@ Problem::Problem(absl::Span<const std::string> parameters, std::vector<Variable>
   for (const Variable& variable : variables_) {
     names.push_back(variable.name);
     outputs.insert(outputs.end(),
-                   {variable.min, variable.max, variable.feasible_max.value_or(variable.max),
-                    variable.tile_of.value_or(0)});
+                   {variable.min, variable.max, variable.feasible_max.value_or(variable.max)});
   }
-  const size_t first_constraint = outputs.size();
+  for (const Variable& variable : variables_)
+    outputs.insert(outputs.end(), variable.tile_of.begin(), variable.tile_of.end());
+  first_constraint_ = outputs.size();
   for (const Variable& variable : variables_) {
     // A range that depends on other variables is only bounded at the root.
     const Expr symbol = Expr::Symbol(variable.name);
@@ -41,7 +43,7 @@ Problem::Problem(absl::Span<const std::string> parameters, std::vector<Variable>
     if (!variable.max.constant()) outputs.push_back(LessEqual(symbol, variable.max));
   }
   outputs.insert(outputs.end(), constraints.begin(), constraints.end());
-  constraint_count_ = outputs.size() - first_constraint;
+  constraint_count_ = outputs.size() - first_constraint_;
   outputs.insert(outputs.end(), {objective, tiebreak});
   code_ = FlatCode(parameters, names, outputs);
 }
@@ -79,14 +81,17 @@ bool Search::FindRootBox(const Pins& pins) {
   }
   domains_.reserve(count);
   for (size_t i = 0; i < count; ++i) domains_.emplace_back(problem_->variables_[i], registers_[i]);
+  size_t next_extent = count * kRangeOutputs;
   for (size_t i = 0; i < count; ++i) {
     Domain& domain = domains_[i];
+    Domain::Extents extents(problem_->variables_[i].tile_of.size());
+    for (int64_t& extent : extents) extent = registers_[code.output(next_extent++)].high;
     if (!pins.empty() && pins[i]) {
       registers_[i] =
           domain.AtLeast(*pins[i]) == pins[i] ? Interval::Point(*pins[i]) : Interval::Empty();
     } else if (effort_->prune) {
       const bool hinted = problem_->variables_[i].feasible_max && !output(i, kFeasibleMax).empty();
-      domain.KeepOnePerTileCount(output(i, kTileOf).high);
+      domain.KeepOnePerTileCount(extents);
       registers_[i] = domain.Narrow(hinted ? output(i, kFeasibleMax).high : domain.range().high);
     } else {
       registers_[i] = domain.Narrow(domain.range().high);
@@ -103,16 +108,13 @@ void Search::BoundRoot() {
     const Interval& a = registers_[step.a];
     const Interval& b = registers_[step.b];
     const Interval& c = registers_[step.c];
-    // Min, max and the comparisons cannot fault, whatever their operands' signs.
-    const bool any_sign =
-        step.op >= ExprOp::kMin && step.op <= ExprOp::kNotEqual && !a.empty() && !b.empty();
     const bool unchecked = (may_fault_[step.a] | may_fault_[step.b] | may_fault_[step.c]) == 0 &&
-                           (any_sign || NeedsNoChecks(step.op, a, b, c));
+                           CannotFault(step.op, a, b, c);
     registers_[step.result] =
         unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
     may_fault_[step.result] = unchecked ? 0 : 1;
   }
-  const size_t first = domains_.size() * kRangeOutputs;
+  const size_t first = problem_->first_constraint_;
   const size_t end = first + problem_->constraint_count_;
   objective_ = code.output(end);
   tiebreak_ = code.output(end + 1);
@@ -132,39 +134,39 @@ void Search::KeepOpenCode() {
   for (const Instruction& step : code.body()) variables[step.result] = step.variables;
   rank_variables_ = variables[objective_] | variables[tiebreak_];
 
-  std::vector<uint8_t> needed(registers_.size());
-  needed[objective_] = needed[tiebreak_] = 1;
-  const size_t first = domains_.size() * kRangeOutputs;
+  std::vector<Register> outputs = {objective_, tiebreak_};
+  const size_t first = problem_->first_constraint_;
   const size_t end = first + problem_->constraint_count_;
   for (size_t i = first; i < end; ++i) {
     const Register constraint = code.output(i);
     const Interval& holds = registers_[constraint];
     if (may_fault_[constraint] == 0 && holds.low > 0 && !holds.empty()) continue;
     constraints_.push_back({constraint, variables[constraint]});
-    needed[constraint] = 1;
+    outputs.push_back(constraint);
   }
+  std::vector<uint8_t> needed(registers_.size());
+  for (const Register output : outputs) needed[output] = 1;
 
   const size_t constraint_steps = code.BodySizeFor(end);
-  code_.reserve(code.body().size());
+  std::vector<Instruction> steps;
+  steps.reserve(code.body().size());
+  size_t open_constraint_steps = 0;
   for (size_t i = code.body().size(); i-- > 0;) {
     Instruction step = code.body()[i];
     step.unchecked = may_fault_[step.result] == 0;
     if (needed[step.result] == 0 || (step.unchecked && registers_[step.result].is_point()))
       continue;
     needed[step.a] = needed[step.b] = needed[step.c] = 1;
-    code_.emplace_back(step, registers_[step.b]);
-    if (i < constraint_steps) ++constraint_code_size_;
+    steps.push_back(step);
+    if (i < constraint_steps) ++open_constraint_steps;
   }
-  std::ranges::reverse(code_);
-  halves_.reserve(registers_.size());
-  for (const Interval& values : registers_) halves_.push_back({values, values});
+  std::ranges::reverse(steps);
+  code_ = PairCode(std::move(steps), open_constraint_steps, outputs, registers_);
 }
 
 void Search::Set(size_t variable, Interval values) {
   registers_[variable] = values;
-  halves_[variable] = {values, values};
-  stale_constraints_ |= 1U << variable;
-  stale_objective_ |= 1U << variable;
+  code_.Set(variable, values, values);
 }
 
 bool Search::Spend() {
@@ -178,27 +180,27 @@ bool Search::Spend() {
   return !effort_->gave_up;
 }
 
-// Bounds the box twice over, with whatever differs between `halves_`.
+// Bounds the two halves that are set in the code.
 std::array<Search::Half, 2> Search::Evaluate() {
   std::array<Half, 2> halves;
   if (!Spend()) return halves;
-  const absl::Span<const PairStep> code = code_;
-  RunPairs(code.first(constraint_code_size_), std::exchange(stale_constraints_, 0), halves_.data());
+  code_.RunFirstPart();
   std::array<bool, 2> open = {true, true};
   for (const OpenConstraint& constraint : constraints_) {
     for (size_t i = 0; i < halves.size(); ++i) {
-      if (!open[i] || halves_[constraint.holds][i].may_be_true()) continue;
+      if (!open[i] || code_.Get(constraint.holds, i).may_be_true()) continue;
       open[i] = false;
       halves[i].conflict = constraint.variables;
     }
   }
   if (!open[0] && !open[1]) return halves;
-  RunPairs(code.subspan(constraint_code_size_), std::exchange(stale_objective_, 0), halves_.data());
+  code_.RunRest();
   for (size_t i = 0; i < halves.size(); ++i) {
-    const Interval& objective = halves_[objective_][i];
-    const Interval& tiebreak = halves_[tiebreak_][i];
+    const Interval objective = code_.Get(objective_, i);
+    const Interval tiebreak = code_.Get(tiebreak_, i);
     if (open[i] && !objective.empty() && !tiebreak.empty()) {
       halves[i].bound = Rank{objective.low, tiebreak.low, source_};
+      halves[i].suits_doubles = code_.SuitsDoubles(i);
     }
   }
   return halves;
@@ -215,7 +217,8 @@ std::optional<size_t> Search::ChooseBranch() const {
     if (registers_[i].is_point() || own_stage > stage) continue;
     const auto low = static_cast<double>(registers_[i].low);
     const double width = (static_cast<double>(registers_[i].high) - low) / std::max(low, 1.0);
-    const double ratio = problem_->variables_[i].weight * std::log1p(width);
+    double ratio = 1;
+    for (int power = 0; power < problem_->variables_[i].weight; ++power) ratio *= 1 + width;
     if (own_stage < stage || ratio > widest_ratio) {
       stage = own_stage;
       widest = i;
@@ -228,7 +231,7 @@ std::optional<size_t> Search::ChooseBranch() const {
 // Returns the variables whose intervals it needed in order to finish with the box. If one half is
 // settled without the halved variable, so is the other.
 uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
-  // Among ties every variable counts, since the larger value wins.
+  // Among ties every variable counts, since its value breaks them.
   const uint32_t ranked_by = ignore_ties_ ? rank_variables_ : kAllVariables;
   if (!ranking.MayAdmit(bound, box(), problem_->variables_)) return ranked_by;
   if (ignore_ties_ && !ranking.best().empty() && ranking.best()[0].rank == bound) return ranked_by;
@@ -239,8 +242,7 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   }
   const Interval whole = registers_[*variable];
   const auto [lower, upper] = domains_[*variable].Split(whole);
-  Set(*variable, lower);
-  halves_[*variable][1] = upper;
+  code_.Set(*variable, lower, upper);
   const std::array<Half, 2> halves = Spend() ? Evaluate() : std::array<Half, 2>();
   // Ties go to larger values; where ties do not matter, small values are likelier to be feasible.
   const bool upper_first =
@@ -249,6 +251,7 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   for (const bool is_upper : {upper_first, !upper_first}) {
     const Half& half = halves[is_upper ? 1 : 0];
     Set(*variable, is_upper ? upper : lower);
+    if (half.bound) code_.UseDoubles(half.suits_doubles);
     const uint32_t used = half.bound ? Explore(*half.bound, ranking) : half.conflict;
     if ((used >> *variable & 1U) == 0) {
       needed = used;

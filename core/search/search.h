@@ -42,6 +42,7 @@ class Problem {
   friend class Search;
 
   std::vector<Variable> variables_;
+  size_t first_constraint_ = 0;
   size_t constraint_count_ = 0;
   FlatCode code_;
 };
@@ -74,6 +75,7 @@ class Search {
   struct Half {
     std::optional<Rank> bound;
     uint32_t conflict = ~0U;  // If there is no bound, the variables that are to blame.
+    bool suits_doubles = false;
   };
 
   bool FindRootBox(const Pins& pins);
@@ -98,15 +100,10 @@ class Search {
 
   // The constraints that the root box leaves open, their code, and the objective's.
   std::vector<OpenConstraint> constraints_;
-  std::vector<PairStep> code_;
-  std::vector<IntervalPair> halves_;  // The registers that the code runs on.
-  size_t constraint_code_size_ = 0;
+  PairCode code_;
   Register objective_ = 0;
   Register tiebreak_ = 0;
   uint32_t rank_variables_ = 0;  // Those that the two depend on.
-  // The variables that have changed since each of the two parts last ran.
-  uint32_t stale_constraints_ = 0;
-  uint32_t stale_objective_ = 0;
 };
 
 }  // namespace tilesmith

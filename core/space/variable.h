@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/expr/expr.h"
 
@@ -27,15 +28,16 @@ struct Variable {
   Alike alike = Alike::kIfEqual;
 
   // Two promises by the front end, in terms of the dims. They let the search skip values, which a
-  // pin may still take. Nothing above `feasible_max` is feasible; and of the values up to `tile_of`
-  // that give one ceildiv(tile_of, value), the smallest is always the best.
+  // pin may still take. Nothing above `feasible_max` is feasible. And the value is a tile over
+  // the extents in `tile_of`, which it fills in turn: of the values that cut each into the same
+  // number of tiles, the smallest is as good as any, and wins a tie.
   std::optional<Expr> feasible_max;
-  std::optional<Expr> tile_of;
+  std::vector<Expr> tile_of;
 
   // The search settles the variables of a lower stage first, and within a stage narrows one of
   // twice the weight twice as far. They change the effort, not the answer.
   int stage = 0;
-  double weight = 1;
+  int weight = 1;
 };
 
 }  // namespace tilesmith

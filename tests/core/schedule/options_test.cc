@@ -23,6 +23,9 @@ TEST(Search, PruningNeverChangesAGraphsOptimum) {
       "x float32 3 a b; y = ReduceMean x | axes: [0, 2]; -> y",
       "x float32 a b; m = ReduceMax x | axes: 1 keep_dims: true; y = Sub x m; -> y",
       "x float16 2 a b; y = Transpose x | perm: [0, 2, 1]; -> y",
+      "x float16 3 a 5 8; y = Transpose x | perm: [0, 2, 1, 3]; -> y",
+      "x float32 7 a 9 4; w float32 7 1 9 1; y = Mul x w; -> y",
+      "x float32 11 a 20; y = ReduceSum x | axes: 1; -> y",
       "x float32 a b; z float32 a 3; y = Concat x z | axis: 1; -> y"};
   const Engine pruning({.plan_cache_bytes = 0});
   const Engine exhaustive(
@@ -37,9 +40,10 @@ TEST(Search, PruningNeverChangesAGraphsOptimum) {
         absl::StrCat("dims { key: 'a' value: ", a, " } dims { key: 'b' value: ", b,
                      " } platform { vector_cores: ", cores, " ub_bytes: ", 36000 + random() % 20000,
                      i % 3 == 0 ? " soc: '950PR_9599' }" : "}"));
-    EXPECT_EQ(Must(pruning.Tile(request)).plan().cost().cycles(),
-              Must(exhaustive.Tile(request)).plan().cost().cycles())
-        << ToJson(request);
+    const v1::Plan pruned = Must(pruning.Tile(request)).plan();
+    const v1::Plan best = Must(exhaustive.Tile(request)).plan();
+    EXPECT_EQ(pruned.cost().cycles(), best.cost().cycles()) << ToJson(request);
+    EXPECT_EQ(pruned.tiling_data(), best.tiling_data()) << ToJson(request);
   }
   EXPECT_LT(10 * pruning.stats().candidates, exhaustive.stats().candidates);
 }

@@ -125,7 +125,7 @@ TEST(Search, HintsSaveWorkAndKeepTheOptimum) {
                 .objective = ExprOf("ceildiv(ceildiv(5000, a), b) * (a + 40) + b")};
   Effort plain;
   const std::vector<Row> expected = Solve(sample, 1, plain);
-  sample.variables[0].tile_of = 5000;
+  sample.variables[0].tile_of = {5000};
   sample.variables[0].feasible_max = 900;
   Effort hinted;
   EXPECT_EQ(Solve(sample, 1, hinted), expected);
