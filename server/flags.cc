@@ -1,6 +1,8 @@
 #include "server/flags.h"
 
+#include <algorithm>
 #include <map>
+#include <thread>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
@@ -77,6 +79,10 @@ absl::StatusOr<std::optional<Flags>> ParseFlags(int argc, const char* const* arg
             "Bounds the cache of solved shapes; 0 turns it off");
   AddNumber(app, "--kernel_cache_bytes", flags.engine.kernel_cache_bytes, 0,
             "Bounds the cache of compiled kernels; 0 turns it off");
+  // A container may see many more cores than its quota, so the default stays small.
+  flags.engine.batch_threads = std::clamp(std::thread::hardware_concurrency(), 1U, 4U) - 1;
+  AddNumber(app, "--batch_threads", flags.engine.batch_threads, 0,
+            "Extra threads that all batches share");
   AddNumber(app, "--max_in_flight", flags.max_in_flight, 1,
             "Calls worked on at once; more get UNAVAILABLE");
   AddDuration(app, "--max_connection_age", flags.max_connection_age, absl::Seconds(1),

@@ -2,15 +2,18 @@
 // that answer health checks.
 #include "server/service.h"
 
+#include <array>
 #include <chrono>
 #include <exception>
+#include <functional>
 #include <string>
 #include <utility>
 
 #include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
-#include "google/protobuf/unknown_field_set.h"
+#include "grpcpp/support/byte_buffer.h"
+#include "grpcpp/support/method_handler.h"
 #include "server/log.h"
 #include "tilesmith/v1/tiling_service.grpc.pb.h"
 
@@ -37,15 +40,6 @@ grpc::Status ToGrpc(const absl::Status& status) {
     error.mutable_details(0)->set_value(detail.SerializeAsString());
   }
   return {static_cast<grpc::StatusCode>(status.code()), error.message(), error.SerializeAsString()};
-}
-
-// gRPC writes a map in an order that varies, but passes unknown fields on as they are. Holding the
-// answer that way gives identical requests identical bytes.
-template <typename Response>
-absl::Status SetSorted(const Response& answer, Response& response) {
-  auto& fields = *response.GetReflection()->MutableUnknownFields(&response);
-  if (fields.ParseFromString(SerializeSorted(answer))) return absl::OkStatus();
-  return absl::InternalError("the answer could not be encoded");
 }
 
 // Tells the engine when nobody waits for the answer any more.
@@ -89,78 +83,92 @@ class CallWatch {
   bool stopped_ = false;
 };
 
-class TilingService final : public v1::TilingService::Service {
+// A method on wire forms.
+using Work = std::function<absl::StatusOr<std::string>(absl::string_view, const StopCheck&)>;
+
+template <typename Request, typename Answer>
+Work OnMessages(Answer answer) {
+  return [answer](absl::string_view bytes, const StopCheck& stop) -> absl::StatusOr<std::string> {
+    Request request;
+    TS_RETURN_IF_ERROR(Decode(bytes, request));
+    TS_ASSIGN_OR_RETURN(const auto response, answer(request, stop));
+    return SerializeSorted(response);
+  };
+}
+
+template <typename Request, typename Response>
+Work OnMessages(const Engine& engine,
+                absl::StatusOr<Response> (Engine::*method)(const Request&) const) {
+  return OnMessages<Request>([&engine, method](const Request& request, const StopCheck&) {
+    return (engine.*method)(request);
+  });
+}
+
+// It takes and gives bytes, where the generated base class has messages. So a request is decoded
+// only once it is admitted, and maps are sorted, which gives identical requests identical bytes.
+class TilingService final : public grpc::Service {
  public:
   TilingService(const Engine& engine, Admission& admission, Metrics* metrics, LogCalls log_calls)
-      : engine_(engine), admission_(admission), metrics_(metrics), log_calls_(log_calls) {}
-
-  grpc::Status Tile(grpc::ServerContext* context, const v1::TileRequest* request,
-                    v1::TileResponse* response) override {
-    return Serve(Method::kTile, *context, *response,
-                 [&](const StopCheck& stop) { return engine_.Tile(*request, stop); });
-  }
-
-  grpc::Status BatchTile(grpc::ServerContext* context, const v1::BatchTileRequest* request,
-                         v1::BatchTileResponse* response) override {
-    return Serve(Method::kBatchTile, *context, *response, [&](const StopCheck& stop) {
-      auto batch = engine_.BatchTile(*request, stop);
-      if (metrics_ != nullptr && batch.ok()) metrics_->RecordBatch(*batch);
-      return batch;
-    });
-  }
-
-  grpc::Status DescribeKernel(grpc::ServerContext* context,
-                              const v1::DescribeKernelRequest* request,
-                              v1::DescribeKernelResponse* response) override {
-    return Serve(Method::kDescribeKernel, *context, *response,
-                 [&](const StopCheck&) { return engine_.DescribeKernel(*request); });
-  }
-
-  grpc::Status ComputeOccupancy(grpc::ServerContext* context,
-                                const v1::ComputeOccupancyRequest* request,
-                                v1::ComputeOccupancyResponse* response) override {
-    return Serve(Method::kComputeOccupancy, *context, *response,
-                 [&](const StopCheck&) { return engine_.ComputeOccupancy(*request); });
-  }
-
-  grpc::Status PlanCall(grpc::ServerContext* context, const v1::PlanCallRequest* request,
-                        v1::PlanCallResponse* response) override {
-    return Serve(Method::kPlanCall, *context, *response,
-                 [&](const StopCheck&) { return engine_.PlanCall(*request); });
-  }
-
-  grpc::Status ListPlatforms(grpc::ServerContext* context, const v1::ListPlatformsRequest* request,
-                             v1::ListPlatformsResponse* response) override {
-    return Serve(Method::kListPlatforms, *context, *response,
-                 [&](const StopCheck&) { return engine_.ListPlatforms(*request); });
-  }
-
-  grpc::Status ListOps(grpc::ServerContext* context, const v1::ListOpsRequest* request,
-                       v1::ListOpsResponse* response) override {
-    return Serve(Method::kListOps, *context, *response,
-                 [&](const StopCheck&) { return engine_.ListOps(*request); });
+      : admission_(admission), metrics_(metrics), log_calls_(log_calls) {
+    Add(Method::kTile, std::bind_front(&Engine::TileEncoded, &engine));
+    Add(Method::kBatchTile,
+        OnMessages<v1::BatchTileRequest>([&engine, metrics](const auto& request, const auto& stop) {
+          auto batch = engine.BatchTile(request, stop);
+          if (metrics != nullptr && batch.ok()) metrics->RecordBatch(*batch);
+          return batch;
+        }));
+    Add(Method::kDescribeKernel, OnMessages(engine, &Engine::DescribeKernel));
+    Add(Method::kComputeOccupancy, OnMessages(engine, &Engine::ComputeOccupancy));
+    Add(Method::kPlanCall, OnMessages(engine, &Engine::PlanCall));
+    Add(Method::kListPlatforms, OnMessages(engine, &Engine::ListPlatforms));
+    Add(Method::kListOps, OnMessages(engine, &Engine::ListOps));
   }
 
  private:
+  // As generated code registers a method.
+  void Add(Method method, Work work) {
+    using Handler =
+        grpc::internal::RpcMethodHandler<TilingService, grpc::ByteBuffer, grpc::ByteBuffer>;
+    const auto index = static_cast<size_t>(method);
+    paths_[index] =
+        absl::StrCat("/", v1::TilingService::service_full_name(), "/", kMethodNames[index]);
+    auto handle = [method, work = std::move(work)](
+                      TilingService* self, grpc::ServerContext* context,
+                      const grpc::ByteBuffer* request, grpc::ByteBuffer* response) {
+      return self->Serve(method, *context, *request, *response, work);
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(paths_[index].c_str(),
+                                                   grpc::internal::RpcMethod::NORMAL_RPC,
+                                                   new Handler(std::move(handle), this)));
+  }
+
   // Admission, deadlines, metrics, logs and the status, for every method.
-  template <typename Response, typename Work>
-  grpc::Status Serve(Method method, const grpc::ServerContext& context, Response& response,
+  grpc::Status Serve(Method method, const grpc::ServerContext& context,
+                     const grpc::ByteBuffer& request, grpc::ByteBuffer& response,
                      const Work& work) {
     const Clock::time_point start = Clock::now();
     absl::Status status = Admit();
     if (status.ok()) {
       CallWatch watch(context, admission_, start);
-      try {
-        const absl::StatusOr<Response> result = work([&watch] { return watch.ShouldStop(); });
-        status = watch.stopped() ? watch.Why() : result.status();
-        if (status.ok()) status = SetSorted(*result, response);
-      } catch (const std::exception& error) {
-        status = absl::InternalError(error.what());
-      }
+      status = Perform(work, request, [&watch] { return watch.ShouldStop(); }, response);
+      if (watch.stopped()) status = watch.Why();
       admission_.Leave();
     }
     Record(method, context, status, start);
     return ToGrpc(status);
+  }
+
+  static absl::Status Perform(const Work& work, const grpc::ByteBuffer& request,
+                              const StopCheck& stop, grpc::ByteBuffer& response) try {
+    grpc::Slice bytes;
+    if (!request.DumpToSingleSlice(&bytes).ok()) return Malformed("request", "is missing");
+    TS_ASSIGN_OR_RETURN(const std::string answer,
+                        work({reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, stop));
+    const grpc::Slice slice(answer);
+    grpc::ByteBuffer(&slice, 1).Swap(&response);
+    return absl::OkStatus();
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
   }
 
   absl::Status Admit() {
@@ -188,7 +196,7 @@ class TilingService final : public v1::TilingService::Service {
     }
   }
 
-  const Engine& engine_;
+  std::array<std::string, kMethodNames.size()> paths_;  // gRPC keeps pointers to them.
   Admission& admission_;
   Metrics* const metrics_;
   const LogCalls log_calls_;

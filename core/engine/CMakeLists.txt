@@ -1,3 +1,3 @@
 tilesmith_library(engine
-  SOURCES compile.cc engine.cc
+  SOURCES compile.cc engine.cc request.cc spare_threads.cc
   DEPS tilesmith_ops tilesmith_schedule Threads::Threads)

@@ -2,88 +2,60 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <tuple>
 #include <utility>
 
+#include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/engine/cache.h"
 #include "core/engine/compile.h"
+#include "core/engine/request.h"
+#include "core/engine/spare_threads.h"
 #include "core/graph/legalize.h"
 #include "core/schedule/plan_call.h"
 #include "core/space/formulas.h"
 #include "core/space/read_space.h"
 
 namespace tilesmith {
+
+struct KernelEntry {
+  int64_t id = 0;  // Stands for the chip and the kernel in the keys of its plans.
+  std::unique_ptr<CompiledKernel> kernel;
+  std::vector<std::string> caller_variables;
+};
+
 namespace {
 
-using DimMap = google::protobuf::Map<std::string, int64_t>;
+using FoundKernel = absl::StatusOr<std::shared_ptr<const KernelEntry>>;
 
-void AppendNumber(int64_t number, std::string& key) {
-  key.append(reinterpret_cast<const char*>(&number), sizeof number);
-}
+// A response in whichever of its forms are at hand: at least one.
+struct Answer {
+  std::optional<v1::TileResponse> message;
+  std::shared_ptr<const std::string> bytes;
 
-// A field from a later release may change what the request means.
-absl::Status CheckAllKnown(const google::protobuf::Message& message, absl::string_view field) {
-  const std::unique_ptr<google::protobuf::Message> known(message.New());
-  known->CopyFrom(message);
-  known->DiscardUnknownFields();
-  if (known->ByteSizeLong() == message.ByteSizeLong()) return absl::OkStatus();
-  return Malformed(field, "holds a field that this release does not know; upgrade the daemon");
-}
-
-absl::Status CheckOptions(const v1::Options& options) {
-  if (!v1::Options::GetReflection()->GetUnknownFields(options).empty())
-    return CheckAllKnown(options, "options");
-  for (const auto& [field, value] :
-       {std::pair<const char*, int64_t>{"options.topK", options.top_k()},
-        {"options.maxCores", options.max_cores()},
-        {"options.maxTileElements", options.max_tile_elements()},
-        {"options.tilingKey", options.tiling_key()}}) {
-    if (value < 0) return Malformed(field, "is ", value, "; it must not be negative");
+  v1::TileResponse Message() && {
+    if (!message) std::ignore = message.emplace().ParseFromString(*bytes);
+    return *std::move(message);
   }
-  if (options.buffer_copies() < 0 || options.buffer_copies() > 2) {
-    return Malformed("options.bufferCopies", "is ", options.buffer_copies(),
-                     "; use 1 or 2, or leave it out");
-  }
-  TS_RETURN_IF_ERROR(CheckLimit(options.pin_size(), kMaxVariables, "pins", "options.pin"));
-  TS_RETURN_IF_ERROR(CheckLimit(options.fingerprints_size(), kMaxSpaceItems, "fingerprints",
-                                "options.fingerprints"));
-  return CheckLimit(options.top_k(), kMaxTopK, "plans", "options.topK");
-}
-
-absl::Status NegativeDim(const std::string& name, int64_t size) {
-  return Malformed("dims", Quote(name), " is ", size, "; a size is 0 or more");
-}
-
-absl::StatusOr<std::vector<int64_t>> BindDims(const std::vector<std::string>& names,
-                                              const DimMap& dims) {
-  std::vector<int64_t> sizes;
-  sizes.reserve(names.size());
-  for (const std::string& name : names) {
-    const auto found = dims.find(name);
-    if (found == dims.end()) return Malformed("dims", "has no size for ", Quote(name), "; add one");
-    if (found->second < 0) return NegativeDim(name, found->second);
-    sizes.push_back(found->second);
-  }
-  return sizes;
-}
+  std::string Bytes() const { return bytes ? *bytes : SerializeSorted(*message); }
+};
 
 // ComputeOccupancy binds variables through `dims`, so a caller may expect that of Tile.
-absl::Status CheckNoVariableInDims(const v1::Space& space, const DimMap& dims) {
-  for (const v1::Variable& variable : space.variables()) {
-    if (dims.count(variable.name()) == 0) continue;
-    return Malformed("dims", Quote(variable.name()), " is a variable; fix it with options.pin");
+absl::Status CheckNoVariableInDims(const KernelEntry& entry, const DimMap& dims) {
+  for (const std::string& name : entry.caller_variables) {
+    if (dims.count(name) == 0) continue;
+    return Malformed("dims", Quote(name), " is a variable; fix it with options.pin");
   }
   return absl::OkStatus();
 }
 
 std::string PlanKey(int64_t kernel_id, absl::Span<const int64_t> dims, const v1::Options& options) {
-  std::string key;
-  AppendNumber(kernel_id, key);
-  for (const int64_t size : dims) AppendNumber(size, key);
+  std::string key(reinterpret_cast<const char*>(&kernel_id), sizeof kernel_id);
+  key.append(reinterpret_cast<const char*>(dims.data()), dims.size() * sizeof(int64_t));
   // Pins may serialise in any order. Another order is only another entry with the same plan.
   std::ignore = options.AppendToString(&key);
   return key;
@@ -93,49 +65,39 @@ std::string PlanKey(int64_t kernel_id, absl::Span<const int64_t> dims, const v1:
 
 class Engine::State {
  public:
-  struct KernelEntry {
-    int64_t id;  // Stands for the chip and the kernel in the keys of its plans.
-    std::unique_ptr<CompiledKernel> kernel;
-  };
-
   explicit State(EngineOptions options)
       : options_(std::move(options)),
         kernels_(options_.kernel_cache_bytes),
-        plans_(options_.plan_cache_bytes) {}
+        plans_(options_.plan_cache_bytes),
+        spare_threads_(options_.batch_threads) {}
 
-  absl::StatusOr<std::shared_ptr<const KernelEntry>> FindKernel(const v1::Platform& platform,
-                                                                const v1::Kernel& kernel) {
-    std::string key;
-    AppendNumber(static_cast<int64_t>(platform.ByteSizeLong()), key);
-    std::ignore = platform.AppendToString(&key);
-    std::ignore = kernel.AppendToString(&key);
+  FoundKernel FindKernel(const v1::Platform& platform, const v1::Kernel& kernel) {
+    const std::string key = EncodeKernelPart(platform, kernel);
     if (auto entry = kernels_.Find(key)) return entry;
-
-    TS_RETURN_IF_ERROR(CheckAllKnown(platform, "platform"));
-    TS_RETURN_IF_ERROR(CheckAllKnown(kernel, "kernel"));
-    TS_ASSIGN_OR_RETURN(const Chip chip, options_.catalogue.Resolve(platform));
-    TS_ASSIGN_OR_RETURN(std::unique_ptr<CompiledKernel> compiled, Compile(kernel, chip));
-    const int64_t bytes = compiled->RetainedBytes();
-    auto entry =
-        std::make_shared<const KernelEntry>(KernelEntry{++last_kernel_id_, std::move(compiled)});
-    kernels_.Insert(std::move(key), entry, bytes);
-    return entry;
+    return AddKernel(key, platform, kernel);
   }
 
-  // `kernel` is the message that `entry` was compiled from.
-  absl::StatusOr<v1::TileResponse> Solve(const KernelEntry& entry, const v1::Kernel& kernel,
-                                         const v1::TileRequest& request,
-                                         const StopCheck& should_stop) {
-    TS_RETURN_IF_ERROR(CheckOptions(request.options()));
-    TS_RETURN_IF_ERROR(CheckNoVariableInDims(kernel.space(), request.dims()));
+  // `part` is the wire form of a TileRequest that has only a platform and a kernel.
+  FoundKernel FindKernel(absl::string_view part) {
+    if (auto entry = kernels_.Find(part)) return entry;
+    v1::TileRequest request;
+    TS_RETURN_IF_ERROR(Decode(part, request));
+    return AddKernel(part, request.platform(), request.kernel());
+  }
+
+  // It reads only the request's dims and options.
+  absl::StatusOr<Answer> Solve(const FoundKernel& found, const v1::TileRequest& request,
+                               const StopCheck& should_stop) {
+    TS_RETURN_IF_ERROR(found.status());
+    const KernelEntry& entry = **found;
+    TS_RETURN_IF_ERROR(CheckOptions(request));
+    TS_RETURN_IF_ERROR(CheckNoVariableInDims(entry, request.dims()));
     TS_ASSIGN_OR_RETURN(const std::vector<int64_t> dims,
                         BindDims(entry.kernel->dims(), request.dims()));
     std::string key;
     if (plans_.enabled()) {
       key = PlanKey(entry.id, dims, request.options());
-      v1::TileResponse cached;
-      if (const auto bytes = plans_.Find(key); bytes && cached.ParseFromString(*bytes))
-        return cached;
+      if (auto bytes = plans_.Find(key)) return Answer{.bytes = std::move(bytes)};
     }
     Effort effort{.budget = options_.search_budget,
                   .prune = options_.prune,
@@ -145,21 +107,38 @@ class Engine::State {
         entry.kernel->Solve(dims, request.options(), effort);
     ++searches_;
     candidates_ += effort.candidates;
-    if (response.ok() && plans_.enabled()) {
-      auto bytes = std::make_shared<const std::string>(response->SerializeAsString());
-      const auto size = static_cast<int64_t>(bytes->capacity());
-      plans_.Insert(std::move(key), std::move(bytes), size);
+    TS_RETURN_IF_ERROR(response.status());
+    Answer answer{.message = *std::move(response)};
+    if (plans_.enabled()) {
+      answer.bytes = std::make_shared<const std::string>(answer.Bytes());
+      plans_.Insert(std::move(key), answer.bytes, static_cast<int64_t>(answer.bytes->capacity()));
     }
-    return response;
+    return answer;
   }
 
   const Catalogue& catalogue() const { return options_.catalogue; }
+  SpareThreads& spare_threads() { return spare_threads_; }
   EngineStats stats() const { return {kernels_.stats(), plans_.stats(), searches_, candidates_}; }
 
  private:
+  FoundKernel AddKernel(absl::string_view key, const v1::Platform& platform,
+                        const v1::Kernel& kernel) {
+    TS_RETURN_IF_ERROR(CheckAllKnown(platform, "platform"));
+    TS_RETURN_IF_ERROR(CheckAllKnown(kernel, "kernel"));
+    TS_ASSIGN_OR_RETURN(const Chip chip, options_.catalogue.Resolve(platform));
+    auto entry = std::make_shared<KernelEntry>();
+    TS_ASSIGN_OR_RETURN(entry->kernel, Compile(kernel, chip));
+    entry->id = ++last_kernel_id_;
+    for (const v1::Variable& variable : kernel.space().variables())
+      entry->caller_variables.push_back(variable.name());
+    kernels_.Insert(std::string(key), entry, entry->kernel->RetainedBytes());
+    return entry;
+  }
+
   const EngineOptions options_;
   Cache<KernelEntry> kernels_;
   Cache<std::string> plans_;
+  SpareThreads spare_threads_;
   std::atomic<int64_t> last_kernel_id_ = 0;
   std::atomic<int64_t> searches_ = 0;
   std::atomic<int64_t> candidates_ = 0;
@@ -175,8 +154,22 @@ EngineStats Engine::stats() const { return state_->stats(); }
 
 absl::StatusOr<v1::TileResponse> Engine::Tile(const v1::TileRequest& request,
                                               const StopCheck& should_stop) const {
-  TS_ASSIGN_OR_RETURN(const auto entry, state_->FindKernel(request.platform(), request.kernel()));
-  return state_->Solve(*entry, request.kernel(), request, should_stop);
+  const FoundKernel kernel = state_->FindKernel(request.platform(), request.kernel());
+  TS_ASSIGN_OR_RETURN(Answer answer, state_->Solve(kernel, request, should_stop));
+  return std::move(answer).Message();
+}
+
+absl::StatusOr<std::string> Engine::TileEncoded(absl::string_view request,
+                                                const StopCheck& should_stop) const {
+  const absl::string_view part = LeadingKernelPart(request);
+  v1::TileRequest decoded;
+  TS_RETURN_IF_ERROR(Decode(request.substr(part.size()), decoded));
+  const bool in_order = !decoded.has_platform() && !decoded.has_kernel();
+  if (!in_order) TS_RETURN_IF_ERROR(Decode(request, decoded));
+  const FoundKernel kernel = in_order ? state_->FindKernel(part)
+                                      : state_->FindKernel(decoded.platform(), decoded.kernel());
+  TS_ASSIGN_OR_RETURN(const Answer answer, state_->Solve(kernel, decoded, should_stop));
+  return answer.Bytes();
 }
 
 absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileRequest& request,
@@ -187,28 +180,38 @@ absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileReque
     plans += std::clamp<int64_t>(item.options().top_k(), 1, kMaxTopK);
   }
   TS_RETURN_IF_ERROR(CheckLimit(plans, kMaxBatchPlans, "plans, counting each topK,", "requests"));
-  // The items that name neither a chip nor a kernel share one look-up.
-  std::optional<absl::StatusOr<std::shared_ptr<const State::KernelEntry>>> shared;
-  const auto tile = [&](const v1::TileRequest& item) -> absl::StatusOr<v1::TileResponse> {
-    const v1::Platform& platform = item.has_platform() ? item.platform() : request.platform();
-    const v1::Kernel& kernel = item.has_kernel() ? item.kernel() : request.kernel();
-    const bool own = item.has_platform() || item.has_kernel();
-    if (!own && !shared) shared = state_->FindKernel(platform, kernel);
-    TS_ASSIGN_OR_RETURN(const auto entry, own ? state_->FindKernel(platform, kernel) : *shared);
-    return state_->Solve(*entry, kernel, item, should_stop);
+  const auto names_its_own = [](const v1::TileRequest& item) {
+    return item.has_platform() || item.has_kernel();
   };
+  // The other items share one look-up.
+  FoundKernel shared;
+  if (!std::ranges::all_of(request.requests(), names_its_own))
+    shared = state_->FindKernel(request.platform(), request.kernel());
+  const auto find_kernel = [&](const v1::TileRequest& item) {
+    if (!names_its_own(item)) return shared;
+    return state_->FindKernel(item.has_platform() ? item.platform() : request.platform(),
+                              item.has_kernel() ? item.kernel() : request.kernel());
+  };
+  std::mutex stop_mutex;
+  bool stopped = false;
+  const StopCheck has_stopped = [&] {
+    const std::scoped_lock lock(stop_mutex);
+    return stopped = stopped || (should_stop && should_stop());
+  };
+
   v1::BatchTileResponse response;
-  for (const v1::TileRequest& item : request.requests()) {
-    absl::StatusOr<v1::TileResponse> result = tile(item);
-    if (should_stop && should_stop()) {
-      return Refuse(v1::REASON_STOPPED, "", "the call was cancelled or ran out of time");
-    }
-    if (result.ok()) {
-      *response.add_results()->mutable_response() = *std::move(result);
+  for (int i = 0; i < request.requests_size(); ++i) response.add_results();
+  state_->spare_threads().ForEach(request.requests_size(), [&](size_t index) {
+    if (has_stopped()) return;
+    const v1::TileRequest& item = request.requests(static_cast<int>(index));
+    v1::TileResult& result = *response.mutable_results(static_cast<int>(index));
+    if (auto answer = state_->Solve(find_kernel(item), item, has_stopped); answer.ok()) {
+      *result.mutable_response() = std::move(*answer).Message();
     } else {
-      *response.add_results()->mutable_error() = ToProto(result.status());
+      *result.mutable_error() = ToProto(answer.status());
     }
-  }
+  });
+  if (stopped) return Refuse(v1::REASON_STOPPED, "", "the call was cancelled or ran out of time");
   return response;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "core/base/limits.h"
@@ -16,6 +17,8 @@ struct EngineOptions {
   // 0 turns a cache off. Caches never change an answer.
   int64_t kernel_cache_bytes = int64_t{128} << 20;
   int64_t plan_cache_bytes = int64_t{64} << 20;
+  // Threads that all batches together may start, to work beside their callers'.
+  int64_t batch_threads = 0;
   int64_t search_budget = kSearchBudget;
   // Off, the search tries every candidate: slow, and there to check the pruning against.
   bool prune = true;
@@ -36,7 +39,8 @@ struct EngineStats {
   int64_t candidates = 0;
 };
 
-// Polled during long work; true ends the call with CANCELLED. May be empty.
+// Polled during long work, by one thread at a time; true ends the call with CANCELLED. May be
+// empty.
 using StopCheck = std::function<bool()>;
 
 // TilingService without the transport: what the daemon serves and clients embed. Failures carry a
@@ -48,6 +52,9 @@ class Engine {
 
   absl::StatusOr<v1::TileResponse> Tile(const v1::TileRequest& request,
                                         const StopCheck& should_stop = {}) const;
+  // Tile on the wire forms, with maps sorted. It need not decode a known kernel or a cached plan.
+  absl::StatusOr<std::string> TileEncoded(absl::string_view request,
+                                          const StopCheck& should_stop = {}) const;
   absl::StatusOr<v1::BatchTileResponse> BatchTile(const v1::BatchTileRequest& request,
                                                   const StopCheck& should_stop = {}) const;
   absl::StatusOr<v1::DescribeKernelResponse> DescribeKernel(

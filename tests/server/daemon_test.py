@@ -88,9 +88,12 @@ class Serving(TestCase):
         self.assertEqual(failure.code(), grpc.StatusCode.RESOURCE_EXHAUSTED)
         self.assertIn(str(16 << 20), failure.details())
         not_utf8 = b"\x0a\x03\x0a\x01\xff"
-        self.assertEqual(daemon.send("Tile", not_utf8).code(), grpc.StatusCode.INTERNAL)
+        for method, garbled in [("Tile", not_utf8), ("Tile", b"\x12\x7f"), ("ListOps", not_utf8)]:
+            failure = daemon.send(method, garbled).exception()
+            self.assertEqual(failure.code(), grpc.StatusCode.INVALID_ARGUMENT)
+            self.assertIn("wire form", failure.details())
         self.assertEqual(daemon.send("Tile", rows_request()).code(), grpc.StatusCode.OK)
-        self.assertEqual([line["event"] for line in daemon.log()], ["listening"])
+        self.assertEqual([line["event"] for line in daemon.log()], ["listening"] + 3 * ["call"])
 
     def test_a_limit_is_named(self):
         error = self.refusal(self.client(self.daemon()).batch_tile, **slow_batch(4097))

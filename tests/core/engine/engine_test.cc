@@ -1,10 +1,15 @@
 #include "core/engine/engine.h"
 
 #include <atomic>
+#include <latch>
+#include <mutex>
+#include <set>
 #include <thread>
 
+#include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/engine/cache.h"
+#include "core/engine/spare_threads.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "gtest/gtest.h"
 #include "tests/support/data.h"
@@ -109,11 +114,94 @@ TEST(Engine, FailsOnlyTheBadItemsOfABatch) {
   EXPECT_EQ(FromProto(response.results(2).error()).code(), absl::StatusCode::kNotFound);
 }
 
+v1::BatchTileRequest BatchOfSizes(int count) {
+  const v1::TileRequest base = Workload("bert_bias_gelu", 0);
+  v1::BatchTileRequest batch;
+  *batch.mutable_platform() = base.platform();
+  *batch.mutable_kernel() = base.kernel();
+  for (int i = 0; i < count; ++i) {
+    // Some sizes repeat, and some are refused.
+    (*batch.add_requests()->mutable_dims())["tokens"] = i % 50 - 2;
+  }
+  return batch;
+}
+
+TEST(Engine, AnswersABatchAlikeOnAnyNumberOfThreads) {
+  const v1::BatchTileRequest batch = BatchOfSizes(80);
+  EXPECT_EQ(SerializeSorted(test::Must(Engine({.batch_threads = 3}).BatchTile(batch))),
+            SerializeSorted(test::Must(Engine().BatchTile(batch))));
+}
+
+TEST(Engine, StopsEveryThreadOfABatch) {
+  const Engine engine({.plan_cache_bytes = 0, .batch_threads = 3});
+  int polls = 0;
+  EXPECT_EQ(engine.BatchTile(BatchOfSizes(400), [&] { return ++polls == 10; }).status().code(),
+            absl::StatusCode::kCancelled);
+  EXPECT_LT(engine.stats().searches, 10);
+}
+
+TEST(SpareThreads, AreSharedByAllCallersAndGivenBack) {
+  SpareThreads spare(2);
+  for (int round = 0; round < 2; ++round) {
+    std::latch all_three(3);
+    std::mutex mutex;
+    std::set<std::thread::id> threads;
+    std::vector<int> visits(200);
+    spare.ForEach(visits.size(), [&](size_t index) {
+      ++visits[index];
+      if (index < 3) all_three.arrive_and_wait();
+      const auto caller = std::this_thread::get_id();
+      spare.ForEach(64, [&](size_t) { EXPECT_EQ(std::this_thread::get_id(), caller); });
+      const std::scoped_lock lock(mutex);
+      threads.insert(caller);
+    });
+    EXPECT_EQ(visits, std::vector<int>(200, 1));
+    EXPECT_EQ(threads.size(), 3);
+  }
+}
+
+TEST(Engine, ReadsAnyEncodingOfARequestAsProtobufDoes) {
+  const v1::TileRequest whole = Workload("bert_bias_gelu", 49);
+  v1::TileRequest only_kernel;
+  *only_kernel.mutable_kernel() = whole.kernel();
+  const auto encoded = [](const char* text) {
+    return test::FromText<v1::TileRequest>(text).SerializeAsString();
+  };
+  // A message field that comes twice is merged.
+  std::vector<std::string> fields = {only_kernel.SerializeAsString(),
+                                     encoded("platform { soc: '910B4' }"),
+                                     encoded("platform { soc: '910B2' ub_bytes: 65536 }"),
+                                     encoded("dims { key: 'tokens' value: 49 }")};
+  std::ranges::sort(fields);
+  const Engine engine;
+  const Engine fresh({.kernel_cache_bytes = 0, .plan_cache_bytes = 0});
+  do {
+    const std::string bytes = fields[0] + fields[1] + fields[2] + fields[3];
+    v1::TileRequest request;
+    ASSERT_TRUE(request.ParseFromString(bytes));
+    EXPECT_EQ(test::Must(engine.TileEncoded(bytes)),
+              SerializeSorted(test::Must(fresh.Tile(request))));
+    EXPECT_EQ(DetailOf(engine.TileEncoded(bytes.substr(0, bytes.size() - 1)).status()).field(),
+              "request");
+  } while (std::ranges::next_permutation(fields).found);
+}
+
+TEST(Engine, SharesItsCachesBetweenMessagesAndTheirWireForm) {
+  const v1::TileRequest request = Workload("bert_bias_gelu", 49);
+  const Engine engine;
+  const std::string bytes = test::Must(engine.TileEncoded(request.SerializeAsString()));
+  EXPECT_EQ(SerializeSorted(test::Must(engine.Tile(request))), bytes);
+  EXPECT_EQ(engine.stats().searches, 1);
+}
+
 TEST(Engine, RefusesFieldsFromALaterRelease) {
   v1::TileRequest request = Workload("bert_bias_gelu", 49);
   v1::Node* node = request.mutable_kernel()->mutable_graph()->mutable_nodes(0);
   v1::Node::GetReflection()->MutableUnknownFields(node)->AddVarint(99, 1);
   EXPECT_EQ(DetailOf(Engine().Tile(request).status()).field(), "kernel");
+  request = Workload("bert_bias_gelu", 49);
+  v1::TileRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(99, 1);
+  EXPECT_EQ(DetailOf(Engine().Tile(request).status()).field(), "request");
 }
 
 }  // namespace
