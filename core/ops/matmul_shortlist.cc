@@ -31,7 +31,7 @@ constexpr int64_t kShortBlockRows = 128;
 // Along K: of a base block, and of one load into L1.
 constexpr int64_t kDeepestBlockBytes = 1024;
 constexpr int64_t kShortestChunkBytes = 128;
-constexpr int64_t kLongestChunkBytes = 4096;
+constexpr int64_t kLongestChunkBytes = 8192;
 
 // The largest of least, 2 * least ... most that is at most `limit`; `least` if none is.
 Expr PowerOfTwoWithin(const Expr& limit, int64_t least, int64_t most) {
@@ -69,9 +69,14 @@ class ShortlistBuilder {
     ChooseLoops();
     ChooseL0Copies();
     if (usual_) {
-      const Expr chunk =
-          ChooseOnLadder("chunk", kShortestChunkBytes / element_bytes_,
-                         Min(padded_k_, kLongestChunkBytes / element_bytes_), kChunkStage);
+      // Any baseK that is a power of two divides a multiple of the deepest.
+      const Expr chunk = Choose({.name = "chunk",
+                                 .min = Min(padded_k_, kShortestChunkBytes / element_bytes_),
+                                 .max = Min(padded_k_, kLongestChunkBytes / element_bytes_),
+                                 .multiple_of = kDeepestBlockBytes / element_bytes_,
+                                 .steps = Steps::kLadder,
+                                 .alike = Alike::kAlways,
+                                 .stage = kChunkStage});
       DeriveBaseBlock(chunk);
       DeriveL1(chunk);
     } else {
@@ -160,16 +165,30 @@ class ShortlistBuilder {
     }
   }
 
-  // N is contiguous in C, so baseN is a power of two unless it covers a core's whole part.
+  // With K contiguous in both operands, loads do not mind an odd width, and are fewest for the
+  // squarest block that fills L0C. That choice takes the place of the narrowest `width`.
+  Expr OrSquarest(const Expr& width, int64_t narrowest, const Expr& widest) {
+    if (problem_.transpose_a || !problem_.transpose_b || IsPinned("baseN")) return width;
+    const Expr square = Choose({.name = "square", .min = 0, .max = 1, .stage = kLoopStage});
+    const int64_t side = std::max(static_cast<int64_t>(std::sqrt(sums_)), kFractalRows);
+    const Expr rows = PinOr("baseM", EvenPart(a_.single, (a_.single + side / 2) / side));
+    const Expr columns = Max(sums_ / kFractalRows / rows, 1) * kFractalRows;
+    Require(Or(Not(square), And(LessEqual(width, narrowest), Less(columns, widest))));
+    return Select(square, columns, width);
+  }
+
+  // N is contiguous in C, so baseN is usually a power of two unless it covers a core's whole part.
   void SplitN(const Expr& parts) {
     int64_t widest = std::min(kWidestBlock, chip_.l0b_bytes / (k_unit_ * element_bytes_));
     if (problem_.bias) widest = std::min(widest, chip_.bt_bytes / kSumBytes);
     widest = std::max<int64_t>(widest / kFractalRows, 1) * kFractalRows;
     const int64_t narrowest = usual_ ? 2 * kFractalRows : kFractalRows;
-    const Expr width = ChooseOnLadder("baseN", narrowest, Min(Align(n_, kFractalRows), widest),
-                                      kWidthStage, Alike::kIfEqual);
     b_.single = PinOr("singleCoreN", Min(EvenPart(n_, parts), n_));
     const Expr columns = Align(b_.single, kFractalRows);
+    const Expr width =
+        OrSquarest(ChooseOnLadder("baseN", narrowest, Min(Align(n_, kFractalRows), widest),
+                                  kWidthStage, Alike::kIfEqual),
+                   narrowest, Min(columns, widest));
     b_.base = PinOr("baseN", Min(width, columns));
     if (!IsPinned("baseN")) Require(Or(Less(width, 2 * columns), LessEqual(width, narrowest)));
     if (!IsPinned("singleCoreN")) {

@@ -96,27 +96,27 @@ void MeasureMatmulPlans(Summary& summary) {
 
 void MeasureMatmulShortlist(Summary& summary) {
   const Engine engine;
-  std::vector<Row> rows = {{"Workload", "Loss", "Loss, all sizes", "Worst loss", "At"}};
-  std::vector<double> all;
-  for (const Workload& workload : WorkloadsOf(v1::Kernel::kMatmul)) {
-    const std::vector<v1::TileRequest> requests = AtEachSize(workload.request);
-    const Chip chip = test::Must(engine.catalogue().Resolve(workload.request.platform()));
+  std::vector<Row> rows = {{"Products", "Count", "Median loss", "Geometric mean", "Worst"}};
+  const auto measure = [&](const std::string& name, std::vector<v1::TileRequest> requests) {
     std::vector<double> losses;
-    for (v1::TileRequest request : requests) {
+    for (v1::TileRequest& request : requests) {
       request.mutable_options()->set_brief(false);
       const v1::Plan plan = test::Must(engine.Tile(request)).plan();
-      const auto pins = AnnealedPins(request, plan, chip);
+      const auto pins =
+          AnnealedPins(request, plan, test::Must(engine.catalogue().Resolve(request.platform())));
       request.mutable_options()->mutable_pin()->insert(pins.begin(), pins.end());
       losses.push_back(Over(plan.cost().cycles(), CostOf(engine, request).cycles()));
     }
-    all.insert(all.end(), losses.begin(), losses.end());
-    const auto worst = std::ranges::max_element(losses);
-    rows.push_back({workload.name, Times(losses.back()), Times(GeometricMean(losses)),
-                    Times(*worst), DimsOf(requests[worst - losses.begin()])});
-  }
+    rows.push_back({name, absl::StrCat(losses.size()), Times(Median(losses)),
+                    Times(GeometricMean(losses)), Times(std::ranges::max(losses))});
+    return losses;
+  };
+  for (const Workload& workload : WorkloadsOf(v1::Kernel::kMatmul))
+    measure(workload.name, AtEachSize(workload.request));
+  const std::vector<double> losses = measure("random", RandomProducts(100));
   PrintTable("Matmul plans against a long search of every valid tiling", rows);
-  summary.NoBar("Matmul plan / annealed tiling, geometric mean", GeometricMean(all));
-  summary.NoBar("Matmul plan / annealed tiling, worst", std::ranges::max(all));
+  summary.NoBar("Random matmul / annealed tiling, geometric mean", GeometricMean(losses));
+  summary.NoBar("Random matmul / annealed tiling, worst", std::ranges::max(losses));
 }
 
 }  // namespace tilesmith::bench

@@ -1,5 +1,7 @@
 #include "tests/benchmarks/workloads.h"
 
+#include <random>
+
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -27,6 +29,37 @@ std::vector<v1::TileRequest> AtEachSize(const v1::TileRequest& request) {
     if (differs) requests.push_back(std::move(resized));
   }
   requests.push_back(request);
+  return requests;
+}
+
+std::vector<v1::TileRequest> RandomProducts(size_t count) {
+  constexpr std::array<const char*, 4> kDTypes = {"float16", "bfloat16", "float32", "int8"};
+  constexpr std::array<const char*, 3> kChips = {"910B2", "910B4", "950PR_9589"};
+  std::mt19937_64 random(1);
+  const auto flip = [&] { return random() % 2 == 0; };
+  const auto size = [&] {
+    const uint64_t octave = uint64_t{16} << random() % 11;
+    const uint64_t any = octave + random() % octave;
+    return static_cast<int64_t>(flip() ? any : (any + 63) / 64 * 64);
+  };
+  std::vector<v1::TileRequest> requests(count);
+  for (v1::TileRequest& request : requests) {
+    request.mutable_platform()->set_soc(kChips[random() % kChips.size()]);
+    v1::Matmul& matmul = *request.mutable_kernel()->mutable_matmul();
+    const char* dtype = kDTypes[random() % kDTypes.size()];
+    const int64_t k = size();
+    const auto fill = [&](v1::Tensor& matrix, bool k_first) {
+      const int64_t other = size();
+      matrix.set_dtype(dtype);
+      matrix.add_shape(k_first ? k : other);
+      matrix.add_shape(k_first ? other : k);
+    };
+    matmul.set_transpose_a(flip());
+    matmul.set_transpose_b(flip());
+    matmul.set_bias(flip());
+    fill(*matmul.mutable_a(), matmul.transpose_a());
+    fill(*matmul.mutable_b(), !matmul.transpose_b());
+  }
   return requests;
 }
 

@@ -22,6 +22,9 @@ inline constexpr std::array<int64_t, 6> kOtherSizes = {1, 3, 47, 49, 257, 4099};
 // `request` with its dynamic dims at each of kOtherSizes that is not the given size, then as given.
 std::vector<v1::TileRequest> AtEachSize(const v1::TileRequest& request);
 
+// Seeded matmuls of any dtype and layout on three chips, with sizes spread by ratio up to 32,768.
+std::vector<v1::TileRequest> RandomProducts(size_t count);
+
 // Such as "tokens=47".
 std::string DimsOf(const v1::TileRequest& request);
 

@@ -80,6 +80,14 @@ TEST(MatmulTest, IsNeverSlowerThanTheVendorsDefault) {
     ExpectNoSlowerThanTheDefault(MatmulRequest(RandomProduct(random, 15)));
 }
 
+TEST(MatmulTest, TakesTheSquarestBlockWhereLoadsAreTheLimit) {
+  // 257 rows are 17 fractals: two blocks of 144, which leave 224 columns of L0C's 32768 sums.
+  const auto fields =
+      Replayed(MatmulRequest({257, 151'936, 5120, "bfloat16", false, true})).plan().fields();
+  EXPECT_EQ(fields.at("baseM"), 144);
+  EXPECT_EQ(fields.at("baseN"), 224);
+}
+
 TEST(MatmulTest, PruningNeverChangesThePlan) {
   const Engine exhaustive({.prune = false});
   std::mt19937_64 random(5);
