@@ -86,7 +86,11 @@ class IniValues {
   static char* NextLine(char* buffer, int size, void* self) {
     std::string line;
     if (!std::getline(static_cast<IniValues*>(self)->stream_, line)) return nullptr;
-    buffer[absl::StripAsciiWhitespace(line).copy(buffer, size - 2)] = '\0';
+    const absl::string_view text = absl::StripAsciiWhitespace(line);
+    if (absl::StrContains(text, '\r'))
+      static_cast<IniValues*>(self)->Fail(
+          "has lines that end in CR alone; save it with LF or CRLF");
+    buffer[text.copy(buffer, size - 2)] = '\0';
     return buffer;
   }
 

@@ -228,6 +228,7 @@ TEST_F(PlatformFileTest, NamesTheFaultAndChangesNothing) {
            {Ini({{"vector_core_cnt=6", "vector_core_cnt=0"}}), "vector_core_cnt is \"0\""},
            {Ini({{"NpuArch=2201", "NpuArch 2201"}}), "line 5"},
            {Ini() + "\nub_size=2", "is both"},
+           {Ini({{"\n", "\r"}}), "CR alone"},
            {std::string("\xFF\xFE[\0v\0]\0", 8), "UTF-8"},
            {Ini({{"Lab1", "good"}}), "as a.ini does"}}) {
     EXPECT_THAT(Load(text).ToString(), AllOf(HasSubstr("lab.ini"), HasSubstr(cause)));
