@@ -86,15 +86,19 @@ std::string CheckExpression(absl::string_view text) {
   return "";
 }
 
-std::string CheckTile(const v1::TileRequest& request) {
+std::string CheckTile(absl::string_view encoded) {
   static const Engine engine(
       {.kernel_cache_bytes = 8 << 20, .plan_cache_bytes = 1 << 20, .search_budget = kBudget});
+  const absl::StatusOr<std::string> answer = engine.TileEncoded(encoded);
+  v1::TileRequest request;
+  if (!Decode(encoded, request).ok())
+    return answer.ok() ? "a garbled request was answered" : CheckRefusal(answer.status());
   const absl::StatusOr<v1::TileResponse> response = engine.Tile(request);
+  if (answer.status().code() != response.status().code()) return "decoding changed the outcome";
   if (!response.ok()) return CheckRefusal(response.status());
   const std::string bytes = SerializeSorted(*response);
   if (!v1::TileResponse().ParseFromString(bytes)) return "unreadable: " + response->DebugString();
-  const absl::StatusOr<v1::TileResponse> again = engine.Tile(request);
-  if (!again.ok() || SerializeSorted(*again) != bytes) return "the cache changed the answer";
+  if (*answer != bytes) return "the cache changed the answer";
   std::string fault = CheckPlan(request, engine, response->plan());
   if (!fault.empty() || response->alternatives().empty()) return fault;
   return CheckPlan(request, engine, *response->alternatives().rbegin());

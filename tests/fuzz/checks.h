@@ -4,7 +4,6 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "tilesmith/v1/tiling_service.pb.h"
 
 namespace tilesmith::test {
 
@@ -13,6 +12,6 @@ std::string CheckExpression(absl::string_view text);
 
 // The answer is a refusal with a reason, or plans that fit and replay right; a client can read it;
 // and the caches do not change it.
-std::string CheckTile(const v1::TileRequest& request);
+std::string CheckTile(absl::string_view encoded);
 
 }  // namespace tilesmith::test

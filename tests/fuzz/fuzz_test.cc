@@ -17,7 +17,7 @@ TEST(Fuzz, SeedsAndTheirMutantsGetSoundAnswers) {
   uint32_t seed = 0;
   for (v1::TileRequest request : SeedRequests()) {
     for (int edits = 0; edits < 5; ++edits) {
-      EXPECT_EQ(CheckTile(request), "") << request.ShortDebugString();
+      EXPECT_EQ(CheckTile(request.SerializeAsString()), "") << request.ShortDebugString();
       Mutate(request, ++seed);
     }
   }

@@ -26,10 +26,11 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  tilesmith::v1::TileRequest request;
-  if (!request.ParseFromArray(data, static_cast<int>(size))) return -1;
-  const std::string fault = tilesmith::test::CheckTile(request);
+  const absl::string_view encoded(reinterpret_cast<const char*>(data), size);
+  const std::string fault = tilesmith::test::CheckTile(encoded);
   if (fault.empty()) return 0;
+  tilesmith::v1::TileRequest request;
+  tilesmith::Decode(encoded, request).IgnoreError();
   std::cout << fault << "\nrequests { " << request.ShortDebugString() << " }\n" << std::flush;
   std::abort();
 }
