@@ -173,7 +173,10 @@ class ShortlistBuilder {
     const int64_t side = std::max(static_cast<int64_t>(std::sqrt(sums_)), kFractalRows);
     const Expr rows = PinOr("baseM", EvenPart(a_.single, (a_.single + side / 2) / side));
     const Expr columns = Max(sums_ / kFractalRows / rows, 1) * kFractalRows;
-    Require(Or(Not(square), And(LessEqual(width, narrowest), Less(columns, widest))));
+    // Where not even `narrowest` fits, the list must stay empty, so that the longer one is
+    // searched.
+    const Expr is_in_range = And(LessEqual(narrowest, columns), Less(columns, widest));
+    Require(Or(Not(square), And(LessEqual(width, narrowest), is_in_range)));
     return Select(square, columns, width);
   }
 

@@ -88,6 +88,13 @@ TEST(MatmulTest, TakesTheSquarestBlockWhereLoadsAreTheLimit) {
   EXPECT_EQ(fields.at("baseN"), 224);
 }
 
+TEST(MatmulTest, SearchesTheLongerListWhereOnlyOneFractalFits) {
+  const auto request = With(MatmulRequest({2048, 11'008, 1536, "float16", false, true}),
+                            "platform { l0a_bytes: 4096 l0c_bytes: 1024 }");
+  EXPECT_LE(CyclesOf(request),
+            CyclesOf(With(request, "options { pin { key: 'stepM' value: 1 } }")));
+}
+
 TEST(MatmulTest, PruningNeverChangesThePlan) {
   const Engine exhaustive({.prune = false});
   std::mt19937_64 random(5);
