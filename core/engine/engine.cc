@@ -174,6 +174,7 @@ absl::StatusOr<std::string> Engine::TileEncoded(absl::string_view request,
 
 absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileRequest& request,
                                                         const StopCheck& should_stop) const {
+  TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
   TS_RETURN_IF_ERROR(CheckLimit(request.requests_size(), kMaxBatchItems, "requests", "requests"));
   size_t plans = 0;
   for (const v1::TileRequest& item : request.requests()) {
@@ -217,6 +218,7 @@ absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileReque
 
 absl::StatusOr<v1::DescribeKernelResponse> Engine::DescribeKernel(
     const v1::DescribeKernelRequest& request) const {
+  TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
   TS_ASSIGN_OR_RETURN(const auto entry, state_->FindKernel(request.platform(), request.kernel()));
   return entry->kernel->Describe();
 }
@@ -243,13 +245,15 @@ absl::StatusOr<v1::PlanCallResponse> Engine::PlanCall(const v1::PlanCallRequest&
 }
 
 absl::StatusOr<v1::ListPlatformsResponse> Engine::ListPlatforms(
-    const v1::ListPlatformsRequest& /*request*/) const {
+    const v1::ListPlatformsRequest& request) const {
+  TS_RETURN_IF_ERROR(CheckAllKnown(request, "request"));
   v1::ListPlatformsResponse response;
   for (const Chip& chip : catalogue().chips()) *response.add_platforms() = ToProto(chip);
   return response;
 }
 
 absl::StatusOr<v1::ListOpsResponse> Engine::ListOps(const v1::ListOpsRequest& request) const {
+  TS_RETURN_IF_ERROR(CheckAllKnown(request, "request"));
   v1::Platform platform = request.platform();
   if (!request.has_platform()) platform.set_soc("Ascend910B2");
   TS_ASSIGN_OR_RETURN(const Chip chip, catalogue().Resolve(platform));

@@ -28,12 +28,16 @@ absl::Status CheckAllKnown(const google::protobuf::Message& message, absl::strin
   return Malformed(field, "holds a field that this release does not know; upgrade the daemon");
 }
 
+absl::Status CheckOwnFieldsKnown(const google::protobuf::Message& message,
+                                 absl::string_view field) {
+  if (message.GetReflection()->GetUnknownFields(message).empty()) return absl::OkStatus();
+  return CheckAllKnown(message, field);
+}
+
 absl::Status CheckOptions(const v1::TileRequest& request) {
-  if (!v1::TileRequest::GetReflection()->GetUnknownFields(request).empty())
-    return CheckAllKnown(request, "request");
   const v1::Options& options = request.options();
-  if (!v1::Options::GetReflection()->GetUnknownFields(options).empty())
-    return CheckAllKnown(options, "options");
+  TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
+  TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(options, "options"));
   for (const auto& [field, value] :
        {std::pair<const char*, int64_t>{"options.topK", options.top_k()},
         {"options.maxCores", options.max_cores()},

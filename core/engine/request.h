@@ -16,6 +16,9 @@ using DimMap = google::protobuf::Map<std::string, int64_t>;
 // A field from a later release may change what the request means.
 absl::Status CheckAllKnown(const google::protobuf::Message& message, absl::string_view field);
 
+// The same for the message's own fields, and not those inside them.
+absl::Status CheckOwnFieldsKnown(const google::protobuf::Message& message, absl::string_view field);
+
 // All of `request` but its platform, kernel and dims.
 absl::Status CheckOptions(const v1::TileRequest& request);
 

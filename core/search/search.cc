@@ -244,7 +244,7 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   const auto [lower, upper] = domains_[*variable].Split(whole);
   code_.Set(*variable, lower, upper);
   const std::array<Half, 2> halves = Spend() ? Evaluate() : std::array<Half, 2>();
-  // Ties go to larger values; where ties do not matter, small values are likelier to be feasible.
+  // Most ties go to larger values; where none matter, small values are likelier to be feasible.
   const bool upper_first =
       halves[1].bound < halves[0].bound || (halves[1].bound == halves[0].bound && !ignore_ties_);
   uint32_t needed = 0;

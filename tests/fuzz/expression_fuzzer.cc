@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "tests/fuzz/checks.h"
+#include "tilesmith/v1/kernel.pb.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   // Expressions arrive in proto3 strings, which are always UTF-8.

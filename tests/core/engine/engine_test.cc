@@ -199,9 +199,21 @@ TEST(Engine, RefusesFieldsFromALaterRelease) {
   v1::Node* node = request.mutable_kernel()->mutable_graph()->mutable_nodes(0);
   v1::Node::GetReflection()->MutableUnknownFields(node)->AddVarint(99, 1);
   EXPECT_EQ(DetailOf(Engine().Tile(request).status()).field(), "kernel");
-  request = Workload("bert_bias_gelu", 49);
-  v1::TileRequest::GetReflection()->MutableUnknownFields(&request)->AddVarint(99, 1);
-  EXPECT_EQ(DetailOf(Engine().Tile(request).status()).field(), "request");
+  const auto later = [](auto message) {
+    message.GetReflection()->MutableUnknownFields(&message)->AddVarint(99, 1);
+    return message;
+  };
+  const Engine engine;
+  for (const absl::Status& status :
+       {engine.Tile(later(Workload("bert_bias_gelu", 49))).status(),
+        engine.BatchTile(later(BatchOfSizes(1))).status(),
+        engine.DescribeKernel(later(v1::DescribeKernelRequest())).status(),
+        engine.ComputeOccupancy(later(v1::ComputeOccupancyRequest())).status(),
+        engine.PlanCall(later(v1::PlanCallRequest())).status(),
+        engine.ListPlatforms(later(v1::ListPlatformsRequest())).status(),
+        engine.ListOps(later(v1::ListOpsRequest())).status()}) {
+    EXPECT_EQ(DetailOf(status).field(), "request");
+  }
 }
 
 }  // namespace
