@@ -79,7 +79,10 @@ void PairCode::UseDoubles(bool in_doubles) {
 }
 
 void PairCode::Run(absl::Span<const Instruction> steps, uint32_t changed) {
-  if (in_doubles_) return RunInDoubles(steps, changed);
+  if (in_doubles_) {
+    RunInDoubles(steps, changed);
+    return;
+  }
   for (std::vector<Interval>& half : integers_) tilesmith::Run(steps, changed, half.data());
 }
 

@@ -117,32 +117,37 @@ class Annealer {
     switch (Below(12)) {
       case 0:
       case 1:
-        return ChangeGrid(members, side);
+        ChangeGrid(members, side);
+        break;
       case 2:
-        return ChangeBaseK(members);
+        ChangeBaseK(members);
+        break;
       case 3:
       case 4:
         members[names.base] = Nudged(members[names.base], kFractalRows, members[names.single]);
-        return;
+        break;
       case 5:
         members[names.step_k] = Below(4) == 0 ? k_steps : Nudged(members[names.step_k], 1, k_steps);
-        return;
+        break;
       case 6:
         members["stepKa"] = members["stepKb"] = Nudged(members[names.step_k], 1, k_steps);
-        return;
+        break;
       case 7:
         members[names.step] = Below(2) == 0 ? 1 : Nudged(members[names.step], 1, 16);
-        return;
+        break;
       case 8:
         members["iterateOrder"] ^= 1;
-        return;
+        break;
       case 9:
         flip("dbL0A");
-        return flip("dbL0B");
+        flip("dbL0B");
+        break;
       case 10:
-        return flip("dbL0C");
+        flip("dbL0C");
+        break;
       default:
-        return flip(names.depth);
+        flip(names.depth);
+        break;
     }
   }
 
