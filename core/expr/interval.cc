@@ -72,14 +72,9 @@ Interval Bound(ExprOp op, Interval a, Interval b, Interval c) {
     case ExprOp::kMul:
       return Clip(
           {Wide{a.low} * b.low, Wide{a.low} * b.high, Wide{a.high} * b.low, Wide{a.high} * b.high});
-    case ExprOp::kDiv:
-    case ExprOp::kMod:
-    case ExprOp::kCeilDiv:
-    case ExprOp::kAlign:
+    default:  // The four that divide.
       return Hull(BoundDivision(op, a, {b.low, std::min<int64_t>(b.high, -1)}),
                   BoundDivision(op, a, {std::max<int64_t>(b.low, 1), b.high}));
-    default:  // Min, max and the comparisons hold for any sign.
-      return BoundUnchecked(op, a, b, c);
   }
 }
 

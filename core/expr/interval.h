@@ -29,7 +29,7 @@ struct Interval {
 // Bounds `op` over its operands' intervals; only kSelect reads `c`. Exact on points.
 Interval Bound(ExprOp op, Interval a, Interval b, Interval c);
 
-// Bound without its checks, for operands that are not negative and cannot make `op` fault.
+// Bound without its checks, for operands that pass NeedsNoChecks.
 inline Interval BoundUnchecked(ExprOp op, const Interval& a, const Interval& b, const Interval& c) {
   const auto floor = [](uint64_t x, uint64_t y) { return static_cast<int64_t>(x / y); };
   const auto ceiling = [&](uint64_t x, uint64_t y) { return floor(x + y - 1, y); };
@@ -81,6 +81,8 @@ inline Interval BoundUnchecked(ExprOp op, const Interval& a, const Interval& b, 
 
 // Whether BoundUnchecked is right for these operands, and so for any inside them.
 inline bool NeedsNoChecks(ExprOp op, const Interval& a, const Interval& b, const Interval& c) {
+  // Min, max and the comparisons hold for any sign.
+  if (op >= ExprOp::kMin && op <= ExprOp::kNotEqual) return !a.empty() && !b.empty();
   if ((a.low | b.low | c.low) < 0 || a.empty() || b.empty() || c.empty()) return false;
   int64_t unused = 0;
   switch (op) {
@@ -97,12 +99,6 @@ inline bool NeedsNoChecks(ExprOp op, const Interval& a, const Interval& b, const
     default:
       return true;
   }
-}
-
-// The same, but it knows that min, max and the comparisons are right whatever the signs.
-inline bool CannotFault(ExprOp op, const Interval& a, const Interval& b, const Interval& c) {
-  if (op >= ExprOp::kMin && op <= ExprOp::kNotEqual) return !a.empty() && !b.empty();
-  return NeedsNoChecks(op, a, b, c);
 }
 
 }  // namespace tilesmith

@@ -17,7 +17,7 @@ bool IsExactInDoubles(const Instruction& step, absl::Span<const Interval> regist
     const Interval& values = registers[index];
     return values.low >= -kMaxExact && values.high <= kMaxExact;
   };
-  return CannotFault(step.op, registers[step.a], registers[step.b], registers[step.c]) &&
+  return NeedsNoChecks(step.op, registers[step.a], registers[step.b], registers[step.c]) &&
          is_small(step.a) && is_small(step.b) && is_small(step.c) && is_small(step.result);
 }
 

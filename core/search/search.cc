@@ -109,7 +109,7 @@ void Search::BoundRoot() {
     const Interval& b = registers_[step.b];
     const Interval& c = registers_[step.c];
     const bool unchecked = (may_fault_[step.a] | may_fault_[step.b] | may_fault_[step.c]) == 0 &&
-                           CannotFault(step.op, a, b, c);
+                           NeedsNoChecks(step.op, a, b, c);
     registers_[step.result] =
         unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
     may_fault_[step.result] = unchecked ? 0 : 1;
