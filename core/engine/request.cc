@@ -18,6 +18,10 @@ constexpr uint32_t TagOf(uint32_t field_number) { return field_number << 3U | 2U
 constexpr uint32_t kPlatformTag = TagOf(v1::TileRequest::kPlatformFieldNumber);
 constexpr uint32_t kKernelTag = TagOf(v1::TileRequest::kKernelFieldNumber);
 
+absl::Status UnknownField(absl::string_view field) {
+  return Malformed(field, "holds a field that this release does not know; upgrade the daemon");
+}
+
 }  // namespace
 
 absl::Status CheckAllKnown(const google::protobuf::Message& message, absl::string_view field) {
@@ -25,13 +29,13 @@ absl::Status CheckAllKnown(const google::protobuf::Message& message, absl::strin
   known->CopyFrom(message);
   known->DiscardUnknownFields();
   if (known->ByteSizeLong() == message.ByteSizeLong()) return absl::OkStatus();
-  return Malformed(field, "holds a field that this release does not know; upgrade the daemon");
+  return UnknownField(field);
 }
 
 absl::Status CheckOwnFieldsKnown(const google::protobuf::Message& message,
                                  absl::string_view field) {
   if (message.GetReflection()->GetUnknownFields(message).empty()) return absl::OkStatus();
-  return CheckAllKnown(message, field);
+  return UnknownField(field);
 }
 
 absl::Status CheckOptions(const v1::TileRequest& request) {

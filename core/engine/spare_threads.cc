@@ -9,7 +9,7 @@
 namespace tilesmith {
 namespace {
 
-// Starting a thread costs about as much as a short search, or a dozen cached answers.
+// A short list is done before a new thread would pay for its start.
 constexpr size_t kItemsPerThread = 16;
 
 }  // namespace

@@ -67,8 +67,7 @@ struct TuningSpace {
   std::optional<Expr> builtin_bytes;
   std::optional<Expr> reserved_bytes;
   std::vector<Constraint> constraints;
-  // Cycles, unless the caller wrote it. Ties go to fewer bytes, then to the larger earlier
-  // variable.
+  // Cycles, unless the caller wrote it. Ties go to fewer bytes, then as in Ranking.
   Expr minimize;
   Expr block_dim = 1;
   Expr tiling_key;

@@ -1,7 +1,6 @@
 #include "tests/benchmarks/workloads.h"
 
 #include <random>
-
 #include <utility>
 
 #include "absl/strings/str_join.h"
