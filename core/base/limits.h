@@ -26,6 +26,8 @@ inline constexpr size_t kMaxSpaceItems = 512;
 inline constexpr size_t kMaxTopK = 64;
 inline constexpr size_t kMaxBatchItems = 4096;
 inline constexpr size_t kMaxBatchPlans = 16384;
+// What compiling one kernel may spend; see work.h.
+inline constexpr int64_t kCompileWork = 8'000'000;
 // Candidates, and ranges of them, that one search may evaluate.
 inline constexpr int64_t kSearchBudget = 4'000'000;
 

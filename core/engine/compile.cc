@@ -38,11 +38,11 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileSpace(const v1::Space& me
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel,
-                                                        const Chip& chip) {
+absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel, const Chip& chip,
+                                                        WorkBudget& budget) {
   switch (kernel.kind_case()) {
     case v1::Kernel::kGraph: {
-      TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip));
+      TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip, budget));
       return CompileVariants(std::move(lowered), chip);
     }
     case v1::Kernel::kPackV2:

@@ -127,7 +127,8 @@ class Engine::State {
     TS_RETURN_IF_ERROR(CheckAllKnown(kernel, "kernel"));
     TS_ASSIGN_OR_RETURN(const Chip chip, options_.catalogue.Resolve(platform));
     auto entry = std::make_shared<KernelEntry>();
-    TS_ASSIGN_OR_RETURN(entry->kernel, Compile(kernel, chip));
+    WorkBudget budget(kCompileWork);
+    TS_ASSIGN_OR_RETURN(entry->kernel, Compile(kernel, chip, budget));
     entry->id = ++last_kernel_id_;
     for (const v1::Variable& variable : kernel.space().variables())
       entry->caller_variables.push_back(variable.name());

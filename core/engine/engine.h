@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/limits.h"
+#include "core/base/work.h"
 #include "core/platform/catalogue.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
@@ -38,10 +39,6 @@ struct EngineStats {
   int64_t searches = 0;
   int64_t candidates = 0;
 };
-
-// Polled during long work, by one thread at a time; true ends the call with CANCELLED. May be
-// empty.
-using StopCheck = std::function<bool()>;
 
 // TilingService without the transport: what the daemon serves and clients embed. Failures carry a
 // v1::ErrorDetail (see core/base/error.h). Thread-safe.

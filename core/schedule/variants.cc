@@ -258,7 +258,9 @@ class GraphLowering {
 
 }  // namespace
 
-absl::StatusOr<LoweredKernel> LowerGraph(const v1::Graph& message, const Chip& chip) {
+absl::StatusOr<LoweredKernel> LowerGraph(const v1::Graph& message, const Chip& chip,
+                                         WorkBudget& budget) {
+  TS_RETURN_IF_ERROR(budget.Spend(message.nodes_size()));
   TS_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(message));
   TS_ASSIGN_OR_RETURN(Graph legal, Legalize(graph, message, chip));
   return GraphLowering(message, std::move(legal), chip).Lower();

@@ -354,7 +354,8 @@ absl::StatusOr<GreedyPlan> SolveGreedily(const v1::TileRequest& request, const C
   if (chip.arch != kArch910B)
     return absl::UnimplementedError("the baseline has the thresholds of the 910B class only");
   const v1::Graph& graph = request.kernel().graph();
-  TS_ASSIGN_OR_RETURN(const LoweredKernel kernel, LowerGraph(graph, chip));
+  WorkBudget budget(kCompileWork);
+  TS_ASSIGN_OR_RETURN(const LoweredKernel kernel, LowerGraph(graph, chip, budget));
   Bindings dims;
   for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
   const bool trades_off = std::ranges::any_of(graph.nodes(), [](const v1::Node& node) {
