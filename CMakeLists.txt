@@ -8,6 +8,7 @@ option(TILESMITH_INSTALL "Define the install and package rules" ${PROJECT_IS_TOP
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
 include(Dependencies)
+include(Embed)
 include(Targets)
 
 add_subdirectory(proto)
