@@ -37,13 +37,16 @@ absl::StatusCode CodeOf(v1::Reason reason) {
 
 }  // namespace
 
-absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view message) {
-  const std::string text =
-      absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", message);
+absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view problem,
+                    absl::string_view subject) {
+  const std::string text = absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", subject,
+                                        subject.empty() ? "" : ": ", problem);
   absl::Status status(CodeOf(detail.reason()), Shorten(text, kMaxMessageBytes));
+  v1::ErrorDetail whole = detail;
+  whole.set_problem(Shorten(problem, kMaxMessageBytes));
   // Not Cord's constructor from a temporary string, which Clang 18 and later cannot find in a
   // library that g++ built.
-  const std::string payload = SerializeSorted(detail);
+  const std::string payload = SerializeSorted(whole);
   status.SetPayload(kDetailUrl, absl::Cord(payload));
   return status;
 }

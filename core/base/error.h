@@ -10,9 +10,11 @@
 
 namespace tilesmith {
 
-// A failure with the status code of `detail.reason()`, reading "field: message". Long text is cut,
-// since gRPC drops a status whose trailers pass 8 KiB.
-absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view message);
+// A failure with the status code of `detail.reason()`, reading "field: subject: problem". Its
+// detail holds `problem` too. Long text is cut, since gRPC drops a status whose trailers pass 8
+// KiB.
+absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view problem,
+                    absl::string_view subject = {});
 
 // `field` is the path in the request; the message says what is wrong and what to do.
 template <typename... Parts>

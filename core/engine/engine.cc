@@ -220,6 +220,9 @@ absl::StatusOr<v1::BatchTileResponse> Engine::BatchTile(const v1::BatchTileReque
 absl::StatusOr<v1::DescribeKernelResponse> Engine::DescribeKernel(
     const v1::DescribeKernelRequest& request) const {
   TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
+  if (!request.ranges().empty()) {
+    return Refuse(v1::REASON_UNSUPPORTED, "ranges", "are not supported; leave them out");
+  }
   TS_ASSIGN_OR_RETURN(const auto entry, state_->FindKernel(request.platform(), request.kernel()));
   return entry->kernel->Describe();
 }

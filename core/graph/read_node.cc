@@ -386,8 +386,13 @@ std::string NodeField(int index) {
 absl::Status RefuseNode(v1::Reason reason, const v1::Node& node, int index,
                         absl::string_view message) {
   const bool known = std::ranges::count(GraphOps(), node.op(), &OpInfo::name) > 0;
-  return Refuse(reason, NodeField(index), known ? node.op() : "node",
-                node.output().empty() ? "" : " " + Quote(node.output()), ": ", message);
+  v1::ErrorDetail detail;
+  detail.set_reason(reason);
+  detail.set_field(NodeField(index));
+  if (index != kLoneNode) detail.set_node(index);
+  return Refuse(detail, message,
+                absl::StrCat(known ? node.op() : "node",
+                             node.output().empty() ? "" : " " + Quote(node.output())));
 }
 
 absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {

@@ -141,6 +141,7 @@ absl::StatusOr<Chip> Catalogue::Resolve(const v1::Platform& platform) const {
     }
     (*chip).*entry.target = value;
   }
+  chip->physical_vector_cores = std::min(chip->physical_vector_cores, chip->vector_cores);
   return chip;
 }
 

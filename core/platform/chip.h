@@ -20,6 +20,9 @@ struct Chip {
   std::string soc;
   int arch = 0;  // CANN's NpuArch.
   int64_t vector_cores = 0;
+  // How many of those the named chip really has: an override may lower it, but never raises it. A
+  // barrier across more cores than this hangs.
+  int64_t physical_vector_cores = 0;
   int64_t cube_cores = 0;
   int64_t ub_bytes = 0;
   int64_t l1_bytes = 0;

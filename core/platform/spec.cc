@@ -11,6 +11,7 @@ Chip UsableChip(const ChipSpec& spec) {
   return {.soc = spec.soc,
           .arch = spec.arch,
           .vector_cores = spec.vector_cores,
+          .physical_vector_cores = spec.vector_cores,
           .cube_cores = spec.cube_cores,
           .ub_bytes = std::max<int64_t>(spec.ub_bytes - reserve, 0),
           .l1_bytes = std::max<int64_t>(spec.l1_bytes - reserve, 0),

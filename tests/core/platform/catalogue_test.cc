@@ -47,6 +47,7 @@ TEST(CatalogueTest, HoldsEveryPublishedChip) {
     const Chip expected{.soc = cells[0],
                         .arch = static_cast<int>(number("NpuArch")),
                         .vector_cores = number(split ? "vector_core_cnt" : "ai_core_cnt"),
+                        .physical_vector_cores = number(split ? "vector_core_cnt" : "ai_core_cnt"),
                         .cube_cores = number("ai_core_cnt"),
                         .ub_bytes = number("ub_size") - reserve,
                         .l1_bytes = number("l1_size") - reserve,
@@ -120,6 +121,16 @@ TEST(CatalogueTest, TakesOverridesAsTheyAre) {
   EXPECT_EQ(ToProto(Must(Catalogue().Resolve(platform))).DebugString(), platform.DebugString());
 }
 
+TEST(CatalogueTest, AnOverrideNeverRaisesThePhysicalCores) {
+  for (const auto& [asked, physical] : std::map<int64_t, int64_t>{{8, 8}, {96, 48}}) {
+    v1::Platform platform = Named("910B2");
+    platform.set_vector_cores(asked);
+    const Chip chip = Must(Catalogue().Resolve(platform));
+    EXPECT_EQ(chip.vector_cores, asked);
+    EXPECT_EQ(chip.physical_vector_cores, physical);
+  }
+}
+
 TEST(CatalogueTest, NamesABadOverride) {
   for (const auto& [field, value] :
        std::map<std::string, int64_t>{{"vectorCores", 0},
@@ -178,9 +189,9 @@ class PlatformFileTest : public testing::Test {
 };
 
 TEST_F(PlatformFileTest, ReadsAFileHoweverItWasSaved) {
-  const Chip expected{"Lab1", 2201,   6,    3,        65536 - 256, 4096 - 256,
-                      512,    1024,   2048, 64,       1000,        int64_t{8} << 30,
-                      700,    3 * 20, 50,   16 << 20, true};
+  const Chip expected{"Lab1",           2201, 6,      6,    3,        65536 - 256,
+                      4096 - 256,       512,  1024,   2048, 64,       1000,
+                      int64_t{8} << 30, 700,  3 * 20, 50,   16 << 20, true};
   for (const std::string& text :
        {Ini(), Ini() + "\n\n", "\xEF\xBB\xBF" + Ini({{"\n", "\r\n"}}),
         Ini({{"\n", " \n\t"}, {"=", " = "}}), Ini({{"=65536", "=65536 # 64 KiB"}}),
