@@ -12,18 +12,16 @@
 namespace tilesmith {
 namespace {
 
+// A block that uses any of the cube's scopes needs a cube core, whatever else it uses.
 int64_t CoresFor(const TuningSpace& space, const Chip& chip) {
-  const auto uses = [&](v1::Scope scope) {
-    return std::ranges::count(space.containers, scope, &Container::scope) > 0;
-  };
-  const bool on_cube = uses(v1::SCOPE_L1) || uses(v1::SCOPE_L0A) || uses(v1::SCOPE_L0B) ||
-                       uses(v1::SCOPE_L0C) || uses(v1::SCOPE_BT);
-  return on_cube && !uses(v1::SCOPE_UB) && space.scratch.empty() ? chip.cube_cores
-                                                                 : chip.vector_cores;
+  const bool on_cube = std::ranges::any_of(space.containers, [](const Container& container) {
+    return container.scope != v1::SCOPE_UB && container.scope != v1::SCOPE_GM;
+  });
+  return on_cube ? chip.cube_cores : chip.vector_cores;
 }
 
 absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileSpace(const v1::Space& message,
-                                                             const Chip& chip) {
+                                                             const Chip& chip, WorkBudget& budget) {
   // Each byte of an expression can become a node of its tree.
   constexpr int64_t kBytesPerRequestByte = 160;
   TS_ASSIGN_OR_RETURN(CallerSpace read, ReadSpace(message, "kernel.space"));
@@ -31,9 +29,12 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileSpace(const v1::Space& me
       .dims = std::move(read.dims),
       .core_limit = CoresFor(read.space, chip),
       .program_bytes = kBytesPerRequestByte * static_cast<int64_t>(message.ByteSizeLong())};
-  kernel.variants.push_back(
-      {.name = "space", .space = std::move(read.space), .struct_name = "TilingData"});
-  return CompileVariants(std::move(kernel), chip);
+  auto identity = [text = IdentityOf(read.space)] { return text; };
+  kernel.variants.push_back({.name = "space",
+                             .space = std::move(read.space),
+                             .struct_name = "TilingData",
+                             .identity = std::move(identity)});
+  return CompileVariants(std::move(kernel), chip, budget);
 }
 
 }  // namespace
@@ -43,14 +44,14 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel
   switch (kernel.kind_case()) {
     case v1::Kernel::kGraph: {
       TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip, budget));
-      return CompileVariants(std::move(lowered), chip);
+      return CompileVariants(std::move(lowered), chip, budget);
     }
     case v1::Kernel::kPackV2:
       return CompilePackV2(kernel.pack_v2(), chip);
     case v1::Kernel::kMatmul:
-      return CompileMatmul(kernel.matmul(), chip);
+      return CompileMatmul(kernel.matmul(), chip, budget);
     case v1::Kernel::kSpace:
-      return CompileSpace(kernel.space(), chip);
+      return CompileSpace(kernel.space(), chip, budget);
     default:
       return Malformed("kernel", "is missing; give one of graph, packV2, matmul or space");
   }

@@ -224,7 +224,8 @@ absl::StatusOr<v1::DescribeKernelResponse> Engine::DescribeKernel(
     return Refuse(v1::REASON_UNSUPPORTED, "ranges", "are not supported; leave them out");
   }
   TS_ASSIGN_OR_RETURN(const auto entry, state_->FindKernel(request.platform(), request.kernel()));
-  return entry->kernel->Describe();
+  WorkBudget budget(kCompileWork);
+  return entry->kernel->Describe(budget);
 }
 
 absl::StatusOr<v1::ComputeOccupancyResponse> Engine::ComputeOccupancy(

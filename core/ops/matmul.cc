@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/base/names.h"
 #include "core/cost/cube.h"
 #include "core/expr/flat.h"
@@ -115,15 +116,17 @@ class MatmulKernel final : public CompiledKernel {
     std::vector<Expr> sizes = {problem_.m, problem_.n, problem_.k, operands.b_k};
     dims_ = SymbolsOf(sizes);
     sizes_ = FlatCode(dims_, {}, sizes);
-    usual_ = CompileShortlist({}, Buffering::kUsual);
   }
 
-  absl::Status CheckDimNames() const {
+  // Call it once, before anything else.
+  absl::Status Compile(WorkBudget& budget) {
     for (const Variable& member : members_) {
       if (std::ranges::count(dims_, member.name) == 0) continue;
       return Malformed("kernel.matmul", "the dynamic dim ", Quote(member.name),
                        " has the name of a tiling variable; rename it");
     }
+    TS_ASSIGN_OR_RETURN(usual_,
+                        CompileVariants(LowerShortlist({}, Buffering::kUsual), chip_, budget));
     return absl::OkStatus();
   }
 
@@ -139,8 +142,9 @@ class MatmulKernel final : public CompiledKernel {
     return response;
   }
 
-  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
-    return CompileEvery(0)->Describe();
+  absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const override {
+    TS_ASSIGN_OR_RETURN(const auto every, CompileVariants(LowerEvery(0), chip_, budget));
+    return every->Describe(budget);
   }
 
   int64_t RetainedBytes() const override { return usual_->RetainedBytes(); }
@@ -160,7 +164,7 @@ class MatmulKernel final : public CompiledKernel {
       const bool compiled =
           buffering == Buffering::kUsual && pins->members.empty() && pins->buffer_copies == 0;
       auto response = compiled ? usual_->Solve(dims, open, effort)
-                               : CompileShortlist(*pins, buffering)->Solve(dims, open, effort);
+                               : SolveOnce(LowerShortlist(*pins, buffering), dims, open, effort);
       if (response.ok()) DropRepeats(*response);
       if (response.ok() || effort.gave_up) return response;
     }
@@ -217,36 +221,42 @@ class MatmulKernel final : public CompiledKernel {
   }
 
   template <typename Lower>
-  std::unique_ptr<CompiledKernel> CompileTemplates(const Lower& lower) const {
+  LoweredKernel LowerTemplates(const Lower& lower) const {
     LoweredKernel kernel{.dims = dims_, .core_limit = chip_.cube_cores};
     for (const MatmulTemplate kind : {MatmulTemplate::kNorm, MatmulTemplate::kMdl}) {
       kernel.variants.push_back(lower(kind));
     }
-    return CompileVariants(std::move(kernel), chip_);
+    return kernel;
   }
 
-  std::unique_ptr<CompiledKernel> CompileShortlist(const MatmulPins& pins,
-                                                   Buffering buffering) const {
-    return CompileTemplates(
+  absl::StatusOr<v1::TileResponse> SolveOnce(LoweredKernel kernel, absl::Span<const int64_t> dims,
+                                             const v1::Options& options, Effort& effort) const {
+    WorkBudget budget(kCompileWork, effort.should_stop);
+    TS_ASSIGN_OR_RETURN(const auto compiled, CompileVariants(std::move(kernel), chip_, budget));
+    return compiled->Solve(dims, options, effort);
+  }
+
+  LoweredKernel LowerShortlist(const MatmulPins& pins, Buffering buffering) const {
+    return LowerTemplates(
         [&](MatmulTemplate kind) { return Shortlist(problem_, kind, pins, buffering, chip_); });
   }
 
-  std::unique_ptr<CompiledKernel> CompileEvery(int64_t buffer_copies) const {
-    return CompileTemplates(
+  LoweredKernel LowerEvery(int64_t buffer_copies) const {
+    return LowerTemplates(
         [&](MatmulTemplate kind) { return EveryTiling(problem_, kind, buffer_copies, chip_); });
   }
 
   absl::StatusOr<v1::TileResponse> SolveOnEvery(absl::Span<const int64_t> dims,
                                                 const v1::Options& options, Effort& effort) const {
     // With no cost to weigh, finding one plan or the reason for none is quick.
-    const auto any_plan = CompileTemplates([&](MatmulTemplate kind) {
+    LoweredKernel any_plan = LowerTemplates([&](MatmulTemplate kind) {
       Variant variant = EveryTiling(problem_, kind, options.buffer_copies(), chip_);
       variant.space.minimize = 0;
       return variant;
     });
-    TS_RETURN_IF_ERROR(any_plan->Solve(dims, options, effort).status());
+    TS_RETURN_IF_ERROR(SolveOnce(std::move(any_plan), dims, options, effort).status());
     effort.budget = std::min(effort.budget, effort.candidates + kLastResortBudget);
-    return CompileEvery(options.buffer_copies())->Solve(dims, options, effort);
+    return SolveOnce(LowerEvery(options.buffer_copies()), dims, options, effort);
   }
 
   MatmulProblem problem_;
@@ -260,14 +270,15 @@ class MatmulKernel final : public CompiledKernel {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileMatmul(const v1::Matmul& kernel,
-                                                              const Chip& chip) {
+                                                              const Chip& chip,
+                                                              WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(const MatmulOperands operands, ReadOperands(kernel));
   if (chip.arch != kArch910B && chip.arch != kArch950) {
     return Refuse(v1::REASON_UNSUPPORTED, "kernel.matmul", "cannot be planned for ", chip.soc,
                   "; use a chip of the 910B class or a 950");
   }
   auto compiled = std::make_unique<MatmulKernel>(operands, chip);
-  TS_RETURN_IF_ERROR(compiled->CheckDimNames());
+  TS_RETURN_IF_ERROR(compiled->Compile(budget));
   return compiled;
 }
 

@@ -164,10 +164,11 @@ Variant MatmulVariant(const MatmulProblem& problem, const MatmulTiling& tiling, 
       // MDL runs any tiling of its rules with no more loads and less scalar work than Norm.
       .score = kind == MatmulTemplate::kMdl ? 1 : 0,
       .struct_name = "TCubeTiling",
-      .identity =
-          absl::StrCat(NameOf(problem.dtype), " ", NameOf(problem.output_dtype),
-                       problem.transpose_a ? " transposeA" : "",
-                       problem.transpose_b ? " transposeB" : "", problem.bias ? " bias" : "")};
+      .identity = [problem] {
+        return absl::StrCat(NameOf(problem.dtype), " ", NameOf(problem.output_dtype),
+                            problem.transpose_a ? " transposeA" : "",
+                            problem.transpose_b ? " transposeB" : "", problem.bias ? " bias" : "");
+      }};
   TuningSpace& space = variant.space;
   const SideTiling& a = tiling.a;
   const SideTiling& b = tiling.b;
@@ -186,9 +187,9 @@ Variant MatmulVariant(const MatmulProblem& problem, const MatmulTiling& tiling, 
     return Select(Min(problem.m, problem.n), cycles, 0);
   };
   space.minimize = if_launched(cost.cycles);
-  space.lower_bound_cycles = if_launched(cost.lower_bound_cycles);
+  space.timing = Timing{.lower_bound_cycles = if_launched(cost.lower_bound_cycles)};
   for (const NamedExpr& pipe : cost.pipes)
-    space.pipes.push_back({pipe.name, if_launched(pipe.value)});
+    space.timing->pipes.push_back({pipe.name, if_launched(pipe.value)});
   return variant;
 }
 

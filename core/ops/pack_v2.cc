@@ -63,7 +63,11 @@ class PackV2Kernel final : public CompiledKernel {
       variant.set_tiling_key(key);
       variant.set_name(key == kWordsKey ? "pack_last" : "pack_normal");
       layout_.Describe("PackV2TilingData", variant);
-      variant.set_fingerprint(FingerprintOf(variant, NameOf(x_.dtype)));
+      variant.set_fingerprint(
+          FingerprintOf({.name = variant.name(),
+                         .space = {.tiling_key = key, .fields = PackV2Fields()},
+                         .identity = [&] { return std::string(NameOf(x_.dtype)); }},
+                        chip_));
     }
   }
 
@@ -101,7 +105,7 @@ class PackV2Kernel final : public CompiledKernel {
     return response;
   }
 
-  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
+  absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& /*budget*/) const override {
     const absl::Span<const Expr> shape = x_.shape;
     const Expr outer = Product(shape.first(axis_));
     const Expr inner = Product(shape.subspan(axis_));

@@ -81,13 +81,12 @@ absl::Status CheckIdentity(const Launch& launch) {
 }
 
 absl::Status CheckCores(const Launch& launch) {
-  const auto uses = [&](v1::Scope scope) {
-    return std::ranges::count(launch.plan.occupancy(), scope, &v1::Occupancy::scope) > 0;
-  };
+  // A block that uses any of the cube's scopes needs a cube core, whatever else it uses.
   const bool on_cube =
       launch.request.kernel().has_matmul() ||
-      (!uses(v1::SCOPE_UB) && (uses(v1::SCOPE_L1) || uses(v1::SCOPE_L0A) || uses(v1::SCOPE_L0B) ||
-                               uses(v1::SCOPE_L0C) || uses(v1::SCOPE_BT)));
+      std::ranges::any_of(launch.plan.occupancy(), [](const v1::Occupancy& occupancy) {
+        return occupancy.scope() != v1::SCOPE_UB && occupancy.scope() != v1::SCOPE_GM;
+      });
   int64_t cores = on_cube ? launch.chip.cube_cores : launch.chip.vector_cores;
   const int64_t asked = launch.request.options().max_cores();
   if (asked > 0) cores = std::min(cores, asked);

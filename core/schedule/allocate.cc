@@ -137,7 +137,7 @@ std::vector<Chain> ChainsOf(const NestSteps& nest) {
 }
 
 Container ContainerOf(const Slot& slot) {
-  Container container;
+  Container container{.scratch_floor_bytes = kScratchFloorBytes};
   std::vector<Expr> scratch;
   std::vector<Expr> payloads;
   for (const Tile* tile : slot.tiles) {

@@ -166,11 +166,11 @@ void Price(const Schedule& schedule, TuningSpace& space) {
       std::ranges::max_element(schedule.partition.nests, {}, &Nest::stage)->stage + 1;
   const Expr launch = LaunchCycles(machine, schedule.tiling.cores, stages);
   space.minimize = sum(&NestTime::total) + launch;
-  space.pipes = {{"memory", sum(&NestTime::memory)},
-                 {"load", sum(&NestTime::load)},
-                 {"vector", sum(&NestTime::vector)},
-                 {"store", sum(&NestTime::store)},
-                 {"launch", launch}};
+  space.timing->pipes = {{"memory", sum(&NestTime::memory)},
+                         {"load", sum(&NestTime::load)},
+                         {"vector", sum(&NestTime::vector)},
+                         {"store", sum(&NestTime::store)},
+                         {"launch", launch}};
 }
 
 }  // namespace tilesmith

@@ -189,7 +189,7 @@ class GraphLowering {
          .score = policy.transpose_on_chip ? *choices_.on_chip_transpose_score : 0,
          .space = SpaceOf(*schedule, std::move(rules), KeyOf(policy)),
          .struct_name = absl::StrCat("TilingData", KeyOf(policy)),
-         .identity = absl::StrCat(chip_.arch),
+         .identity = [schedule] { return WriteProgram(*schedule).SerializeAsString(); },
          .program = [schedule] { return WriteProgram(*schedule); }});
     return true;
   }
@@ -205,7 +205,7 @@ class GraphLowering {
                       .tiling_key = key,
                       .tile_elements = rules.tile_elements,
                       .copies_variables = {schedule.tiling.copies.name()},
-                      .lower_bound_cycles = unless_empty(roofline_)};
+                      .timing = Timing{.lower_bound_cycles = unless_empty(roofline_)}};
     std::vector<Expr> workspace;
     for (const DeviceTensor& tensor : schedule.partition.tensors) {
       if (tensor.role == v1::GlobalTensor::ROLE_WORKSPACE)
@@ -224,7 +224,7 @@ class GraphLowering {
     }
     Price(schedule, space);
     space.minimize = unless_empty(space.minimize);
-    for (NamedExpr& pipe : space.pipes) pipe.value = unless_empty(pipe.value);
+    for (NamedExpr& pipe : space.timing->pipes) pipe.value = unless_empty(pipe.value);
     return space;
   }
 

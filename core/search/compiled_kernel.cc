@@ -10,12 +10,12 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
 #include "core/search/compiled_variant.h"
 #include "core/search/diagnose.h"
+#include "core/search/readout.h"
 
 namespace tilesmith {
 namespace {
@@ -85,8 +85,7 @@ void SearchTier(absl::Span<const Contender> tier, absl::Span<const int64_t> para
 }
 
 absl::Status GaveUp(const Effort& effort) {
-  if (effort.stopped)
-    return Refuse(v1::REASON_STOPPED, "", "the call was cancelled or ran out of time");
+  if (effort.stopped) return Stopped();
   return Refuse(
       v1::REASON_BUDGET, "kernel", "the search budget of ", effort.budget,
       " candidates ended with no plan, though one may exist; narrow the ranges or pin a variable");
@@ -98,13 +97,23 @@ class SearchedKernel final : public CompiledKernel {
       : kernel_(std::move(kernel)), chip_(std::move(chip)), parameters_(kernel_.dims) {
     parameters_.insert(parameters_.end(),
                        {kMaxCoresParameter, kMaxTileElementsParameter, kTilingKeyParameter});
+  }
+
+  // Call it once, before anything else.
+  absl::Status Compile(WorkBudget& budget) {
+    // Each register of the flat code is an expression node built, hashed and looked up.
+    constexpr int64_t kUnitsPerRegister = 4;
     std::vector<Expr> gates;
     for (Variant& variant : std::exchange(kernel_.variants, {})) {
       gates.insert(gates.end(), {variant.guard, variant.score});
-      variants_.emplace_back(std::move(variant), parameters_, chip_);
+      const Problem& problem =
+          variants_.emplace_back(std::move(variant), parameters_, chip_).problem();
+      TS_RETURN_IF_ERROR(
+          budget.Spend(kUnitsPerRegister * static_cast<int64_t>(problem.code_size())));
     }
     for (const DimCheck& check : kernel_.checks) gates.push_back(check.holds);
-    gates_ = FlatCode(kernel_.dims, {}, gates);
+    gates_ = Readout(kernel_.dims, gates);
+    return budget.Spend(kUnitsPerRegister * static_cast<int64_t>(gates_.code_size()));
   }
 
   const std::vector<std::string>& dims() const override { return kernel_.dims; }
@@ -113,8 +122,8 @@ class SearchedKernel final : public CompiledKernel {
                                          Effort& effort) const override {
     TS_RETURN_IF_ERROR(CheckOptionsApply(options));
     const Gates gates = gates_.Evaluate(dims);
-    for (size_t i = 0; i < kernel_.checks.size(); ++i) {
-      if (gates[2 * variants_.size() + i].value_or(0) == 0) return kernel_.checks[i].error;
+    for (const DimCheck& check : kernel_.checks) {
+      if (gates[check.holds].value_or(0) == 0) return check.error;
     }
     TS_ASSIGN_OR_RETURN(const std::vector<Contender> contenders, FindContenders(gates, options));
     const std::vector<int64_t> parameters = Parameters(dims, options);
@@ -140,8 +149,9 @@ class SearchedKernel final : public CompiledKernel {
                                                              options.brief(), plan));
       plan.set_optimal(!effort.gave_up && winner.contender->score == winners[0].contender->score &&
                        winner.candidate.rank.objective == winners[0].candidate.rank.objective);
-      if (plan.block_dim() == 0 && !plan.cost().bottleneck().empty())
-        break;  // One way to do nothing.
+      // There is only one way to do nothing, unless the caller tells several apart.
+      const Author author = winner.contender->variant->variant().space.author;
+      if (plan.block_dim() == 0 && author == Author::kTilesmith) break;
     }
     for (size_t i = 0; options.explain() && i < variants_.size(); ++i) {
       TS_ASSIGN_OR_RETURN(*response.add_verdicts(),
@@ -150,10 +160,10 @@ class SearchedKernel final : public CompiledKernel {
     return response;
   }
 
-  absl::StatusOr<v1::DescribeKernelResponse> Describe() const override {
+  absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const override {
     v1::DescribeKernelResponse response;
     for (const CompiledVariant& variant : variants_) {
-      TS_ASSIGN_OR_RETURN(*response.add_variants(), variant.Describe());
+      TS_ASSIGN_OR_RETURN(*response.add_variants(), variant.Describe(budget));
     }
     return response;
   }
@@ -162,7 +172,7 @@ class SearchedKernel final : public CompiledKernel {
     // A register stands for an instruction in up to three flat codes and a few expression nodes.
     constexpr int64_t kBytesPerRegister = 768;
     constexpr int64_t kBytesPerItem = 1024;
-    size_t registers = gates_.registers();
+    size_t registers = gates_.code_size();
     size_t items = kernel_.checks.size();
     for (const CompiledVariant& variant : variants_) {
       const TuningSpace& space = variant.variant().space;
@@ -173,8 +183,8 @@ class SearchedKernel final : public CompiledKernel {
   }
 
  private:
-  // Each variant's guard and score, then the checks on the dims.
-  using Gates = std::vector<std::optional<int64_t>>;
+  // The values of the variants' guards and scores, and of the checks on the dims.
+  using Gates = Readout::Values;
 
   absl::Status CheckOptionsApply(const v1::Options& options) const {
     const TuningSpace& space = variants_.front().variant().space;
@@ -223,8 +233,9 @@ class SearchedKernel final : public CompiledKernel {
     }
     auto pins = PinsFor(space, options);
     if (!pins) return {Exclusion::kPin, {}};
-    if (gates[2 * index].value_or(0) == 0) return {Exclusion::kGuard, {}};
-    return {Exclusion::kNone, {&variant, gates[2 * index + 1].value_or(0), *std::move(pins)}};
+    if (gates[variant.variant().guard].value_or(0) == 0) return {Exclusion::kGuard, {}};
+    return {Exclusion::kNone,
+            {&variant, gates[variant.variant().score].value_or(0), *std::move(pins)}};
   }
 
   // By falling score.
@@ -242,7 +253,7 @@ class SearchedKernel final : public CompiledKernel {
         contenders.insert(place, std::move(contender));
       }
       weakest = std::min(weakest, exclusion);
-      any_guard_holds = any_guard_holds || gates[2 * i].value_or(0) != 0;
+      any_guard_holds = any_guard_holds || gates[variants_[i].variant().guard].value_or(0) != 0;
     }
     if (weakest == Exclusion::kNone) return contenders;
     if (!any_guard_holds && !kernel_.unguarded.ok()) return kernel_.unguarded;
@@ -298,6 +309,7 @@ class SearchedKernel final : public CompiledKernel {
     for (const Contender& contender : contenders) {
       absl::Status error = Diagnose(*contender.variant, parameters, contender.pins, effort);
       if (best.ok() || IsMoreHelpful(error, best)) best = std::move(error);
+      if (effort.gave_up) break;
     }
     return effort.stopped ? GaveUp(effort) : best;
   }
@@ -326,7 +338,8 @@ class SearchedKernel final : public CompiledKernel {
     if (own.empty()) {
       const absl::Status error =
           effort.gave_up ? GaveUp(effort) : Diagnose(variant, parameters, contender.pins, effort);
-      verdict.set_reason(std::string(absl::StripPrefix(error.message(), "kernel: ")));
+      if (effort.stopped) return Stopped();
+      verdict.set_reason(DetailOf(error).problem());
       return verdict;
     }
     v1::Plan plan;
@@ -357,7 +370,7 @@ class SearchedKernel final : public CompiledKernel {
   Chip chip_;
   std::vector<std::string> parameters_;
   std::deque<CompiledVariant> variants_;
-  FlatCode gates_;
+  Readout gates_;
 };
 
 }  // namespace
@@ -366,8 +379,12 @@ Expr MaxCoresOption() { return Expr::Symbol(kMaxCoresParameter); }
 
 Expr MaxTileElementsOption() { return Expr::Symbol(kMaxTileElementsParameter); }
 
-std::unique_ptr<CompiledKernel> CompileVariants(LoweredKernel kernel, const Chip& chip) {
-  return std::make_unique<SearchedKernel>(std::move(kernel), chip);
+absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileVariants(LoweredKernel kernel,
+                                                                const Chip& chip,
+                                                                WorkBudget& budget) {
+  auto compiled = std::make_unique<SearchedKernel>(std::move(kernel), chip);
+  TS_RETURN_IF_ERROR(compiled->Compile(budget));
+  return compiled;
 }
 
 }  // namespace tilesmith

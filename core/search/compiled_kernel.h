@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/base/work.h"
 #include "core/platform/chip.h"
 #include "core/search/search.h"
 #include "core/space/dim_check.h"
@@ -26,7 +27,7 @@ class CompiledKernel {
   virtual absl::StatusOr<v1::TileResponse> Solve(absl::Span<const int64_t> dims,
                                                  const v1::Options& options,
                                                  Effort& effort) const = 0;
-  virtual absl::StatusOr<v1::DescribeKernelResponse> Describe() const = 0;
+  virtual absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const = 0;
   // An upper estimate of the memory that it holds, for the cache.
   virtual int64_t RetainedBytes() const = 0;
 };
@@ -39,7 +40,7 @@ struct LoweredKernel {
   int64_t core_limit = 0;
   // The error when no variant's guard holds.
   absl::Status unguarded;
-  // What the variants' `program` functions keep alive.
+  // What the variants' `identity` and `program` functions keep alive.
   int64_t program_bytes = 0;
 };
 
@@ -47,7 +48,9 @@ struct LoweredKernel {
 Expr MaxCoresOption();
 Expr MaxTileElementsOption();
 
-// Solves by an exact search over all of the variants.
-std::unique_ptr<CompiledKernel> CompileVariants(LoweredKernel kernel, const Chip& chip);
+// Solves by an exact search over all of the variants. Spends on each in proportion to its code.
+absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileVariants(LoweredKernel kernel,
+                                                                const Chip& chip,
+                                                                WorkBudget& budget);
 
 }  // namespace tilesmith

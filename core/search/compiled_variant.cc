@@ -10,19 +10,12 @@
 namespace tilesmith {
 namespace {
 
-absl::StatusOr<std::vector<int64_t>> EvaluateAll(const FlatCode& code,
-                                                 absl::Span<const int64_t> inputs) {
-  const auto results = code.Evaluate(inputs);
-  std::vector<int64_t> numbers;
-  numbers.reserve(results.size());
-  for (const std::optional<int64_t>& result : results) {
-    if (!result) {
-      return Refuse(v1::REASON_OVERFLOW, "dims",
-                    "a size in the plan overflows 64 bits; use smaller sizes");
-    }
-    numbers.push_back(*result);
+Expr WorkspaceBytes(const TuningSpace& space, absl::Span<const ScopeUse> scopes, const Chip& chip) {
+  Expr bytes = space.workspace_bytes + chip.library_workspace_bytes;
+  for (const ScopeUse& scope : scopes) {
+    if (scope.scope == v1::SCOPE_GM) bytes += scope.total_bytes;
   }
-  return numbers;
+  return bytes;
 }
 
 }  // namespace
@@ -33,14 +26,15 @@ CompiledVariant::CompiledVariant(Variant variant, const std::vector<std::string>
       parameters_(parameters),
       chip_(chip),
       scopes_(OccupancyOf(variant_.space)),
+      workspace_bytes_(WorkspaceBytes(variant_.space, scopes_, chip)),
       layout_(variant_.space.fields),
       problem_(MakeProblem()) {}
 
-std::vector<Constraint> CompiledVariant::Rules() const {
+std::vector<Constraint> CompiledVariant::Rules(const Expr& max_cores) const {
   const TuningSpace& space = variant_.space;
   std::vector<Constraint> rules = space.constraints;
-  rules.push_back({LessEqual(space.block_dim, Expr::Symbol(kMaxCoresParameter)),
-                   absl::StrCat("blockDim is at most ", kMaxCoresParameter,
+  rules.push_back({LessEqual(space.block_dim, max_cores),
+                   absl::StrCat("blockDim is at most ", ToString(max_cores),
                                 ", the chip's cores or options.maxCores")});
   if (space.tile_elements) {
     rules.push_back({LessEqual(*space.tile_elements, Expr::Symbol(kMaxTileElementsParameter)),
@@ -65,9 +59,8 @@ std::vector<Constraint> CompiledVariant::FieldRanges() const {
         ranges.push_back({holds, absl::StrCat(field.name, " fits ", NameOf(field.type))});
     }
   }
-  const Expr workspace = WorkspaceBytes();
-  if (!workspace.constant())
-    ranges.push_back({LessEqual(0, workspace), "workspaceBytes fits int64"});
+  if (!workspace_bytes_.constant())
+    ranges.push_back({LessEqual(0, workspace_bytes_), "workspaceBytes fits int64"});
   return ranges;
 }
 
@@ -87,14 +80,6 @@ Expr CompiledVariant::TotalBytes() const {
   return total;
 }
 
-Expr CompiledVariant::WorkspaceBytes() const {
-  Expr bytes = variant_.space.workspace_bytes + chip_.library_workspace_bytes;
-  for (const ScopeUse& scope : scopes_) {
-    if (scope.scope == v1::SCOPE_GM) bytes += scope.total_bytes;
-  }
-  return bytes;
-}
-
 Problem CompiledVariant::MakeProblem() const {
   std::vector<Expr> constraints;
   for (const ScopeUse& scope : scopes_) {
@@ -102,148 +87,152 @@ Problem CompiledVariant::MakeProblem() const {
       constraints.push_back(LessEqual(scope.total_bytes, *capacity));
     }
   }
-  for (const Constraint& rule : Rules()) constraints.push_back(rule.holds);
+  for (const Constraint& rule : Rules(Expr::Symbol(kMaxCoresParameter)))
+    constraints.push_back(rule.holds);
   for (const Constraint& range : FieldRanges()) constraints.push_back(range.holds);
   return {parameters_, variant_.space.variables, constraints, variant_.space.minimize,
           TotalBytes()};
 }
 
-FlatCode CompiledVariant::Flatten(absl::Span<const Expr> outputs) const {
-  std::vector<std::string> inputs = parameters_;
-  for (const Variable& variable : variant_.space.variables) inputs.push_back(variable.name);
-  return {inputs, {}, outputs};
+std::vector<int64_t> CompiledVariant::FieldValues(ValueOf value_of) const {
+  std::vector<int64_t> values;
+  values.reserve(variant_.space.fields.size());
+  for (const Field& field : variant_.space.fields) {
+    for (const Expr& value : field.values) values.push_back(value_of(value));
+  }
+  return values;
 }
 
-// MakePlan reads them back in this order.
-std::vector<Expr> CompiledVariant::SummaryOutputs() const {
+void CompiledVariant::WriteSummary(ValueOf value_of, v1::Plan& plan) const {
   const TuningSpace& space = variant_.space;
-  std::vector<Expr> outputs = {space.tiling_key, space.block_dim, WorkspaceBytes(), space.minimize,
-                               space.lower_bound_cycles};
-  for (const ScopeUse& scope : scopes_) outputs.push_back(scope.total_bytes);
-  for (const NamedExpr& pipe : space.pipes) outputs.push_back(pipe.value);
-  for (const Field& field : space.fields)
-    outputs.insert(outputs.end(), field.values.begin(), field.values.end());
-  return outputs;
+  plan.set_variant(variant_.name);
+  plan.set_fingerprint(fingerprint());
+  plan.set_tiling_key(value_of(space.tiling_key));
+  plan.set_block_dim(value_of(space.block_dim));
+  plan.set_workspace_bytes(value_of(workspace_bytes_));
+  plan.set_tiling_data(layout_.Pack(FieldValues(value_of)));
+  for (const ScopeUse& scope : scopes_) {
+    v1::Occupancy& occupancy = *plan.add_occupancy();
+    occupancy.set_scope(scope.scope);
+    occupancy.set_used_bytes(value_of(scope.total_bytes));
+    if (const auto capacity = CapacityBytes(chip_, scope.scope))
+      occupancy.set_capacity_bytes(*capacity);
+  }
+  v1::Cost& cost = *plan.mutable_cost();
+  cost.set_cycles(value_of(space.minimize));
+  if (!space.timing) return;
+  cost.set_microseconds(static_cast<double>(cost.cycles()) / static_cast<double>(chip_.clock_mhz));
+  cost.set_lower_bound_cycles(value_of(space.timing->lower_bound_cycles));
+  int64_t busiest = -1;
+  for (const NamedExpr& pipe : space.timing->pipes) {
+    const int64_t cycles = value_of(pipe.value);
+    if (cycles > busiest) cost.set_bottleneck(pipe.name);
+    busiest = std::max(busiest, cycles);
+  }
 }
 
-// AddDetail reads them back in this order.
-std::vector<Expr> CompiledVariant::DetailOutputs() const {
-  std::vector<Expr> outputs;
-  for (const ScopeUse& scope : scopes_) {
-    const std::vector<Expr> offsets = OffsetsOf(scope);
-    for (size_t i = 0; i < offsets.size(); ++i) {
-      const BufferUse& use = scope.buffers[i];
-      outputs.insert(outputs.end(),
-                     {offsets[i], use.bytes, use.copies, use.bytes - use.payload_bytes});
+void CompiledVariant::WriteDetail(ValueOf value_of, v1::Plan& plan) const {
+  const TuningSpace& space = variant_.space;
+  layout_.NameValues(FieldValues(value_of), plan);
+  for (size_t i = 0; i < scopes_.size(); ++i) {
+    for (size_t j = 0; j < scopes_[i].buffers.size(); ++j) {
+      const BufferUse& use = scopes_[i].buffers[j];
+      v1::Buffer& buffer = *plan.mutable_occupancy(static_cast<int>(i))->add_buffers();
+      buffer.set_name(use.name);
+      buffer.set_use(use.use);
+      buffer.set_offset(value_of(offsets_[i][j]));
+      buffer.set_bytes(value_of(use.bytes));
+      buffer.set_copies(value_of(use.copies));
+      buffer.set_padding_bytes(buffer.bytes() - value_of(use.payload_bytes));
     }
   }
-  for (const Grid& grid : variant_.space.grids) {
-    outputs.insert(outputs.end(), {grid.cores, grid.parts});
-    for (const GridAxis& axis : grid.axes) outputs.insert(outputs.end(), {axis.extent, axis.tile});
+  for (const Grid& grid : space.grids) {
+    v1::TileGrid& tiles = *plan.add_grids();
+    tiles.set_cores(value_of(grid.cores));
+    tiles.set_parts(value_of(grid.parts));
+    for (const GridAxis& source : grid.axes) {
+      v1::GridAxis& axis = *tiles.add_axes();
+      axis.set_name(source.name);
+      axis.set_looped(source.looped);
+      axis.set_extent(value_of(source.extent));
+      axis.set_tile(value_of(source.tile));
+    }
   }
-  return outputs;
+  if (!space.timing) return;
+  for (const NamedExpr& source : space.timing->pipes) {
+    v1::PipeTime& pipe = *plan.mutable_cost()->add_pipes();
+    pipe.set_name(source.name);
+    pipe.set_cycles(value_of(source.value));
+  }
+}
+
+Readout CompiledVariant::ReadoutFor(bool brief) const {
+  // A dry run finds which expressions a plan needs.
+  std::vector<Expr> exprs;
+  const auto note = [&](const Expr& expr) {
+    exprs.push_back(expr);
+    return int64_t{0};
+  };
+  v1::Plan unused;
+  WriteSummary(note, unused);
+  if (!brief) WriteDetail(note, unused);
+  std::vector<std::string> inputs = parameters_;
+  for (const Variable& variable : variant_.space.variables) inputs.push_back(variable.name);
+  return {inputs, exprs};
 }
 
 absl::Status CompiledVariant::MakePlan(absl::Span<const int64_t> parameters,
                                        absl::Span<const int64_t> values, bool brief,
                                        v1::Plan& plan) const {
+  if (brief) {
+    std::call_once(brief_once_, [this] { brief_ = ReadoutFor(true); });
+  } else {
+    std::call_once(full_once_, [this] {
+      for (const ScopeUse& scope : scopes_) offsets_.push_back(OffsetsOf(scope));
+      full_ = ReadoutFor(false);
+    });
+  }
   std::vector<int64_t> inputs(parameters.begin(), parameters.end());
   inputs.insert(inputs.end(), values.begin(), values.end());
-  std::call_once(summary_once_, [this] { summary_ = Flatten(SummaryOutputs()); });
-  TS_ASSIGN_OR_RETURN(const std::vector<int64_t> summary, EvaluateAll(summary_, inputs));
-
-  const int64_t* next = summary.data();
-  plan.set_variant(variant_.name);
-  plan.set_fingerprint(fingerprint());
-  plan.set_tiling_key(*next++);
-  plan.set_block_dim(*next++);
-  plan.set_workspace_bytes(*next++);
-  v1::Cost& cost = *plan.mutable_cost();
-  cost.set_cycles(*next++);
-  cost.set_lower_bound_cycles(*next++);
-  for (const ScopeUse& scope : scopes_) {
-    v1::Occupancy& occupancy = *plan.add_occupancy();
-    occupancy.set_scope(scope.scope);
-    occupancy.set_used_bytes(*next++);
-    if (const auto capacity = CapacityBytes(chip_, scope.scope))
-      occupancy.set_capacity_bytes(*capacity);
-  }
-  const std::vector<NamedExpr>& pipes = variant_.space.pipes;
-  if (!pipes.empty()) {
-    cost.set_microseconds(static_cast<double>(cost.cycles()) /
-                          static_cast<double>(chip_.clock_mhz));
-    cost.set_bottleneck(pipes[std::max_element(next, next + pipes.size()) - next].name);
-  }
-  for (size_t i = 0; !brief && i < pipes.size(); ++i) {
-    v1::PipeTime& pipe = *cost.add_pipes();
-    pipe.set_name(pipes[i].name);
-    pipe.set_cycles(next[i]);
-  }
-  const auto fields = absl::MakeConstSpan(summary).subspan(next - summary.data() + pipes.size());
-  plan.set_tiling_data(layout_.Pack(fields));
-  if (brief) return absl::OkStatus();
-
-  layout_.NameValues(fields, plan);
-  std::call_once(detail_once_, [this] { detail_ = Flatten(DetailOutputs()); });
-  TS_ASSIGN_OR_RETURN(const std::vector<int64_t> detail, EvaluateAll(detail_, inputs));
-  AddDetail(detail, plan);
-  return absl::OkStatus();
-}
-
-void CompiledVariant::AddDetail(absl::Span<const int64_t> outputs, v1::Plan& plan) const {
-  const int64_t* next = outputs.data();
-  for (size_t i = 0; i < scopes_.size(); ++i) {
-    for (const BufferUse& use : scopes_[i].buffers) {
-      v1::Buffer& buffer = *plan.mutable_occupancy(i)->add_buffers();
-      buffer.set_name(use.name);
-      buffer.set_use(use.use);
-      buffer.set_offset(*next++);
-      buffer.set_bytes(*next++);
-      buffer.set_copies(*next++);
-      buffer.set_padding_bytes(*next++);
-    }
-  }
-  for (const Grid& grid : variant_.space.grids) {
-    v1::TileGrid& tiles = *plan.add_grids();
-    tiles.set_cores(*next++);
-    tiles.set_parts(*next++);
-    for (const GridAxis& source : grid.axes) {
-      v1::GridAxis& axis = *tiles.add_axes();
-      axis.set_name(source.name);
-      axis.set_looped(source.looped);
-      axis.set_extent(*next++);
-      axis.set_tile(*next++);
-    }
-  }
-}
-
-// The parts that the fingerprint covers.
-v1::Variant CompiledVariant::DescribeCode() const {
-  v1::Variant message;
-  if (const auto key = variant_.space.tiling_key.constant()) message.set_tiling_key(*key);
-  message.set_name(variant_.name);
-  layout_.Describe(variant_.struct_name, message);
-  if (variant_.program) *message.mutable_program() = variant_.program();
-  return message;
+  const Readout::Values results = (brief ? brief_ : full_).Evaluate(inputs);
+  bool overflows = false;
+  const auto value_of = [&](const Expr& expr) {
+    const std::optional<int64_t> value = results[expr];
+    overflows = overflows || !value;
+    return value.value_or(0);
+  };
+  WriteSummary(value_of, plan);
+  if (!brief) WriteDetail(value_of, plan);
+  if (!overflows) return absl::OkStatus();
+  return Refuse(v1::REASON_OVERFLOW, "dims",
+                "a size in the plan overflows 64 bits; use smaller sizes");
 }
 
 const std::string& CompiledVariant::fingerprint() const {
-  std::call_once(fingerprint_once_,
-                 [this] { fingerprint_ = FingerprintOf(DescribeCode(), variant_.identity); });
+  std::call_once(fingerprint_once_, [this] { fingerprint_ = FingerprintOf(variant_, chip_); });
   return fingerprint_;
 }
 
-absl::StatusOr<v1::Variant> CompiledVariant::Describe() const {
-  const auto text = [](const Expr& expr) { return ToString(Substitute(expr, {})); };
-  v1::Variant message = DescribeCode();
-  message.set_fingerprint(FingerprintOf(message, variant_.identity));
-  message.set_guard(text(variant_.guard));
-  message.set_score(text(variant_.score));
+absl::StatusOr<v1::Variant> CompiledVariant::Describe(WorkBudget& budget) const {
+  const auto write = [&](const Expr& expr, std::string* text) {
+    const Expr expanded = Substitute(expr, {});
+    TS_RETURN_IF_ERROR(budget.Spend(expanded.size()));
+    *text = ToString(expanded);
+    return absl::OkStatus();
+  };
+  TS_RETURN_IF_ERROR(budget.Spend(static_cast<int64_t>(problem_.code_size())));
+  v1::Variant message;
+  if (const auto key = variant_.space.tiling_key.constant()) message.set_tiling_key(*key);
+  message.set_name(variant_.name);
+  message.set_fingerprint(fingerprint());
+  layout_.Describe(variant_.struct_name, message);
+  TS_RETURN_IF_ERROR(write(variant_.guard, message.mutable_guard()));
+  TS_RETURN_IF_ERROR(write(variant_.score, message.mutable_score()));
   for (const Variable& source : variant_.space.variables) {
     v1::Variable& variable = *message.add_variables();
     variable.set_name(source.name);
-    variable.set_min(text(source.min));
-    variable.set_max(text(source.max));
+    TS_RETURN_IF_ERROR(write(source.min, variable.mutable_min()));
+    TS_RETURN_IF_ERROR(write(source.max, variable.mutable_max()));
     variable.set_multiple_of(source.multiple_of);
     variable.set_power_of_two(source.steps == Steps::kPowersOfTwo);
     variable.set_ladder(source.steps == Steps::kLadder);
@@ -251,6 +240,10 @@ absl::StatusOr<v1::Variant> CompiledVariant::Describe() const {
   TS_ASSIGN_OR_RETURN(v1::ComputeOccupancyResponse formulas,
                       OccupancyFormulas(variant_.space, chip_, {}));
   message.mutable_occupancy()->Swap(formulas.mutable_occupancy());
+  if (variant_.program) *message.mutable_program() = variant_.program();
+  constexpr size_t kReplyBytesPerUnit = 4;
+  TS_RETURN_IF_ERROR(
+      budget.Spend(static_cast<int64_t>(message.ByteSizeLong() / kReplyBytesPerUnit)));
   return message;
 }
 

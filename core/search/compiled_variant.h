@@ -5,9 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "core/expr/flat.h"
+#include "core/base/work.h"
 #include "core/platform/chip.h"
+#include "core/search/readout.h"
 #include "core/search/search.h"
 #include "core/space/layout.h"
 #include "core/space/occupancy.h"
@@ -35,7 +37,7 @@ class CompiledVariant {
   const std::string& fingerprint() const;
 
   // The problem's constraints in three kinds, for telling why there is no plan.
-  std::vector<Constraint> Rules() const;
+  std::vector<Constraint> Rules(const Expr& max_cores) const;
   std::vector<Constraint> FieldRanges() const;
   // For each scope with a capacity, the bytes by which it is passed.
   std::vector<Expr> Overflows() const;
@@ -43,31 +45,34 @@ class CompiledVariant {
 
   absl::Status MakePlan(absl::Span<const int64_t> parameters, absl::Span<const int64_t> values,
                         bool brief, v1::Plan& plan) const;
-  absl::StatusOr<v1::Variant> Describe() const;
+  absl::StatusOr<v1::Variant> Describe(WorkBudget& budget) const;
 
  private:
+  using ValueOf = absl::FunctionRef<int64_t(const Expr&)>;
+
   Problem MakeProblem() const;
-  Expr WorkspaceBytes() const;
-  FlatCode Flatten(absl::Span<const Expr> outputs) const;
-  std::vector<Expr> SummaryOutputs() const;
-  std::vector<Expr> DetailOutputs() const;
-  void AddDetail(absl::Span<const int64_t> outputs, v1::Plan& plan) const;
-  v1::Variant DescribeCode() const;
+  // What every plan has, and what a brief one leaves out.
+  void WriteSummary(ValueOf value_of, v1::Plan& plan) const;
+  void WriteDetail(ValueOf value_of, v1::Plan& plan) const;
+  std::vector<int64_t> FieldValues(ValueOf value_of) const;
+  Readout ReadoutFor(bool brief) const;
 
   Variant variant_;
   const std::vector<std::string>& parameters_;
   const Chip& chip_;
   std::vector<ScopeUse> scopes_;
+  Expr workspace_bytes_;
   StructLayout layout_;
   Problem problem_;
 
   // Most variants are never chosen, so these wait for their first use.
   mutable std::once_flag fingerprint_once_;
-  mutable std::once_flag summary_once_;
-  mutable std::once_flag detail_once_;
+  mutable std::once_flag brief_once_;
+  mutable std::once_flag full_once_;
   mutable std::string fingerprint_;
-  mutable FlatCode summary_;
-  mutable FlatCode detail_;
+  mutable Readout brief_;
+  mutable Readout full_;
+  mutable std::vector<std::vector<Expr>> offsets_;  // Of each buffer of each scope.
 };
 
 }  // namespace tilesmith

@@ -9,21 +9,55 @@
 #include <tuple>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/space/fault.h"
-#include "core/space/formulas.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr int kBuffersListed = 5;
+constexpr size_t kNameBytesListed = 64;
 
 std::vector<Expr> Conditions(absl::Span<const Constraint> constraints,
                              std::vector<Expr> others = {}) {
   for (const Constraint& constraint : constraints) others.push_back(constraint.holds);
   return others;
+}
+
+int64_t ExcessBytes(const v1::Shortfall& shortfall) {
+  return shortfall.needed_bytes() - shortfall.available_bytes();
+}
+
+v1::Shortfall ShortfallOf(const v1::Occupancy& scope) {
+  std::vector<v1::Buffer> buffers(scope.buffers().begin(), scope.buffers().end());
+  std::ranges::stable_sort(buffers, std::greater(), [](const v1::Buffer& buffer) {
+    return buffer.bytes() * buffer.copies();
+  });
+  buffers.resize(std::min<size_t>(buffers.size(), kBuffersListed));
+  v1::Shortfall shortfall;
+  shortfall.set_scope(scope.scope());
+  shortfall.set_needed_bytes(scope.used_bytes());
+  shortfall.set_available_bytes(scope.capacity_bytes());
+  for (v1::Buffer& buffer : buffers) {
+    // An error with every scope must still fit in gRPC's trailers.
+    buffer.set_name(Shorten(buffer.name(), kNameBytesListed));
+    *shortfall.add_largest_buffers() = buffer;
+  }
+  return shortfall;
+}
+
+std::string ShortfallText(const v1::Shortfall& shortfall, bool with_buffers) {
+  std::string text =
+      absl::StrCat(ScopeName(shortfall.scope()), ": needs ", shortfall.needed_bytes(), " B of ",
+                   shortfall.available_bytes(), " B, ", ExcessBytes(shortfall), " B too many");
+  if (!with_buffers) return text;
+  std::vector<std::string> largest;
+  for (const v1::Buffer& buffer : shortfall.largest_buffers()) {
+    largest.push_back(
+        absl::StrCat(Quote(buffer.name()), " ", buffer.bytes() * buffer.copies(), " B"));
+  }
+  return absl::StrCat(text, " (largest: ", absl::StrJoin(largest, ", "), ")");
 }
 
 class Diagnosis {
@@ -46,7 +80,7 @@ class Diagnosis {
 
   absl::Status Run() {
     TS_RETURN_IF_ERROR(CheckRanges());
-    const std::vector<Constraint> rules = variant_.Rules();
+    const std::vector<Constraint> rules = Rules();
     const std::vector<Constraint> fields = variant_.FieldRanges();
     const std::vector<Expr> sound = NoFaults(rules, fields);
 
@@ -68,8 +102,8 @@ class Diagnosis {
 
     // The caller did not write a built-in kernel's rules, so a pin that breaks one is a bad pin.
     const Constraint broken = FirstBroken(rules, sound);
-    const std::string rule = WithValues(broken.rule);
-    if (HasPins() && !space_.pipes.empty() && Best(Conditions(rules, sound), 0, {})) {
+    const std::string& rule = broken.rule;
+    if (HasPins() && space_.author == Author::kTilesmith && Best(Conditions(rules, sound), 0, {})) {
       return Malformed("options.pin", PinsText(), " breaks the rule that ", rule,
                        "; change or drop a pin");
     }
@@ -90,11 +124,7 @@ class Diagnosis {
   }
 
  private:
-  std::string WithValues(const std::string& rule) const {
-    const auto cores = std::ranges::find(variant_.parameters(), kMaxCoresParameter) -
-                       variant_.parameters().begin();
-    return absl::StrReplaceAll(rule, {{kMaxCoresParameter, absl::StrCat(parameters_[cores])}});
-  }
+  std::vector<Constraint> Rules() const { return variant_.Rules(Bind({}).at(kMaxCoresParameter)); }
 
   std::string PinsText() const {
     std::vector<std::string> pins;
@@ -123,7 +153,12 @@ class Diagnosis {
   std::optional<Candidate> Best(const std::vector<Variable>& variables,
                                 absl::Span<const Expr> constraints, const Expr& objective,
                                 const Pins& pins) {
+    if (effort_.gave_up) return std::nullopt;
     const Problem problem(variant_.parameters(), variables, constraints, objective, 0);
+    // Compiling a register takes about as long as trying a candidate.
+    effort_.candidates += static_cast<int64_t>(problem.code_size());
+    effort_.stopped = effort_.should_stop && effort_.should_stop();
+    effort_.gave_up = effort_.stopped || effort_.candidates > effort_.budget;
     Ranking ranking(1);
     Search search(problem, parameters_, pins, 0, effort_);
     search.IgnoreTies();
@@ -188,7 +223,7 @@ class Diagnosis {
     const auto check = [&](const Expr& expr, absl::string_view field) {
       return CheckNoFault(Substitute(expr, lowest), field);
     };
-    const bool is_callers = space_.pipes.empty();
+    const bool is_callers = space_.author == Author::kCaller;
     for (const Variable& variable : variables_) {
       TS_RETURN_IF_ERROR(
           check(Min(variable.min, variable.max), absl::StrCat("the range of ", variable.name)));
@@ -231,8 +266,7 @@ class Diagnosis {
     }
     std::map<std::string, int64_t> nearest;
     if (distances.empty()) return nearest;
-    const auto constraints =
-        Conditions(variant_.FieldRanges(), Conditions(variant_.Rules(), Fits()));
+    const auto constraints = Conditions(variant_.FieldRanges(), Conditions(Rules(), Fits()));
     const auto best = Best(variables, constraints, Sum(distances), {});
     for (size_t i = 0; best && i < pins_.size(); ++i) {
       if (pins_[i]) nearest[variables[i].name] = best->values[i];
@@ -241,41 +275,33 @@ class Diagnosis {
   }
 
   absl::Status DoesNotFit(const Candidate& closest) {
-    TS_ASSIGN_OR_RETURN(const v1::ComputeOccupancyResponse use,
-                        OccupancyFormulas(space_, variant_.chip(), Bind(closest.values)));
-    const auto excess = [](const v1::Occupancy& scope) {
-      return scope.has_capacity_bytes() ? scope.used_bytes() - scope.capacity_bytes() : 0;
-    };
-    const v1::Occupancy& worst = *std::ranges::max_element(use.occupancy(), {}, excess);
-    std::vector<v1::Buffer> buffers(worst.buffers().begin(), worst.buffers().end());
-    std::ranges::stable_sort(buffers, std::greater(), [](const v1::Buffer& buffer) {
-      return buffer.bytes() * buffer.copies();
-    });
-    buffers.resize(std::min<size_t>(buffers.size(), kBuffersListed));
+    // The rest of a plan that does not fit may overflow. Its scopes' sizes are known not to.
+    v1::Plan plan;
+    variant_.MakePlan(parameters_, closest.values, /*brief=*/false, plan).IgnoreError();
+    std::vector<v1::Shortfall> shortfalls;
+    for (const v1::Occupancy& scope : plan.occupancy()) {
+      if (scope.has_capacity_bytes() && scope.used_bytes() > scope.capacity_bytes())
+        shortfalls.push_back(ShortfallOf(scope));
+    }
+    std::ranges::stable_sort(shortfalls, std::greater(), ExcessBytes);
 
+    const auto nearest = NearestFit();
+    shortfalls.front().mutable_nearest_fit()->insert(nearest.begin(), nearest.end());
     v1::ErrorDetail detail;
     detail.set_reason(v1::REASON_DOES_NOT_FIT);
     detail.set_field("kernel");
-    v1::Shortfall& shortfall = *detail.mutable_shortfall();
-    shortfall.set_scope(worst.scope());
-    shortfall.set_needed_bytes(worst.used_bytes());
-    shortfall.set_available_bytes(worst.capacity_bytes());
-    std::vector<std::string> largest;
-    for (v1::Buffer& buffer : buffers) {
-      largest.push_back(
-          absl::StrCat(Quote(buffer.name()), " ", buffer.bytes() * buffer.copies(), " B"));
-      buffer.clear_expression();
-      *shortfall.add_largest_buffers() = buffer;
+    std::vector<std::string> scopes;
+    for (const v1::Shortfall& shortfall : shortfalls) {
+      *detail.add_shortfalls() = shortfall;
+      scopes.push_back(ShortfallText(shortfall, /*with_buffers=*/scopes.empty()));
     }
-    std::string remedy = "make the buffers smaller or fewer, or use a chip with more";
-    if (const auto nearest = NearestFit(); !nearest.empty()) {
-      shortfall.mutable_nearest_fit()->insert(nearest.begin(), nearest.end());
-      remedy = "the nearest that fits is " + absl::StrJoin(nearest, ", ", absl::PairFormatter("="));
-    }
-    return Refuse(detail, absl::StrCat("does not fit ", ScopeName(worst.scope()), ": needs ",
-                                       worst.used_bytes(), " B of ", worst.capacity_bytes(), " B, ",
-                                       excess(worst), " B too many (largest: ",
-                                       absl::StrJoin(largest, ", "), "); ", remedy));
+    *detail.mutable_shortfall() = shortfalls.front();
+    const std::string remedy =
+        nearest.empty()
+            ? "make the buffers smaller or fewer, or use a chip with more"
+            : "the nearest that fits is " + absl::StrJoin(nearest, ", ", absl::PairFormatter("="));
+    return Refuse(detail,
+                  absl::StrCat("does not fit ", absl::StrJoin(scopes, "; nor "), "; ", remedy));
   }
 
   const CompiledVariant& variant_;
@@ -300,7 +326,7 @@ bool IsMoreHelpful(const absl::Status& error, const absl::Status& other) {
     const v1::ErrorDetail detail = DetailOf(status);
     const v1::Shortfall& shortfall = detail.shortfall();
     return std::tuple(!detail.has_shortfall(), shortfall.nearest_fit().empty(),
-                      shortfall.needed_bytes() - shortfall.available_bytes());
+                      ExcessBytes(shortfall));
   };
   return order(error) < order(other);
 }

@@ -87,11 +87,13 @@ std::string StructLayout::Header(absl::string_view struct_name) const {
                       "\n#endif\n");
 }
 
-std::string FingerprintOf(const v1::Variant& variant, absl::string_view identity) {
-  std::string bytes =
-      absl::StrCat(variant.tiling_key(), " ", variant.name(), " ", identity.size(), " ", identity);
-  for (const v1::Field& field : variant.fields()) bytes += field.SerializeAsString();
-  bytes += variant.program().SerializeAsString();
+std::string FingerprintOf(const Variant& variant, const Chip& chip) {
+  std::string bytes = absl::StrCat(chip.arch, " ", variant.space.tiling_key.constant().value_or(-1),
+                                   " ", variant.name, "\n");
+  for (const Field& field : variant.space.fields) {
+    absl::StrAppend(&bytes, field.name, " ", NameOf(field.type), " ", field.values.size(), ";");
+  }
+  absl::StrAppend(&bytes, "\n", variant.identity());
   return StableHash(bytes);
 }
 

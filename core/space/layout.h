@@ -6,6 +6,7 @@
 
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "core/platform/chip.h"
 #include "core/space/tuning_space.h"
 
 namespace tilesmith {
@@ -37,8 +38,8 @@ class StructLayout {
   int64_t bytes_ = 0;
 };
 
-// Hashes the key, name, fields and program of `variant` with `identity`, to the same hex digits in
-// every process.
-std::string FingerprintOf(const v1::Variant& variant, absl::string_view identity);
+// Hashes the variant's key, name, struct and identity with the chip's architecture, to the same
+// hex digits in every process.
+std::string FingerprintOf(const Variant& variant, const Chip& chip);
 
 }  // namespace tilesmith

@@ -28,10 +28,6 @@ Expr LargestTurn(const Container& container, int64_t align_bytes) {
   return Fold(ExprOp::kMax, turns, 0);
 }
 
-Expr ScratchSlot(const Expr& bytes) {
-  return Max(Align(bytes, AlignmentBytes(v1::SCOPE_UB)), kScratchFloorBytes);
-}
-
 BufferUse UseOf(const Container& container) {
   const int64_t scope_align = AlignmentBytes(container.scope);
   const int64_t tensor_align = container.align_bytes == 0 ? scope_align : container.align_bytes;
@@ -43,7 +39,8 @@ BufferUse UseOf(const Container& container) {
                 .align_bytes = std::max(tensor_align, scope_align)};
   if (tensor_align % scope_align != 0) use.bytes = Align(use.bytes, scope_align);
   if (container.scratch_bytes) {
-    const Expr slot = ScratchSlot(*container.scratch_bytes);
+    Expr slot = Align(*container.scratch_bytes, scope_align);
+    if (container.scratch_floor_bytes > 0) slot = Max(slot, container.scratch_floor_bytes);
     use.bytes = container.tensor_bytes.empty() ? slot : Max(use.bytes, slot);
     use.payload_bytes = Max(use.payload_bytes, *container.scratch_bytes);
     if (container.tensor_bytes.empty()) use.use = v1::Buffer::USE_SCRATCH;
@@ -59,8 +56,8 @@ std::vector<ScopeUse> OccupancyOf(const TuningSpace& space) {
     buffers[container.scope].push_back(UseOf(container));
   }
   for (const auto& [name, bytes] : space.scratch) {
-    buffers[v1::SCOPE_UB].push_back({name, ScratchSlot(bytes), 1, bytes, v1::Buffer::USE_SCRATCH,
-                                     AlignmentBytes(v1::SCOPE_UB)});
+    buffers[v1::SCOPE_UB].push_back(
+        UseOf({.name = name, .scratch_bytes = bytes, .scratch_floor_bytes = kScratchFloorBytes}));
   }
   const auto reserve = [&](const char* name, const std::optional<Expr>& bytes) {
     if (!bytes || bytes->Is(0)) return;

@@ -7,7 +7,7 @@
 
 namespace tilesmith {
 
-// The least that any buffer holding scratch takes.
+// The least that a buffer holding scratch takes in a caller's space, by AutoFuse's rule.
 inline constexpr int64_t kScratchFloorBytes = 8192;
 
 struct BufferUse {

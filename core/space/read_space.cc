@@ -4,10 +4,12 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
+#include "core/space/occupancy.h"
 
 namespace tilesmith {
 namespace {
@@ -143,6 +145,7 @@ class SpaceReader {
       }
       TS_ASSIGN_OR_RETURN(container.scratch_bytes,
                           Size(message.scratch_bytes(), path + ".scratchBytes"));
+      container.scratch_floor_bytes = kScratchFloorBytes;
     }
     space_.containers.push_back(std::move(container));
     return absl::OkStatus();
@@ -213,7 +216,7 @@ class SpaceReader {
     return absl::OkStatus();
   }
 
-  TuningSpace space_;
+  TuningSpace space_{.author = Author::kCaller};
   std::vector<std::string> dims_;
   absl::flat_hash_set<std::string> symbols_;
   absl::flat_hash_set<std::string> variable_names_;
@@ -224,6 +227,37 @@ class SpaceReader {
 
 absl::StatusOr<CallerSpace> ReadSpace(const v1::Space& message, absl::string_view field) {
   return SpaceReader().Read(message, std::string(field));
+}
+
+std::string IdentityOf(const TuningSpace& space) {
+  // Each item has a line, and each name its length, so that no two spaces read the same.
+  std::string text;
+  const auto add = [&](absl::string_view kind, absl::string_view name,
+                       absl::Span<const Expr> exprs) {
+    absl::StrAppend(&text, kind, " ", name.size(), " ", name);
+    for (const Expr& expr : exprs) absl::StrAppend(&text, ";", ToString(expr));
+    text += "\n";
+  };
+  for (const Variable& variable : space.variables) {
+    add("variable", variable.name,
+        {variable.min, variable.max, variable.multiple_of, static_cast<int64_t>(variable.steps)});
+  }
+  for (const Container& container : space.containers) {
+    add("container", container.name,
+        {static_cast<int64_t>(container.scope), container.copies, container.align_bytes});
+    add("tensors", "", container.tensor_bytes);
+    for (const std::vector<size_t>& group : container.coexisting) {
+      add("coexisting", absl::StrJoin(group, ","), {});
+    }
+    if (container.scratch_bytes) add("hosts", "", {*container.scratch_bytes});
+  }
+  for (const auto& [name, bytes] : space.scratch) add("scratch", name, {bytes});
+  for (const Constraint& constraint : space.constraints) add("constraint", "", {constraint.holds});
+  for (const Field& field : space.fields) add("field", field.name, field.values);
+  add("launch", "",
+      {space.builtin_bytes.value_or(0), space.reserved_bytes.value_or(0), space.block_dim,
+       space.tiling_key, space.workspace_bytes});
+  return text;
 }
 
 }  // namespace tilesmith

@@ -18,4 +18,8 @@ struct CallerSpace {
 // Parses and checks a caller's space, found at `field` of the request.
 absl::StatusOr<CallerSpace> ReadSpace(const v1::Space& message, absl::string_view field);
 
+// For Variant::identity: all of a space that ReadSpace made, but for what it minimises. A kernel
+// may rely on any of the rest, down to a variable's range.
+std::string IdentityOf(const TuningSpace& space);
+
 }  // namespace tilesmith

@@ -28,7 +28,9 @@ struct Container {
   int64_t align_bytes = 0;  // 0: the scope's.
   std::vector<Expr> tensor_bytes;
   std::vector<std::vector<size_t>> coexisting;  // Groups of places in `tensor_bytes`.
+  // Scratch that takes a turn too. With no tensors, the container is reported as USE_SCRATCH.
   std::optional<Expr> scratch_bytes;
+  int64_t scratch_floor_bytes = 0;  // The least that a turn as scratch takes.
   // The bytes of one copy that are not padding, where `tensor_bytes` already holds some.
   std::optional<Expr> payload_bytes;
 };
@@ -50,7 +52,7 @@ struct GridAxis {
   std::string name;
   Expr extent;
   Expr tile;
-  bool looped = false;
+  bool looped = false;  // Walked inside each work item. The other axes are distributed over cores.
 };
 
 // See v1::TileGrid.
@@ -60,14 +62,25 @@ struct Grid {
   Expr parts = 1;
 };
 
+// What is reported beside a predicted time, and not searched on.
+struct Timing {
+  std::vector<NamedExpr> pipes;  // The cycles of each; at least one.
+  Expr lower_bound_cycles;
+};
+
+// Who wrote a space's expressions, and so who is to blame when they fail.
+enum class Author : uint8_t { kTilesmith, kCaller };
+
 struct TuningSpace {
+  Author author = Author::kTilesmith;
   std::vector<Variable> variables;
   std::vector<Container> containers;
-  std::vector<NamedExpr> scratch;  // Bytes of each buffer that holds only scratch.
+  // Bytes of each UB buffer that holds only scratch, and so takes at least kScratchFloorBytes.
+  std::vector<NamedExpr> scratch;
   std::optional<Expr> builtin_bytes;
   std::optional<Expr> reserved_bytes;
   std::vector<Constraint> constraints;
-  // Cycles, unless the caller wrote it. Ties go to fewer bytes, then as in Ranking.
+  // Cycles, if there is a `timing`. Ties go to fewer bytes, then as in Ranking.
   Expr minimize;
   Expr block_dim = 1;
   Expr tiling_key;
@@ -78,9 +91,7 @@ struct TuningSpace {
   std::optional<Expr> tile_elements;
   std::vector<std::string> copies_variables;
 
-  // Reported with a plan, and not searched on. No pipes means that `minimize` is not a time.
-  std::vector<NamedExpr> pipes;
-  Expr lower_bound_cycles;
+  std::optional<Timing> timing;
   std::vector<Grid> grids;
 };
 
@@ -91,9 +102,11 @@ struct Variant {
   Expr score;
   TuningSpace space;
   std::string struct_name;
-  // What else tells this compiled code from any other, such as dtypes: part of the fingerprint.
-  std::string identity;
-  // For graphs. Built on demand, since most variants are never described or chosen.
+  // These two run on demand, on any thread, since most variants are never described or chosen.
+  // All that the compiled code depends on besides the architecture, key, name and struct: dtypes
+  // and buffers, say, but never a dim's value. The fingerprint is a hash of them all.
+  std::function<std::string()> identity;
+  // For graphs.
   std::function<v1::Program()> program;
 };
 
