@@ -6,20 +6,15 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
-#include "core/graph/op_table.h"
 #include "core/space/dim_check.h"
 #include "core/space/tensor.h"
+#include "core/target/call.h"
+#include "core/target/op_table.h"
 #include "tilesmith/v1/kernel.pb.h"
 
 namespace tilesmith {
 
 using ValueId = int;
-
-// A constant, already rounded to its dtype.
-struct Scalar {
-  double real = 0;
-  std::optional<Expr> integer;  // Counts in place of `real`, and may depend on the dims.
-};
 
 struct Value {
   Op op = Op::kInput;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "core/graph/op_table.h"
+#include "core/target/op_table.h"
 
 namespace tilesmith {
 

@@ -15,8 +15,6 @@ namespace {
 
 constexpr int64_t kLibraryReserveBytes = 8192;
 constexpr int64_t kGatherCacheBytes = 32768;
-constexpr int64_t kRepeatBytes = 256;
-constexpr int64_t kMaxRepeats = 255;
 
 Scalar IdentityOf(Op op, DType dtype) {
   if (op == Op::kReduceSum || op == Op::kReduceProd)

@@ -34,7 +34,7 @@ std::string TypeName(DType dtype) {
   return absl::StrCat(NameOf(dtype == DType::kBool ? DType::kUint8 : dtype), "_t");
 }
 
-std::string Literal(const Scalar& scalar, DType dtype) {
+std::string ScalarText(const Scalar& scalar, DType dtype) {
   std::string number =
       scalar.integer ? absl::StrCat(Number(*scalar.integer)) : absl::StrFormat("%.9g", scalar.real);
   if (std::isnan(scalar.real)) number = "NAN";
@@ -120,7 +120,7 @@ class CallPlanner {
       if (!scalar)
         return Bad(v1::REASON_MALFORMED,
                    absl::StrCat(NameOf(dtype_), " cannot hold its value; change it"));
-      sources_[0] = Literal(*scalar, dtype_);
+      sources_[0] = ScalarText(*scalar, dtype_);
     }
     if (dtype_ == DType::kFloat64)
       return Bad(v1::REASON_UNSUPPORTED, "no chip has float64; use float32");
@@ -266,7 +266,8 @@ class CallPlanner {
     const std::string scratch = AddScratch(
         ScratchOf(op_, {dtype_, result_.dtype, tile, second_is_scalar, all_are_scalar}, chip_));
     std::string extra;
-    if (op_ == Op::kLeakyRelu) extra = ", " + Literal({.real = graph_.values.back().alpha}, dtype_);
+    if (op_ == Op::kLeakyRelu)
+      extra = ", " + ScalarText({.real = graph_.values.back().alpha}, dtype_);
     if (op_ == Op::kGelu)
       extra = absl::StrCat(", /*approximate=*/", node_.approximate() ? "true" : "false");
     if (op_ == Op::kCast) {

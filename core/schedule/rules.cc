@@ -7,8 +7,6 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kMaxRowsPerCopy = 4095;
-
 // Expressions in the order first met, each once.
 class ExprSet {
  public:

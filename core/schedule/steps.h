@@ -12,9 +12,6 @@
 
 namespace tilesmith {
 
-using TileId = int;
-using ExprList = absl::InlinedVector<Expr, 3>;
-
 // How a tile's elements lie on chip.
 struct Layout {
   AxisSet set = 0;

@@ -9,10 +9,6 @@
 
 namespace tilesmith {
 
-// The most that one vector operand may span: 255 repeats of 256 B.
-inline constexpr int64_t kMaxTileBytes = 255 * 256;
-inline constexpr int64_t kBlockBytes = 32;
-
 // Names for a program's own symbols that keep clear of the caller's dims.
 class Namer {
  public:

@@ -184,6 +184,7 @@ void MeasureCompiling(Summary& summary) {
     const v1::TileRequest large = FamilyRequest(family, 640);
     const Chip chip = test::Must(engine.catalogue().Resolve(small.platform()));
     const auto compile = [&](const v1::TileRequest& request) {
+      WorkBudget budget(kCompileWork);
       test::Must(Compile(request.kernel(), chip, budget));
     };
     const SmallAndLarge time = TimeInTurns(small, large, kTurns, compile);

@@ -3,8 +3,8 @@
 #include <iostream>
 #include <map>
 
-#include "core/graph/op_table.h"
 #include "core/platform/catalogue.h"
+#include "core/target/op_table.h"
 #include "gtest/gtest.h"
 #include "tests/support/data.h"
 

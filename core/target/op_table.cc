@@ -1,7 +1,7 @@
 // Dtypes and scratch are those of CANN AutoFuse's kernels (cann/graph-autofusion, 8d0b4fbc), and
 // costs are its fitted 910B table. Where it prices an op at nothing, the row prices the vendor's
 // peak rate or the simple ops that it is made of.
-#include "core/graph/op_table.h"
+#include "core/target/op_table.h"
 
 #include <array>
 

@@ -1,0 +1,1 @@
+tilesmith_library(device SOURCES call_text.cc DEPS tilesmith_target)

@@ -1,0 +1,6 @@
+tilesmith_library(target
+  SOURCES op_table.cc
+          target.cc
+  DEPS tilesmith_expr tilesmith_platform)
+# GCC takes the spare room of an InlinedVector that is moved for a read of uninitialised memory.
+target_compile_options(tilesmith_target PUBLIC $<BUILD_INTERFACE:$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>>)

@@ -1,0 +1,101 @@
+// Limits are from the manuals of CANN 9.1 (asc-devkit, 82b89a15).
+#include "core/target/target.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kMax32Bits = (int64_t{1} << 32) - 1;
+
+// No timing is published for the older architectures, which borrow the 910B's delays.
+constexpr MemoryRates kBorrowedRates = {.copy_call_cycles = 19,
+                                        .tile_latency_cycles = 200,
+                                        .run_overhead_bytes = 14,
+                                        .line_bytes = 512,
+                                        .launch_cycles = 850,
+                                        .launch_cycles_per_core = 80};
+
+constexpr Target k910A = {
+    .arch = kArch910A,
+    .name = "the first 910s",
+    .event_ids = 4,
+    .core_barrier = CoreBarrier::kSoftware,
+    .library_ub_bytes = 8192,
+    .memory = kBorrowedRates,
+};
+
+constexpr Target k310P = {
+    .arch = kArch310P,
+    .name = "the 310P",
+    .event_ids = 8,
+    .core_barrier = CoreBarrier::kSoftware,
+    .library_ub_bytes = 8192,
+    .memory = kBorrowedRates,
+};
+
+constexpr Target k310B = {
+    .arch = kArch310B,
+    .name = "the 310B",
+    .copies = {.widest_padded_bytes = 4,
+               .max_gm_gap_bytes = kMax32Bits,
+               .max_ub_gap_bytes = kMax32Bits * kBlockBytes},
+    .event_ids = 8,
+    .core_barrier = CoreBarrier::kNone,
+    .memory = kBorrowedRates,
+};
+
+constexpr Target k910B = {
+    .arch = kArch910B,
+    .name = "the 910B class",
+    .has_generator = true,
+    .copies = {.widest_padded_bytes = 8,
+               .max_gm_gap_bytes = kMax32Bits,
+               .max_ub_gap_bytes = kMax32Bits * kBlockBytes},
+    .event_ids = 8,
+    .core_barrier = CoreBarrier::kHardware,
+    .library_ub_bytes = 8192,
+    // It sustains 1.52 TB/s where its platform files say 1.42.
+    .memory = {.sustained_percent = 107,
+               .cores_per_path = 2,
+               .copy_call_cycles = 19,
+               .tile_latency_cycles = 200,
+               .run_overhead_bytes = 14,
+               .line_bytes = 512,
+               .launch_cycles = 850,
+               .launch_cycles_per_core = 80},
+};
+
+constexpr Target k950 = {
+    .arch = kArch950,
+    .name = "the 950",
+    .has_generator = true,
+    .copies = {.widest_padded_bytes = 8,
+               .max_gm_gap_bytes = (int64_t{1} << 40) - 1,
+               .max_ub_gap_bytes = 65535 * kBlockBytes},
+    .event_ids = 8,
+    .orders_vector_pipe = true,
+    .core_barrier = CoreBarrier::kHardware,
+    .memory = {.cores_per_path = 2,
+               .copy_call_cycles = 37,
+               .tile_latency_cycles = 200,
+               .run_overhead_bytes = 14,
+               .line_bytes = 128,
+               .launch_cycles = 800,
+               .launch_cycles_per_core = 8},
+};
+
+constexpr std::array kTargets = {&k910A, &k310P, &k310B, &k910B, &k950};
+
+}  // namespace
+
+const Target& TargetOf(const Chip& chip) {
+  return *kTargets.at(std::ranges::find(kTargets, chip.arch, &Target::arch) - kTargets.begin());
+}
+
+bool CopiesWholeBlocks(const Chip& chip, DType dtype) {
+  return !chip.has_data_copy_pad || BytesOf(dtype) > TargetOf(chip).copies.widest_padded_bytes;
+}
+
+}  // namespace tilesmith
