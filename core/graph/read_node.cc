@@ -419,7 +419,14 @@ absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {
       {"steps", !node.steps().empty()},
       {"axis", node.has_axis()},
       {"alpha", node.has_alpha()},
-      {"approximate", node.approximate()}};
+      {"approximate", node.approximate()},
+      {"outputs", !node.outputs().empty()},
+      {"fmod", node.fmod()},
+      {"direction", !node.direction().empty()},
+      {"exclusive", node.exclusive()},
+      {"reverse", node.reverse()},
+      {"k", node.has_k()},
+      {"smallest", node.smallest()}};
   for (const auto& [name, is_set] : attributes) {
     if (!is_set) continue;
     const std::vector<absl::string_view> taken = absl::StrSplit(info->attributes, ' ');
