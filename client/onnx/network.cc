@@ -70,7 +70,7 @@ std::optional<std::string> FoldConstants(const v1::Graph& graph, const std::vect
   v1::TileRequest request;
   *request.mutable_kernel()->mutable_graph() = graph;
   const absl::StatusOr<replay::Model> model = replay::InferModel(request);
-  const auto outputs = model.ok() ? replay::EvaluateGraph(*model, sources, 0) : std::nullopt;
+  const auto outputs = model.ok() ? replay::EvaluateGraph(*model, sources, {}) : std::nullopt;
   if (!outputs) return std::nullopt;
   std::vector<replay::Word> words;
   for (const replay::Interval& element : outputs->front()) {

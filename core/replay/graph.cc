@@ -1,9 +1,9 @@
 // A graph's plan is first walked by ranges, which applies the chip's rules and tells what a run
 // with data would cost. If that is affordable, it is run and compared with the reference.
 #include <algorithm>
-#include <array>
+#include <optional>
 
-#include "absl/strings/str_join.h"
+#include "core/replay/check.h"
 #include "core/replay/fault.h"
 #include "core/replay/kernels.h"
 #include "core/replay/machine.h"
@@ -40,43 +40,20 @@ struct Tally {
   int64_t unspecified = 0;
 };
 
-absl::Status Compare(Program& program, const Value& value, size_t output,
-                     const std::vector<uint8_t>& bytes, const std::vector<Interval>& expected,
-                     Tally& tally) {
-  const Region& region = program.regions[output];
-  for (int64_t i = 0; i < value.elements; ++i) {
-    ++(expected[i].unspecified() ? tally.unspecified : tally.compared);
-    const Word word = Decode(value.dtype, &bytes[i * region.grain]);
-    if (Contains(value.dtype, expected[i], word)) continue;
-    Shape index = value.shape;
-    int64_t rest = i;
-    for (size_t axis = index.size(); axis-- > 0; rest /= value.shape[axis]) {
-      index[axis] = rest % value.shape[axis];
-    }
-    std::string wanted = Print(value.dtype, expected[i].low);
-    if (!expected[i].exact())
-      absl::StrAppend(&wanted, " to ", Print(value.dtype, expected[i].high));
-    return BlameStore(program, output, i * region.grain,
-                      Fault(region.name, " at [", absl::StrJoin(index, ", "), "], bytes ",
-                            Range(i * region.grain, (i + 1) * region.grain), ", is ",
-                            Print(value.dtype, word), ", but the graph gives ", wanted));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status TryInputs(Program& program, const Model& model, Flavour flavour, const Effort& effort,
                        Tally& tally) {
   const std::vector<Source> inputs = MakeInputs(model, flavour);
   const absl::StatusOr<Execution> execution = Execute(program, inputs, 2 * effort.operations);
-  const auto expected = EvaluateGraph(model, inputs, execution.ok() ? execution->roundings : 0);
-  // Indices in range are the caller's duty, so such inputs prove nothing either way.
-  if (!expected) return absl::OkStatus();
-  TS_RETURN_IF_ERROR(execution.status());
-  ++tally.runs;
-  for (size_t i = 0; i < model.outputs.size(); ++i) {
-    TS_RETURN_IF_ERROR(Compare(program, model.values[model.outputs[i]], i, execution->outputs[i],
-                               (*expected)[i], tally));
+  // Indices in range are the caller's duty, so other inputs prove nothing either way.
+  if (!execution.ok())
+    return EvaluateGraph(model, inputs, {}) ? execution.status() : absl::OkStatus();
+  const Judgement judgement = Judge(model, inputs, execution->outputs, {execution->roundings});
+  if (const std::optional<Mismatch>& wrong = judgement.mismatch) {
+    return BlameStore(program, wrong->output, wrong->byte, Fault(wrong->message));
   }
+  ++tally.runs;
+  tally.compared += judgement.compared;
+  tally.unspecified += judgement.unspecified;
   return absl::OkStatus();
 }
 
@@ -108,17 +85,13 @@ absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
   TS_RETURN_IF_ERROR(survey.status());
 
   const int64_t work = survey->data_work + ReferenceWork(model);
-  constexpr std::array<std::pair<Flavour, const char*>, 3> kFlavours = {
-      {{Flavour::kSigned, "signed"},
-       {Flavour::kPositive, "positive"},
-       {Flavour::kExtreme, "extreme"}}};
   Tally tally;
   int64_t left = effort.elements;
-  for (const auto& [flavour, name] : kFlavours) {
+  for (const Flavour flavour : kFlavours) {
     if (work > left || (tally.runs > 0 && 3 * work > effort.elements / kRepeatShare)) break;
     left -= work;
-    TS_RETURN_IF_ERROR(
-        Within(TryInputs(program, model, flavour, effort, tally), "on ", name, " inputs"));
+    TS_RETURN_IF_ERROR(Within(TryInputs(program, model, flavour, effort, tally), "on ",
+                              FlavourName(flavour), " inputs"));
   }
   TS_RETURN_IF_ERROR(survey->verdict);
 
@@ -144,10 +117,7 @@ absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
 absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
                                                  absl::Span<const HostTensor> inputs) {
   TS_ASSIGN_OR_RETURN(const Model model, InferModel(launch.request));
-  const std::vector<TensorType> types(
-      model.values.begin(),
-      model.values.begin() + std::ssize(launch.request.kernel().graph().inputs()));
-  TS_ASSIGN_OR_RETURN(const std::vector<Source> readers, ReadersOf(inputs, types));
+  TS_ASSIGN_OR_RETURN(const std::vector<Source> readers, ReadersOf(inputs, model));
   std::vector<HostTensor> outputs;
   outputs.reserve(model.outputs.size());
   for (const size_t output : model.outputs) {
@@ -166,11 +136,11 @@ absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
   }
   const bool gathers = std::ranges::any_of(
       model.values, [](const Value& value) { return value.formula.op == Op::kGather; });
-  if (gathers && !EvaluateGraph(model, readers, 0)) return bad_index;
+  if (gathers && !EvaluateGraph(model, readers, {})) return bad_index;
   TS_ASSIGN_OR_RETURN(const Execution execution,
                       Execute(program, readers, 2 * kRunEffort.operations));
   for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i].bytes.assign(execution.outputs[i].begin(), execution.outputs[i].end());
+    outputs[i].bytes = execution.outputs[i];
   }
   return outputs;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "absl/types/span.h"
 #include "core/replay/number.h"
@@ -20,6 +21,15 @@ struct Interval {
   bool exact() const { return low == high; }
   bool unspecified() const { return low == 1 && high == 0; }
 };
+
+// The freedom that a run has.
+struct Tolerance {
+  // The longest chain of rounded partial results in a sum or product.
+  int64_t roundings = 0;
+  // Whether Exp, Tanh and the like are a chip's, and so inexact.
+  bool chip_functions = false;
+};
+inline constexpr Tolerance kChipTolerance = {std::numeric_limits<int64_t>::max(), true};
 
 // NaN equals NaN, and the zeros equal each other.
 bool Contains(DType dtype, Interval interval, Word word);

@@ -163,7 +163,7 @@ class Machine final : public Observer {
             Range((begin - cells.begin()) * region.grain, (end - cells.begin()) * region.grain),
             " of ", region.name, " are never written");
       }
-      execution.outputs.push_back(std::move(memories_[i].bytes));
+      execution.outputs.emplace_back(memories_[i].bytes.begin(), memories_[i].bytes.end());
     }
     return execution;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,7 +12,7 @@ namespace tilesmith::replay {
 
 struct Execution {
   // Little-endian, in the graph's order.
-  std::vector<std::vector<uint8_t>> outputs;
+  std::vector<std::string> outputs;
   // At least the longest chain of rounded partial results in any sum or product.
   int64_t roundings = 0;
 };

@@ -66,7 +66,7 @@ std::string Evaluated(const std::string& dtype, const std::vector<double>& x,
   const Source source = [&](int64_t i) {
     return Convert(AsWord(x[i]), DType::kFloat64, model.values[0].dtype);
   };
-  const auto outputs = EvaluateGraph(model, {source}, 2);
+  const auto outputs = EvaluateGraph(model, {source}, {2});
   if (!outputs) return "index out of range";
   const Value& z = model.values[model.outputs[0]];
   std::string text = absl::StrCat(NameOf(z.dtype), "[", absl::StrJoin(z.shape, ","), "]");
