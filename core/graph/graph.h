@@ -29,6 +29,8 @@ struct Value {
   Scalar scalar;
   double alpha = 0;
   bool approximate = false;
+  bool fmod = false;
+  bool shifts_left = false;
 };
 
 // A checked graph in a normal form: reductions keep their axes, a Slice has one axis, Min and Max

@@ -1,5 +1,6 @@
 tilesmith_library(target
-  SOURCES op_table.cc
+  SOURCES instructions.cc
+          op_table.cc
           target.cc
   DEPS tilesmith_expr tilesmith_platform)
 # GCC takes the spare room of an InlinedVector that is moved for a read of uninitialised memory.

@@ -49,10 +49,12 @@ struct Call {
   // Reductions: places in `extents`, and whether to fold into what the outputs hold.
   absl::InlinedVector<int, 2> reduced_axes;
   bool accumulate = false;
-  Expr index_base;           // ArgMax with one input.
+  Expr index_base;           // ArgMax with one input, and Iota.
   Expr table_extent;         // Gather.
   double alpha = 0;          // LeakyRelu.
   bool approximate = false;  // Gelu.
+  bool fmod = false;         // Mod.
+  bool shifts_left = false;  // BitShift.
 };
 
 // The vector pipe takes `cycles` for each of `count`, if `when` holds. Cutting a call in two along

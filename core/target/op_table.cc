@@ -15,7 +15,8 @@ constexpr DTypeSet kNone = {};
 constexpr DTypeSet kBools = {kBool};
 constexpr DTypeSet kReals = {kFloat16, kBfloat16, kFloat32, kFloat64};
 constexpr DTypeSet kNarrowInts = {kInt8, kUint8, kInt16, kUint16, kInt32, kUint32};
-constexpr DTypeSet kNumbers = kReals | kNarrowInts | DTypeSet{kInt64, kUint64};
+constexpr DTypeSet kIntegers = kNarrowInts | DTypeSet{kInt64, kUint64};
+constexpr DTypeSet kNumbers = kReals | kIntegers;
 constexpr DTypeSet kAnything = kNumbers | kBools;
 
 constexpr DTypeSet kF32 = {kFloat32};
@@ -158,6 +159,20 @@ constexpr auto kOps = std::to_array<OpInfo>({
   {Op::kCopy, "Copy", kMovement, 1, 1, "", kAnything, kMoved, kNone, None, None, kCopying},
   {Op::kDuplicate, "Duplicate", kMovement, 1, 1, "", kAnything, kMoved, kNone, None, None, kCopying},
   {Op::kBroadcast, "Broadcast", kMovement, 1, 1, "", kAnything, kMoved, kNone, None, None, kCopying},
+  {Op::kSin, "Sin", kElementwise, 1, 1, "", kReals, kNone, kNone, None, None, {}},
+  {Op::kCos, "Cos", kElementwise, 1, 1, "", kReals, kNone, kNone, None, None, {}},
+  {Op::kFloor, "Floor", kElementwise, 1, 1, "", kReals, kNone, kNone, None, None, {}},
+  {Op::kCeil, "Ceil", kElementwise, 1, 1, "", kReals, kNone, kNone, None, None, {}},
+  {Op::kRound, "Round", kElementwise, 1, 1, "", kReals, kNone, kNone, None, None, {}},
+  {Op::kMod, "Mod", kElementwise, 2, 2, "fmod", kNumbers, kNone, kNone, None, None, {}},
+  {Op::kBitShift, "BitShift", kArithmetic, 2, 2, "direction", kIntegers, kNone, kNone, None, None, {}},
+  {Op::kBitwiseOr, "BitwiseOr", kElementwise, 2, 2, "", kIntegers, kNone, kNone, None, None, {}},
+  {Op::kBitwiseXor, "BitwiseXor", kElementwise, 2, 2, "", kIntegers, kNone, kNone, None, None, {}},
+  {Op::kIota, "Iota", kElementwise, 0, 0, "shape dynamicDims axis to", kNumbers, kNone, kNone, None, None, {}},
+  {Op::kCumSum, "CumSum", kMovement, 1, 1, "axis exclusive reverse", kNumbers, kNone, kNone, None, None, {}},
+  {Op::kTopK, "TopK", kMovement, 1, 1, "axis k smallest outputs", kNumbers, kNone, kNone, None, None, {}},
+  {Op::kGatherElements, "GatherElements", kMovement, 2, 2, "axis", kAnything, kNone, kNone, None, None, {}},
+  {Op::kScatterND, "ScatterND", kMovement, 3, 3, "", kAnything, kNone, kNone, None, None, {}},
 });
 // clang-format on
 

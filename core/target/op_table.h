@@ -23,6 +23,8 @@ enum class Op : uint8_t {
   kTranspose, kReshape, kSlice, kConcat, kGather,
   // Not for callers: these appear only in lowered graphs and in programs.
   kInput, kBitwiseAnd, kCopy, kDuplicate, kBroadcast,
+  kSin, kCos, kFloor, kCeil, kRound, kMod, kBitShift, kBitwiseOr, kBitwiseXor, kIota,
+  kCumSum, kTopK, kGatherElements, kScatterND,
   // clang-format on
 };
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/target/instructions.h"
+
 namespace tilesmith {
 namespace {
 
@@ -20,6 +22,7 @@ constexpr MemoryRates kBorrowedRates = {.copy_call_cycles = 19,
 constexpr Target k910A = {
     .arch = kArch910A,
     .name = "the first 910s",
+    .instructions = &k910AInstructions,
     .event_ids = 4,
     .core_barrier = CoreBarrier::kSoftware,
     .library_ub_bytes = 8192,
@@ -29,6 +32,7 @@ constexpr Target k910A = {
 constexpr Target k310P = {
     .arch = kArch310P,
     .name = "the 310P",
+    .instructions = &k310PInstructions,
     .event_ids = 8,
     .core_barrier = CoreBarrier::kSoftware,
     .library_ub_bytes = 8192,
@@ -38,6 +42,7 @@ constexpr Target k310P = {
 constexpr Target k310B = {
     .arch = kArch310B,
     .name = "the 310B",
+    .instructions = &k310BInstructions,
     .copies = {.widest_padded_bytes = 4,
                .max_gm_gap_bytes = kMax32Bits,
                .max_ub_gap_bytes = kMax32Bits * kBlockBytes},
@@ -50,6 +55,7 @@ constexpr Target k910B = {
     .arch = kArch910B,
     .name = "the 910B class",
     .has_generator = true,
+    .instructions = &k910BInstructions,
     .copies = {.widest_padded_bytes = 8,
                .max_gm_gap_bytes = kMax32Bits,
                .max_ub_gap_bytes = kMax32Bits * kBlockBytes},
@@ -71,6 +77,7 @@ constexpr Target k950 = {
     .arch = kArch950,
     .name = "the 950",
     .has_generator = true,
+    .instructions = &k950Instructions,
     .copies = {.widest_padded_bytes = 8,
                .max_gm_gap_bytes = (int64_t{1} << 40) - 1,
                .max_ub_gap_bytes = 65535 * kBlockBytes},

@@ -51,11 +51,14 @@ struct MemoryRates {
   int64_t launch_cycles_per_core = 0;
 };
 
+struct InstructionSet;
+
 struct Target {
   int arch = 0;  // CANN's NpuArch.
   absl::string_view name;
   bool has_generator = false;
 
+  const InstructionSet* instructions = nullptr;
   CopyLimits copies;
   // For each ordered pair of pipes.
   int event_ids = 0;
