@@ -19,6 +19,8 @@ inline constexpr size_t kMaxExpressionBytes = 4096;
 inline constexpr size_t kMaxExpressionDepth = 64;
 // Of all the expressions in one space.
 inline constexpr size_t kMaxSpaceExpressionBytes = 256 * 1024;
+// Of the formulas that describe one variant or one space in a reply.
+inline constexpr size_t kMaxFormulaBytes = 2 * 1024 * 1024;
 inline constexpr size_t kMaxVariables = 32;
 inline constexpr size_t kMaxDims = 128;
 // Each list in a space: containers, one container's tensors, constraints, fields and so on.

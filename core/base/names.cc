@@ -50,6 +50,12 @@ absl::Status CheckName(absl::string_view name, absl::string_view field) {
   return CheckLimit(name.size(), kMaxNameBytes, "bytes of name", field);
 }
 
+std::string CppName(absl::string_view name) {
+  const absl::string_view stem = name.substr(0, name.find_last_not_of('_') + 1);
+  const bool hides = stem == "min" || stem == "max" || stem == "ceildiv" || stem == "align";
+  return absl::StrCat(name, hides ? "_" : "");
+}
+
 absl::Status CheckIdentifier(absl::string_view name, absl::string_view field) {
   TS_RETURN_IF_ERROR(CheckName(name, field));
   const auto is_word = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };

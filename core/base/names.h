@@ -20,6 +20,10 @@ absl::Status CheckName(absl::string_view name, absl::string_view field);
 // Refuses a name that generated C++ could not declare.
 absl::Status CheckIdentifier(absl::string_view name, absl::string_view field);
 
+// How exprs and a graph's struct spell an identifier. One that would hide a function of the
+// expression language gains an underscore, as in `min_`. No two names share a spelling.
+std::string CppName(absl::string_view name);
+
 // Refuses `count` things, such as "nodes", if that is more than `limit`.
 absl::Status CheckLimit(size_t count, size_t limit, absl::string_view things,
                         absl::string_view field);

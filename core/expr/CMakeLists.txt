@@ -1,1 +1,3 @@
-tilesmith_library(expr SOURCES expr.cc flat.cc interval.cc simplify.cc text.cc DEPS tilesmith_base)
+tilesmith_library(expr
+  SOURCES expr.cc flat.cc interval.cc polynomial.cc simplify.cc text.cc
+  DEPS tilesmith_base)

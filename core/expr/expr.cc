@@ -2,18 +2,45 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
+#include <variant>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
+#include "core/expr/walk.h"
 
 namespace tilesmith {
 
+namespace {
+
+// Below this depth, recursion is safe on any thread's stack.
+constexpr int kShallow = 64;
+
+}  // namespace
+
 struct Expr::Node {
+  ~Node();
+
   ExprOp op = ExprOp::kSymbol;
   uint8_t arity = 0;
+  uint8_t depth = 1;  // Saturates at kShallow.
   int32_t size = 1;
   std::array<Expr, 3> args;
   std::string name;
 };
+
+// Frees a deep chain in a loop. A node dies only while `held` has its arguments, so it dies alone.
+Expr::Node::~Node() {
+  if (depth < kShallow) return;
+  absl::InlinedVector<std::shared_ptr<const Node>, 8> held;
+  for (Expr& arg : args) held.push_back(std::move(arg.node_));
+  while (!held.empty()) {
+    const std::shared_ptr<const Node> last = std::move(held.back());
+    held.pop_back();
+    if (last.use_count() != 1) continue;
+    for (const Expr& arg : last->args) held.push_back(arg.node_);
+  }
+}
 
 namespace {
 
@@ -28,16 +55,12 @@ bool GivesTruthValue(const Expr& expr) {
 
 Expr TruthOf(const Expr& expr) { return GivesTruthValue(expr) ? expr : NotEqual(expr, 0); }
 
-bool IsMultipleOf(const Expr& expr, int64_t unit) {
-  if (const auto value = expr.constant()) return *value % unit == 0;
-  switch (expr.op()) {
-    case ExprOp::kNamed:
-      return expr.args()[0].op() == ExprOp::kAlign && IsMultipleOf(expr.args()[0], unit);
-    case ExprOp::kAlign:
-      return expr.args()[1].constant() && IsMultipleOf(expr.args()[1], unit);
-    default:
-      return false;
-  }
+// Whether `expr` was aligned to a constant multiple of `unit`.
+bool IsAlignedTo(const Expr& expr, int64_t unit) {
+  const Expr& body = expr.op() == ExprOp::kNamed ? expr.args()[0] : expr;
+  if (body.op() != ExprOp::kAlign) return false;
+  const auto own_unit = body.args()[1].constant();
+  return own_unit && *own_unit % unit == 0;
 }
 
 // The result of `left op right` where it is plainly one of the two, or a short circuit.
@@ -58,7 +81,7 @@ std::optional<Expr> FoldIdentity(ExprOp op, const Expr& left, const Expr& right)
       break;
     case ExprOp::kAlign:
       if (right.Is(1)) return left;
-      if (right.constant() > 0 && IsMultipleOf(left, *right.constant())) return left;
+      if (right.constant() > 0 && IsAlignedTo(left, *right.constant())) return left;
       break;
     case ExprOp::kMin:
     case ExprOp::kMax:
@@ -78,21 +101,53 @@ std::optional<Expr> FoldIdentity(ExprOp op, const Expr& left, const Expr& right)
   return std::nullopt;
 }
 
-Expr SubstituteOnce(const Expr& expr, const Bindings& bindings,
-                    absl::flat_hash_map<const void*, Expr>& done) {
-  if (expr.constant()) return expr;
-  if (expr.op() == ExprOp::kSymbol) {
-    const auto bound = bindings.find(expr.name());
-    return bound == bindings.end() ? expr : bound->second;
+bool SameTop(const Expr& left, const Expr& right) {
+  return left.hash() == right.hash() && left.op() == right.op() &&
+         (left.constant() || left.name() == right.name());
+}
+
+// Compares node by node, and merges the nodes that it has paired, so that each is compared once.
+bool SameGraph(const Expr& left, const Expr& right) {
+  // Most expressions are done before the merging would pay.
+  constexpr int kUnmergedPairs = 32;
+  absl::flat_hash_map<const void*, const void*> merged_into;
+  const auto representative = [&](const void* node) {
+    for (auto link = merged_into.find(node); link != merged_into.end();
+         link = merged_into.find(node)) {
+      if (const auto next = merged_into.find(link->second); next != merged_into.end()) {
+        link->second = next->second;
+      }
+      node = link->second;
+    }
+    return node;
+  };
+  absl::InlinedVector<std::pair<const Expr*, const Expr*>, 16> pending = {{&left, &right}};
+  for (int64_t pairs = 0; !pending.empty(); ++pairs) {
+    const auto [a, b] = pending.back();
+    pending.pop_back();
+    if (!SameTop(*a, *b)) return false;
+    const void* first = representative(a->identity());
+    const void* second = representative(b->identity());
+    if (first == second) continue;
+    if (pairs >= kUnmergedPairs) merged_into[first] = second;
+    for (size_t i = 0; i < a->args().size(); ++i)
+      pending.emplace_back(&a->args()[i], &b->args()[i]);
   }
-  if (const auto found = done.find(expr.identity()); found != done.end()) return found->second;
-  std::array<Expr, 3> args;
-  std::ranges::transform(expr.args(), args.begin(),
-                         [&](const Expr& arg) { return SubstituteOnce(arg, bindings, done); });
-  return done[expr.identity()] = expr.op() == ExprOp::kNamed ? args[0]
-                                 : expr.op() == ExprOp::kSelect
-                                     ? Select(args[0], args[1], args[2])
-                                     : Expr::Binary(expr.op(), args[0], args[1]);
+  return true;
+}
+
+Expr SubstituteNode(const Expr& node, absl::Span<const Expr> args, const Bindings& bindings) {
+  if (node.op() == ExprOp::kSymbol) {
+    const auto bound = bindings.find(node.name());
+    return bound == bindings.end() ? node : bound->second;
+  }
+  if (node.op() == ExprOp::kNamed) return args[0];
+  const auto same_node = [](const Expr& a, const Expr& b) {
+    return a.identity() == b.identity() && a.hash() == b.hash();
+  };
+  if (std::ranges::equal(args, node.args(), same_node)) return node;
+  return node.op() == ExprOp::kSelect ? Select(args[0], args[1], args[2])
+                                      : Expr::Binary(node.op(), args[0], args[1]);
 }
 
 }  // namespace
@@ -107,6 +162,7 @@ Expr Expr::Make(ExprOp op, absl::string_view name, std::initializer_list<const E
   for (const Expr* arg : args) {
     hash = MixHash(hash, arg->hash());
     if (op != ExprOp::kNamed) node->size = std::min<int64_t>(kSizeCap, node->size + arg->size());
+    if (arg->node_) node->depth = std::clamp<int>(arg->node_->depth + 1, node->depth, kShallow);
     node->args[node->arity++] = *arg;
   }
   Expr expr(static_cast<int64_t>(hash));
@@ -146,9 +202,7 @@ int64_t Expr::size() const { return node_ ? node_->size : 1; }
 
 bool operator==(const Expr& left, const Expr& right) {
   if (left.value_ != right.value_) return false;
-  if (left.node_ == right.node_) return true;
-  return left.op() == right.op() && left.name() == right.name() &&
-         std::ranges::equal(left.args(), right.args());
+  return left.node_ == right.node_ || SameGraph(left, right);
 }
 
 Expr Fold(ExprOp op, absl::Span<const Expr> terms, const Expr& if_empty) {
@@ -204,30 +258,33 @@ std::optional<int64_t> Apply(ExprOp op, int64_t left, int64_t right) {
 }
 
 Expr Substitute(const Expr& expr, const Bindings& bindings) {
-  absl::flat_hash_map<const void*, Expr> done;
-  return SubstituteOnce(expr, bindings, done);
+  return Substitute(absl::MakeConstSpan(&expr, 1), bindings).front();
 }
 
 std::vector<Expr> Substitute(absl::Span<const Expr> exprs, const Bindings& bindings) {
-  absl::flat_hash_map<const void*, Expr> done;
+  BottomUp<Expr> walk;
   std::vector<Expr> results;
   results.reserve(exprs.size());
-  for (const Expr& expr : exprs) results.push_back(SubstituteOnce(expr, bindings, done));
+  for (const Expr& expr : exprs) {
+    results.push_back(walk(expr, [&](const Expr& node, absl::Span<const Expr> args) {
+      return SubstituteNode(node, args, bindings);
+    }));
+  }
   return results;
 }
 
 std::vector<std::string> SymbolsOf(absl::Span<const Expr> exprs) {
   std::vector<std::string> names;
   absl::flat_hash_set<absl::string_view> listed;
-  absl::flat_hash_set<const void*> visited;
-  const auto visit = [&](const auto& self, const Expr& expr) -> void {
-    if (expr.constant() || !visited.insert(expr.identity()).second) return;
-    if (expr.op() == ExprOp::kSymbol && listed.insert(expr.name()).second) {
-      names.push_back(expr.name());
-    }
-    for (const Expr& arg : expr.args()) self(self, arg);
-  };
-  for (const Expr& expr : exprs) visit(visit, expr);
+  BottomUp<std::monostate> walk;
+  for (const Expr& expr : exprs) {
+    walk(expr, [&](const Expr& node, auto /*args*/) {
+      if (node.op() == ExprOp::kSymbol && listed.insert(node.name()).second) {
+        names.push_back(node.name());
+      }
+      return std::monostate();
+    });
+  }
   return names;
 }
 

@@ -2,13 +2,16 @@
 
 #include <tuple>
 
+#include "absl/container/flat_hash_map.h"
+#include "core/expr/walk.h"
+
 namespace tilesmith {
 
 class FlatCode::Builder {
  public:
   explicit Builder(FlatCode& code) : code_(code) {
     constexpr size_t kUsualSize = 256;
-    visited_.reserve(kUsualSize);
+    walk_.Reserve(kUsualSize);
     emitted_.reserve(kUsualSize);
   }
 
@@ -17,6 +20,13 @@ class FlatCode::Builder {
   }
 
   Register Emit(const Expr& expr) {
+    return walk_(expr, [this](const Expr& node, absl::Span<const Register> args) {
+      return EmitNode(node, args);
+    });
+  }
+
+ private:
+  Register EmitNode(const Expr& expr, absl::Span<const Register> args) {
     switch (expr.op()) {
       case ExprOp::kConstant: {
         const auto [entry, is_new] = constants_.try_emplace(*expr.constant());
@@ -26,26 +36,20 @@ class FlatCode::Builder {
       case ExprOp::kSymbol:
         return inputs_.at(expr.name());
       case ExprOp::kNamed:
-        return Emit(expr.args()[0]);
+        return args[0];
       default:
         break;
     }
-    if (const auto found = visited_.find(expr.identity()); found != visited_.end()) {
-      return found->second;
-    }
-    const auto args = expr.args();
-    Instruction step{.op = expr.op(), .a = Emit(args[0]), .b = Emit(args[1])};
-    step.c = args.size() == 3 ? Emit(args[2]) : step.b;
+    Instruction step{.op = expr.op(), .a = args[0], .b = args[1], .c = args.back()};
     const auto [entry, is_new] = emitted_.try_emplace(std::tuple(step.op, step.a, step.b, step.c));
     if (is_new) {
       step.variables = variables_[step.a] | variables_[step.b] | variables_[step.c];
       entry->second = step.result = NewRegister({}, step.variables);
       (step.variables == 0 ? code_.prelude_ : code_.body_).push_back(step);
     }
-    return visited_[expr.identity()] = entry->second;
+    return entry->second;
   }
 
- private:
   Register NewRegister(Interval value, uint32_t variables) {
     code_.initial_.push_back(value);
     variables_.push_back(variables);
@@ -56,7 +60,7 @@ class FlatCode::Builder {
   std::vector<uint32_t> variables_;
   absl::flat_hash_map<absl::string_view, Register> inputs_;
   absl::flat_hash_map<int64_t, Register> constants_;
-  absl::flat_hash_map<const void*, Register> visited_;
+  BottomUp<Register> walk_;
   absl::flat_hash_map<std::tuple<ExprOp, Register, Register, Register>, Register> emitted_;
 };
 
@@ -101,6 +105,51 @@ void Run(absl::Span<const Instruction> code, uint32_t changed, Interval* registe
     const Interval& c = registers[step.c];
     registers[step.result] =
         step.unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
+  }
+}
+
+[[gnu::flatten]] void Run(absl::Span<const Instruction> code, uint32_t changed,
+                          IntervalPair* registers) {
+  for (const Instruction& step : code) {
+    if ((step.variables & changed) == 0) continue;
+    const IntervalPair& a = registers[step.a];
+    const IntervalPair& b = registers[step.b];
+    const IntervalPair& c = registers[step.c];
+    IntervalPair& result = registers[step.result];
+    if (!step.unchecked) {
+      result = {Bound(step.op, a[0], b[0], c[0]), Bound(step.op, a[1], b[1], c[1])};
+      continue;
+    }
+    // Each case is compiled for its own op, so an instruction takes one jump.
+    const auto both = [&](ExprOp op) -> IntervalPair {
+      return {BoundUnchecked(op, a[0], b[0], c[0]), BoundUnchecked(op, a[1], b[1], c[1])};
+    };
+    switch (step.op) {
+      case ExprOp::kAdd:
+        result = both(ExprOp::kAdd);
+        break;
+      case ExprOp::kMul:
+        result = both(ExprOp::kMul);
+        break;
+      case ExprOp::kDiv:
+        result = both(ExprOp::kDiv);
+        break;
+      case ExprOp::kCeilDiv:
+        result = both(ExprOp::kCeilDiv);
+        break;
+      case ExprOp::kMin:
+        result = both(ExprOp::kMin);
+        break;
+      case ExprOp::kMax:
+        result = both(ExprOp::kMax);
+        break;
+      case ExprOp::kSelect:
+        result = both(ExprOp::kSelect);
+        break;
+
+      default:
+        result = both(step.op);
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -60,5 +61,12 @@ class FlatCode {
 
 // Runs the instructions that depend on any of the `changed` variables.
 void Run(absl::Span<const Instruction> code, uint32_t changed, Interval* registers);
+
+// A register's value in each of two boxes.
+using IntervalPair = std::array<Interval, 2>;
+
+// The same on two boxes at once. It is the search's inner loop, where decoding an instruction costs
+// more than running it.
+void Run(absl::Span<const Instruction> code, uint32_t changed, IntervalPair* registers);
 
 }  // namespace tilesmith

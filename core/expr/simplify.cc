@@ -1,126 +1,61 @@
-// An expression becomes a polynomial whose atoms are symbols and the calls that do not distribute
-// (division, min, max and so on), each with its arguments simplified in turn.
+// Each node becomes a polynomial, from the leaves up. A min or a max is an atom whose operands are
+// remembered, so that a later one can merge with it, and a comparison can look inside it.
 #include "core/expr/simplify.h"
 
 #include <algorithm>
-#include <iterator>
-#include <limits>
-#include <vector>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <utility>
 
-#include "absl/container/inlined_vector.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
+#include "core/expr/polynomial.h"
+#include "core/expr/walk.h"
 
 namespace tilesmith {
 namespace {
 
-// Past this, a product of sums stays a product: expanding it would only grow it.
-constexpr size_t kMaxExpandedTerms = 64;
+// In terms and atoms handled.
+constexpr size_t kMaxSimplifyWork = size_t{1} << 18U;
+// The operands of a min or a max that are compared with one another.
+constexpr size_t kMaxMergedOperands = 8;
+// The cases that one comparison may split into.
+constexpr int kMaxCases = 16;
 
-using Atoms = absl::InlinedVector<Expr, 2>;
-
-struct Term {
-  Atoms atoms;
-  int64_t coefficient = 0;
-};
-
-// Sorted by TermBefore, with no two alike and none zero.
-using Polynomial = std::vector<Term>;
-
-bool AtomBefore(const Expr& a, const Expr& b) {
-  if (a.op() != b.op()) return a.op() < b.op();
-  return a.op() == ExprOp::kSymbol ? a.name() < b.name() : a.hash() < b.hash();
-}
-
-bool TermBefore(const Term& a, const Term& b) {
-  if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
-  return std::ranges::lexicographical_compare(a.atoms, b.atoms, AtomBefore);
-}
-
-Polynomial AsAtom(const Expr& expr) {
-  if (expr.Is(0)) return {};
-  if (const auto value = expr.constant()) return Polynomial{{{}, *value}};
-  return {{{expr}, 1}};
-}
-
-Expr AsExpr(const Polynomial& polynomial) {
-  const auto product = [](int64_t coefficient, const Atoms& atoms) {
-    Expr result = coefficient;
-    for (const Expr& atom : atoms) result *= atom;
-    return result;
-  };
-  const auto subtracts = [](const Term& term) {
-    return term.coefficient < 0 && term.coefficient != std::numeric_limits<int64_t>::min();
-  };
-  Expr sum;
-  for (const Term& term : polynomial) {
-    if (!subtracts(term)) sum += product(term.coefficient, term.atoms);
+bool NodeIsNonNegative(const Expr& node, absl::Span<const bool> args) {
+  switch (node.op()) {
+    case ExprOp::kConstant:
+      return *node.constant() >= 0;
+    case ExprOp::kSub:
+      return false;
+    case ExprOp::kMod:
+      return args[1];
+    case ExprOp::kMax:
+      return args[0] || args[1];
+    case ExprOp::kSelect:
+      return args[1] && args[2];
+    default:
+      return node.op() >= ExprOp::kLess || std::ranges::count(args, false) == 0;
   }
-  for (const Term& term : polynomial) {
-    if (subtracts(term)) sum = sum - product(-term.coefficient, term.atoms);
-  }
-  return sum;
 }
 
-// Nothing if a coefficient overflows.
-std::optional<Polynomial> Collect(Polynomial terms) {
-  std::ranges::sort(terms, TermBefore);
-  Polynomial sum;
-  for (Term& term : terms) {
-    if (sum.empty() || sum.back().atoms != term.atoms) {
-      sum.push_back(std::move(term));
-    } else if (__builtin_add_overflow(sum.back().coefficient, term.coefficient,
-                                      &sum.back().coefficient)) {
-      return std::nullopt;
-    }
-  }
-  std::erase_if(sum, [](const Term& term) { return term.coefficient == 0; });
-  return sum;
-}
-
-std::optional<Polynomial> AddScaled(Polynomial sum, const Polynomial& addend, int64_t scale) {
-  for (Term term : addend) {
-    if (__builtin_mul_overflow(term.coefficient, scale, &term.coefficient)) return std::nullopt;
-    sum.push_back(std::move(term));
-  }
-  return Collect(std::move(sum));
-}
-
-std::optional<Polynomial> Multiply(const Polynomial& left, const Polynomial& right) {
-  if (left.size() > 1 && right.size() > 1 && left.size() * right.size() > kMaxExpandedTerms) {
-    return std::nullopt;
-  }
-  Polynomial product;
-  for (const Term& a : left) {
-    for (const Term& b : right) {
-      Term& term = product.emplace_back();
-      if (a.atoms.size() + b.atoms.size() > kMaxExpandedTerms ||
-          __builtin_mul_overflow(a.coefficient, b.coefficient, &term.coefficient)) {
-        return std::nullopt;
-      }
-      std::ranges::merge(a.atoms, b.atoms, std::back_inserter(term.atoms), AtomBefore);
-    }
-  }
-  return Collect(std::move(product));
-}
-
-bool IsMultiple(const Expr& expr, int64_t unit) {
-  if (const auto value = expr.constant()) return *value % unit == 0;
-  const auto multiple = [unit](const Expr& arg) { return IsMultiple(arg, unit); };
-  switch (expr.op()) {
+// A number that divides every value of `node`; 0 if it is always 0.
+int64_t KnownDivisor(const Expr& node, absl::Span<const int64_t> args) {
+  switch (node.op()) {
+    case ExprOp::kConstant:
+      return Apply(ExprOp::kMul, *node.constant(), *node.constant() < 0 ? -1 : 1).value_or(1);
     case ExprOp::kAlign:
-      return multiple(expr.args()[1]);
-    case ExprOp::kMul: {
-      const Expr& factor = expr.args()[0];
-      const auto value = factor.constant();
-      const bool shares = value > 0 && unit % *value == 0;
-      return multiple(factor) || IsMultiple(expr.args()[1], shares ? unit / *value : unit);
-    }
+      return args[1];
+    case ExprOp::kMul:
+      return Apply(ExprOp::kMul, args[0], args[1]).value_or(args[0]);
     case ExprOp::kAdd:
     case ExprOp::kSub:
     case ExprOp::kMin:
     case ExprOp::kMax:
-      return std::ranges::all_of(expr.args(), multiple);
+      return std::gcd(args[0], args[1]);
     default:
-      return unit == 1;
+      return 1;
   }
 }
 
@@ -128,33 +63,40 @@ class Simplifier {
  public:
   explicit Simplifier(Symbols symbols) : symbols_(symbols) {}
 
-  Polynomial Reduce(const Expr& expr) {
-    if (expr.op() <= ExprOp::kSymbol) return AsAtom(expr);
-    if (expr.op() == ExprOp::kNamed) return Reduce(expr.args()[0]);
-    if (const auto found = done_.find(expr.identity()); found != done_.end()) return found->second;
-    Polynomial result =
-        expr.op() == ExprOp::kSelect
-            ? ReduceSelect(expr.args())
-            : ReduceBinary(expr.op(), Reduce(expr.args()[0]), Reduce(expr.args()[1]));
-    return done_[expr.identity()] = std::move(result);
+  // Nothing once the work has passed its cap.
+  std::optional<Expr> Simplify(const Expr& expr) {
+    const Polynomial result = walk_(expr, [this](const Expr& node, auto args) {
+      for (const Polynomial& arg : args) work_ += WeightOf(arg);
+      return work_ > kMaxSimplifyWork ? Polynomial() : Reduce(node, args);
+    });
+    work_ += WeightOf(result);
+    return work_ > kMaxSimplifyWork ? std::nullopt : std::optional(AsExpr(result));
   }
 
  private:
-  Polynomial ReduceSelect(absl::Span<const Expr> args) {
-    const Expr condition = AsExpr(Reduce(args[0]));
-    if (condition.constant()) return Reduce(args[condition.Is(0) ? 2 : 1]);
-    const Polynomial then = Reduce(args[1]);
-    const Expr otherwise = AsExpr(Reduce(args[2]));
-    return AsExpr(then) == otherwise ? then : AsAtom(Select(condition, AsExpr(then), otherwise));
+  using Operands = std::vector<Polynomial>;
+
+  // Equal atoms are one node, which makes comparing them quick.
+  Polynomial Atom(const Expr& expr) {
+    return AsPolynomial(expr.constant() ? expr : *atoms_.insert(expr).first);
   }
 
-  Polynomial ReduceBinary(ExprOp op, const Polynomial& left, const Polynomial& right) const {
-    if (auto result = Rewrite(op, left, right)) return *std::move(result);
-    return AsAtom(Expr::Binary(op, AsExpr(left), AsExpr(right)));
+  Polynomial Reduce(const Expr& node, absl::Span<const Polynomial> args) {
+    if (args.empty()) return Atom(node);
+    if (node.op() == ExprOp::kNamed) return args[0];
+    if (node.op() == ExprOp::kSelect) {
+      if (const auto condition = ConstantOf(args[0])) return args[*condition != 0 ? 1 : 2];
+      if (args[1] == args[2]) return args[1];
+      return Atom(Select(AsExpr(args[0]), AsExpr(args[1]), AsExpr(args[2])));
+    }
+    if (auto result = Rewrite(node.op(), args[0], args[1])) return *std::move(result);
+    return Atom(Expr::Binary(node.op(), AsExpr(args[0]), AsExpr(args[1])));
   }
 
-  std::optional<Polynomial> Rewrite(ExprOp op, const Polynomial& left,
-                                    const Polynomial& right) const {
+  std::optional<Polynomial> Rewrite(ExprOp op, const Polynomial& left, const Polynomial& right) {
+    const auto known = [](bool is_known, int64_t value) {
+      return is_known ? std::optional(AsPolynomial(value)) : std::nullopt;
+    };
     switch (op) {
       case ExprOp::kAdd:
         return AddScaled(left, right, 1);
@@ -163,87 +105,166 @@ class Simplifier {
       case ExprOp::kMul:
         return Multiply(left, right);
       case ExprOp::kMin:
+        return Extreme(op, left, right);
       case ExprOp::kMax:
-        if (AtLeast(left, right)) return op == ExprOp::kMax ? left : right;
-        if (AtLeast(right, left)) return op == ExprOp::kMax ? right : left;
-        return std::nullopt;
+        if (const auto floor = ConstantOf(left)) return RaiseTo(right, *floor);
+        if (const auto floor = ConstantOf(right)) return RaiseTo(left, *floor);
+        return Extreme(op, left, right);
       case ExprOp::kLessEqual:
-        return AtLeast(right, left) ? std::optional(AsAtom(1)) : std::nullopt;
+        return known(AtLeast(right, left), 1);
       case ExprOp::kLess:
-        return AtLeast(left, right) ? std::optional(AsAtom(0)) : std::nullopt;
+        return known(AtLeast(left, right), 0);
       case ExprOp::kEqual:
-        return AsExpr(left) == AsExpr(right) ? std::optional(AsAtom(1)) : std::nullopt;
+        return known(left == right, 1);
       case ExprOp::kDiv:
       case ExprOp::kMod:
       case ExprOp::kCeilDiv:
       case ExprOp::kAlign:
-        return DivideExactly(op, left, AsExpr(right).constant().value_or(0));
+        return DivideExactly(op, left, ConstantOf(right).value_or(0));
       default:
         return std::nullopt;
     }
   }
 
-  static std::optional<Polynomial> DivideExactly(ExprOp op, Polynomial dividend, int64_t divisor) {
+  std::optional<Polynomial> DivideExactly(ExprOp op, Polynomial dividend, int64_t divisor) {
     if (divisor <= 0) return std::nullopt;
     if (op == ExprOp::kMod || op == ExprOp::kAlign) {
-      if (!IsMultiple(AsExpr(dividend), divisor)) return std::nullopt;
+      if (divisors_(AsExpr(dividend), KnownDivisor) % divisor != 0) return std::nullopt;
       return op == ExprOp::kMod ? Polynomial{} : dividend;
     }
-    for (Term& term : dividend) {
+    for (Monomial& term : dividend) {
       if (term.coefficient % divisor != 0) return std::nullopt;
       term.coefficient /= divisor;
     }
     return dividend;
   }
 
-  // Whether `large` is provably no less than `small`.
-  bool AtLeast(const Polynomial& large, const Polynomial& small) const {
-    const auto difference = AddScaled(large, small, -1);
-    if (!difference) return false;
-    const auto counts_up = [this](const Term& term) {
-      return term.coefficient > 0 &&
-             (term.atoms.empty() || (symbols_ == Symbols::kNonNegative &&
-                                     std::ranges::all_of(term.atoms, IsNonNegative)));
-    };
-    if (std::ranges::all_of(*difference, counts_up)) return true;
-    const Expr outer = AsExpr(large);
-    const Expr inner = AsExpr(small);
-    return (outer.op() == ExprOp::kMax && Lists(outer, inner)) ||
-           (inner.op() == ExprOp::kMin && Lists(inner, outer));
+  // Those of the min or max that `term` is a multiple of.
+  const Operands* OperandsIn(const Monomial& term) const {
+    if (term.atoms.size() != 1) return nullptr;
+    const auto found = operands_.find(term.atoms[0].identity());
+    return found == operands_.end() ? nullptr : &found->second;
   }
 
-  // Whether `item` is among the arguments of a nested min or max.
-  static bool Lists(const Expr& call, const Expr& item) {
-    return std::ranges::any_of(call.args(), [&](const Expr& arg) {
-      return arg == item || (arg.op() == call.op() && Lists(arg, item));
-    });
+  // What `value` is the min or max of: for max(a, b) + 1, they are a + 1 and b + 1.
+  Operands OperandsOf(ExprOp op, const Polynomial& value) const {
+    if (value.empty() || value[0].coefficient != 1) return {value};
+    const Operands* inner = OperandsIn(value[0]);
+    const Polynomial rest(value.begin() + 1, value.end());
+    if (inner == nullptr || value[0].atoms[0].op() != op || !ConstantOf(rest)) return {value};
+    Operands shifted;
+    for (const Polynomial& operand : *inner) {
+      auto sum = AddScaled(operand, rest, 1);
+      if (!sum) return {value};
+      shifted.push_back(*std::move(sum));
+    }
+    return shifted;
+  }
+
+  // The min or max, without the operands that can never decide it.
+  std::optional<Polynomial> Extreme(ExprOp op, const Polynomial& left, const Polynomial& right) {
+    const auto decides = [&](const Polynomial& winner, const Polynomial& loser) {
+      return op == ExprOp::kMax ? AtLeast(winner, loser) : AtLeast(loser, winner);
+    };
+    if (decides(left, right)) return left;
+    if (decides(right, left)) return right;
+    Operands kept = OperandsOf(op, left);
+    const Operands more = OperandsOf(op, right);
+    if (kept.size() + more.size() > kMaxMergedOperands) return std::nullopt;
+    for (const Polynomial& operand : more) {
+      if (std::ranges::any_of(kept, [&](const auto& old) { return decides(old, operand); }))
+        continue;
+      std::erase_if(kept, [&](const Polynomial& old) { return decides(operand, old); });
+      kept.push_back(operand);
+    }
+    if (kept.size() == 1) return kept[0];
+    std::ranges::sort(kept, PolynomialBefore);
+    Expr call = AsExpr(kept[0]);
+    for (size_t i = 1; i < kept.size(); ++i) call = Expr::Binary(op, call, AsExpr(kept[i]));
+    Polynomial result = Atom(call);
+    if (!call.constant() && call.op() == op) {
+      operands_.try_emplace(result[0].atoms[0].identity(), std::move(kept));
+    }
+    return result;
+  }
+
+  // max(value, floor). A clamp has one form, min(max(x, floor), ceiling), so that clamps of clamps
+  // merge.
+  std::optional<Polynomial> RaiseTo(const Polynomial& value, int64_t floor) {
+    const Polynomial low = AsPolynomial(floor);
+    const Operands capped = OperandsOf(ExprOp::kMin, value);
+    if (capped.size() != 2 || !ConstantOf(capped[1])) return Extreme(ExprOp::kMax, value, low);
+    if (ConstantOf(capped[1]) <= floor) return low;
+    const auto raised = Extreme(ExprOp::kMax, capped[0], low);
+    return raised ? Extreme(ExprOp::kMin, *raised, capped[1]) : std::nullopt;
+  }
+
+  // Whether `large` is provably no less than `small`.
+  bool AtLeast(const Polynomial& large, const Polynomial& small) {
+    const auto difference = AddScaled(large, small, -1);
+    int cases = kMaxCases;
+    return difference && NeverNegative(*difference, cases);
+  }
+
+  bool NeverNegative(const Polynomial& value, int& cases) {
+    work_ += WeightOf(value);
+    const auto is_non_negative = [this](const Expr& atom) {
+      return symbols_ == Symbols::kNonNegative && signs_(atom, NodeIsNonNegative);
+    };
+    const auto counts_up = [&](const Monomial& term) {
+      return term.coefficient > 0 && std::ranges::all_of(term.atoms, is_non_negative);
+    };
+    if (std::ranges::all_of(value, counts_up)) return true;
+
+    // A min that is added, or a max that is subtracted, needs a proof for every operand; the other
+    // two need only one. The first kind is split first, since the proof may differ by case.
+    for (const bool needs_all : {true, false}) {
+      const auto split = std::ranges::find_if(value, [&](const Monomial& term) {
+        return OperandsIn(term) != nullptr &&
+               needs_all == ((term.atoms[0].op() == ExprOp::kMin) == (term.coefficient > 0));
+      });
+      if (split == value.end()) continue;
+      Polynomial rest = value;
+      rest.erase(rest.begin() + (split - value.begin()));
+      const auto holds = [&](const Polynomial& operand) {
+        if (--cases < 0) return false;
+        const auto sum = AddScaled(rest, operand, split->coefficient);
+        return sum && NeverNegative(*sum, cases);
+      };
+      return needs_all ? std::ranges::all_of(*OperandsIn(*split), holds)
+                       : std::ranges::any_of(*OperandsIn(*split), holds);
+    }
+    return false;
   }
 
   Symbols symbols_;
-  absl::flat_hash_map<const void*, Polynomial> done_;
+  size_t work_ = 0;
+  BottomUp<Polynomial> walk_;
+  BottomUp<bool> signs_;
+  BottomUp<int64_t> divisors_;
+  absl::flat_hash_set<Expr> atoms_;
+  absl::node_hash_map<const void*, Operands> operands_;  // Of the atoms that are a min or a max.
 };
 
 }  // namespace
 
 Expr Simplify(const Expr& expr, Symbols symbols) {
-  return expr.op() <= ExprOp::kSymbol ? expr : AsExpr(Simplifier(symbols).Reduce(expr));
+  if (expr.op() <= ExprOp::kSymbol) return expr;
+  return SimplifyAll(absl::MakeConstSpan(&expr, 1), symbols).front();
 }
 
-bool IsNonNegative(const Expr& expr) {
-  switch (expr.op()) {
-    case ExprOp::kConstant:
-      return *expr.constant() >= 0;
-    case ExprOp::kSub:
-      return false;
-    case ExprOp::kMod:
-      return IsNonNegative(expr.args()[1]);
-    case ExprOp::kMax:
-      return std::ranges::any_of(expr.args(), IsNonNegative);
-    case ExprOp::kSelect:
-      return std::ranges::all_of(expr.args().subspan(1), IsNonNegative);
-    default:
-      return expr.op() >= ExprOp::kLess || std::ranges::all_of(expr.args(), IsNonNegative);
+std::vector<Expr> SimplifyAll(absl::Span<const Expr> exprs, Symbols symbols) {
+  Simplifier simplifier(symbols);
+  std::vector<Expr> results;
+  results.reserve(exprs.size());
+  for (const Expr& expr : exprs) {
+    auto result = simplifier.Simplify(expr);
+    if (!result) return Substitute(exprs, {});
+    results.push_back(*std::move(result));
   }
+  return results;
 }
+
+bool IsNonNegative(const Expr& expr) { return BottomUp<bool>()(expr, NodeIsNonNegative); }
 
 }  // namespace tilesmith

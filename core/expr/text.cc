@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
+#include <iterator>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -172,55 +175,91 @@ class Parser {
   absl::Status status_;
 };
 
-void Print(const Expr& expr, int lowest, std::string& out);
+// Writes from a stack of what is still to come, since an expression may be very deep.
+class Printer {
+ public:
+  enum class Names { kAsGiven, kCpp };
 
-void PrintArguments(const Expr& call, std::string& out) {
-  const Expr& first = call.args()[0];
-  if (first.op() == call.op() && (call.op() == ExprOp::kMin || call.op() == ExprOp::kMax)) {
-    PrintArguments(first, out);
-  } else {
-    Print(first, 0, out);
-  }
-  out += ", ";
-  Print(call.args()[1], 0, out);
-}
+  explicit Printer(Names names) : names_(names) {}
 
-// Brackets `expr` if it binds less tightly than `lowest`.
-void Print(const Expr& expr, int lowest, std::string& out) {
-  if (const auto value = expr.constant()) {
-    const bool has_literal = *value != std::numeric_limits<int64_t>::min();
-    absl::StrAppend(&out, has_literal ? absl::StrCat(*value) : "(-9223372036854775807 - 1)");
-    return;
+  // Stops soon after `max_bytes`.
+  std::string Print(const Expr& expr, size_t max_bytes) && {
+    pending_.push_back({.expr = &expr});
+    while (!pending_.empty() && out_.size() <= max_bytes) {
+      const Piece piece = pending_.back();
+      pending_.pop_back();
+      if (piece.expr == nullptr) {
+        out_.append(piece.text.data(), piece.text.size());
+      } else {
+        Expand(*piece.expr, piece.lowest);
+      }
+    }
+    return std::move(out_);
   }
-  if (expr.op() <= ExprOp::kNamed) {
-    out += expr.name();
-    return;
+
+ private:
+  // Text, or an expression that needs brackets if it binds less tightly than `lowest`.
+  struct Piece {
+    absl::string_view text;
+    const Expr* expr = nullptr;
+    int lowest = 0;
+  };
+
+  static Piece Operand(const Expr& expr, int lowest) { return {{}, &expr, lowest}; }
+
+  void Next(std::initializer_list<Piece> pieces) {
+    pending_.insert(pending_.end(), std::rbegin(pieces), std::rend(pieces));
   }
-  if (const auto* function = std::ranges::find(kFunctions, expr.op(), &Function::op);
-      function != kFunctions.end()) {
-    absl::StrAppend(&out, function->name, "(");
-    PrintArguments(expr, out);
-    out += ')';
-    return;
+
+  void Expand(const Expr& expr, int lowest) {
+    const auto* function = std::ranges::find(kFunctions, expr.op(), &Function::op);
+    if (const auto value = expr.constant()) {
+      const bool has_literal = *value != std::numeric_limits<int64_t>::min();
+      out_ += has_literal ? absl::StrCat(*value) : "(-9223372036854775807 - 1)";
+    } else if (expr.op() <= ExprOp::kNamed) {
+      out_ += names_ == Names::kCpp ? CppName(expr.name()) : expr.name();
+    } else if (function != kFunctions.end()) {
+      absl::StrAppend(&out_, function->name, "(");
+      ExpandArguments(expr);
+    } else {
+      ExpandOperator(expr, lowest);
+    }
   }
-  const auto args = expr.args();
-  const auto* infix = std::ranges::find(kInfixes, expr.op(), &Infix::op);
-  const int precedence = infix == kInfixes.end() ? 0 : infix->precedence;
-  if (precedence < lowest) out += '(';
-  if (expr.op() == ExprOp::kSelect) {
-    Print(args[0], 1, out);
-    out += " ? ";
-    Print(args[1], 1, out);
-    out += " : ";
-    Print(args[2], 0, out);
-  } else {
+
+  // A min of a min is one call, and so is a max of a max.
+  void ExpandArguments(const Expr& call) {
+    const bool variadic = call.op() == ExprOp::kMin || call.op() == ExprOp::kMax;
+    Next({{")"}});
+    const Expr* first = &call;
+    do {
+      Next({{", "}, Operand(first->args()[1], 0)});
+      first = first->args().data();
+    } while (variadic && first->op() == call.op());
+    Next({Operand(*first, 0)});
+  }
+
+  void ExpandOperator(const Expr& expr, int lowest) {
+    const auto args = expr.args();
+    const auto* infix = std::ranges::find(kInfixes, expr.op(), &Infix::op);
+    const int precedence = infix == kInfixes.end() ? 0 : infix->precedence;
+    if (precedence < lowest) {
+      out_ += '(';
+      Next({{")"}});
+    }
+    if (expr.op() == ExprOp::kSelect) {
+      Next({Operand(args[0], 1), {" ? "}, Operand(args[1], 1), {" : "}, Operand(args[2], 0)});
+      return;
+    }
     const bool compares = expr.op() >= ExprOp::kLess && expr.op() <= ExprOp::kNotEqual;
-    Print(args[0], compares ? kOrderingPrecedence + 1 : precedence, out);
-    absl::StrAppend(&out, " ", infix->token, " ");
-    Print(args[1], (compares ? kOrderingPrecedence : precedence) + 1, out);
+    const int left = compares ? kOrderingPrecedence + 1 : precedence;
+    const int right = compares ? left : precedence + 1;
+    Next({Operand(args[0], left), {" "}, {infix->token}, {" "}, Operand(args[1], right)});
   }
-  if (precedence < lowest) out += ')';
-}
+
+  Names names_;
+  std::vector<Piece> pending_;
+  std::string out_;
+};
 
 }  // namespace
 
@@ -230,9 +269,17 @@ absl::StatusOr<Expr> ParseExpr(absl::string_view text, absl::string_view field) 
 }
 
 std::string ToString(const Expr& expr) {
-  std::string out;
-  Print(expr, 0, out);
-  return out;
+  return Shorten(Printer(Printer::Names::kAsGiven).Print(expr, kMaxFormulaBytes), kMaxFormulaBytes);
+}
+
+absl::StatusOr<std::string> FormulaWriter::Write(const Expr& expr) {
+  std::string text = Printer(Printer::Names::kCpp).Print(expr, room_bytes_);
+  if (text.size() > room_bytes_) {
+    return Refuse(v1::REASON_LIMIT, field_, "its formulas pass the limit of ", kMaxFormulaBytes,
+                  " bytes of formulas; split it, or use fewer dynamic dims");
+  }
+  room_bytes_ -= text.size();
+  return text;
 }
 
 }  // namespace tilesmith

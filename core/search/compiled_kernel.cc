@@ -70,16 +70,11 @@ void SearchTier(absl::Span<const Contender> tier, absl::Span<const int64_t> para
                 size_t wanted, Effort& effort, std::vector<Winner>& winners) {
   std::vector<Search> searches;
   searches.reserve(tier.size());
-  std::vector<Search*> order;
-  order.reserve(tier.size());
   for (size_t i = 0; i < tier.size(); ++i) {
-    order.push_back(
-        &searches.emplace_back(tier[i].variant->problem(), parameters, tier[i].pins, i, effort));
+    searches.emplace_back(tier[i].variant->problem(), parameters, tier[i].pins, i, effort);
   }
-  // A good plan found early prunes the other variants, often at their roots.
-  std::ranges::sort(order, {}, &Search::bound);
   Ranking ranking(wanted);
-  for (Search* search : order) search->Run(ranking);
+  Search::RunAll(absl::MakeSpan(searches), ranking);
   for (const Candidate& candidate : ranking.best())
     winners.push_back({&tier[candidate.rank.source], candidate});
 }

@@ -17,11 +17,30 @@ namespace {
 enum RangeOutput : size_t { kMin, kMax, kFeasibleMax, kRangeOutputs };
 
 constexpr uint32_t kAllVariables = ~0U;
-// A candidate of a very large problem counts as several, so that the budget bounds the time too.
-constexpr int64_t kStepsPerCandidate = 512;
-constexpr int64_t kCandidatesPerStopCheck = 2048;
+// About a tenth of a millisecond of work.
+constexpr int64_t kStepsPerStopCheck = 1 << 15;
+
+// What work costs, in steps.
+constexpr int64_t kSetUpSteps = 8;  // For each register of a search.
+constexpr int64_t kDivisionSteps = 4;
+constexpr int64_t kCheckedSteps = 8;  // Times as many, for an instruction that checks for faults.
+
+int64_t StepsOf(const Instruction& step) {
+  const bool divides = step.op >= ExprOp::kDiv && step.op <= ExprOp::kAlign;
+  return (divides ? kDivisionSteps : 1) * (step.unchecked ? 1 : kCheckedSteps);
+}
 
 }  // namespace
+
+bool Effort::Spend(int64_t more_candidates, int64_t more_steps) {
+  candidates += more_candidates;
+  const int64_t before = std::exchange(steps, steps + more_steps);
+  if (steps / kStepsPerStopCheck != before / kStepsPerStopCheck && should_stop) {
+    stopped = stopped || should_stop();
+  }
+  gave_up = gave_up || stopped || candidates > budget || steps > step_budget;
+  return !gave_up;
+}
 
 Problem::Problem(absl::Span<const std::string> parameters, std::vector<Variable> variables,
                  absl::Span<const Expr> constraints, const Expr& objective, const Expr& tiebreak)
@@ -54,7 +73,8 @@ Search::Search(const Problem& problem, absl::Span<const int64_t> parameters, con
       effort_(&effort),
       source_(source),
       registers_(problem.code_.Bind(parameters)) {
-  if (!FindRootBox(pins)) return;
+  const bool has_values = FindRootBox(pins);
+  if (!Spend(1, kSetUpSteps * std::ssize(registers_)) || !has_values) return;
   BoundRoot();
   if (!effort.prune) root_bound_ = Rank{};
 }
@@ -69,6 +89,7 @@ bool Search::FindRootBox(const Pins& pins) {
   const auto range_code = code.body().first(code.BodySizeFor(count * kRangeOutputs));
   std::fill_n(registers_.begin(), count, Interval::Everything());
   for (size_t round = 0, changes = 1; round <= count && changes > 0; ++round) {
+    Spend(0, kCheckedSteps * std::ssize(range_code));
     tilesmith::Run(range_code, kAllVariables, registers_.data());
     changes = 0;
     for (size_t i = 0; i < count; ++i) {
@@ -121,7 +142,7 @@ void Search::BoundRoot() {
   for (size_t i = first; i < end; ++i) {
     if (!registers_[code.output(i)].may_be_true()) return;
   }
-  if (!Spend() || registers_[objective_].empty() || registers_[tiebreak_].empty()) return;
+  if (registers_[objective_].empty() || registers_[tiebreak_].empty()) return;
   root_bound_ = Rank{registers_[objective_].low, registers_[tiebreak_].low, source_};
 }
 
@@ -135,6 +156,7 @@ void Search::KeepOpenCode() {
   rank_variables_ = variables[objective_] | variables[tiebreak_];
 
   std::vector<Register> outputs = {objective_, tiebreak_};
+  constraints_.clear();
   const size_t first = problem_->first_constraint_;
   const size_t end = first + problem_->constraint_count_;
   for (size_t i = first; i < end; ++i) {
@@ -148,59 +170,61 @@ void Search::KeepOpenCode() {
   for (const Register output : outputs) needed[output] = 1;
 
   const size_t constraint_steps = code.BodySizeFor(end);
-  std::vector<Instruction> steps;
-  steps.reserve(code.body().size());
-  size_t open_constraint_steps = 0;
+  code_.reserve(code.body().size());
+  constraint_steps_ = 0;
+  steps_per_split_ = std::ssize(constraints_) + 8 * std::ssize(domains_);
   for (size_t i = code.body().size(); i-- > 0;) {
     Instruction step = code.body()[i];
     step.unchecked = may_fault_[step.result] == 0;
     if (needed[step.result] == 0 || (step.unchecked && registers_[step.result].is_point()))
       continue;
     needed[step.a] = needed[step.b] = needed[step.c] = 1;
-    steps.push_back(step);
-    if (i < constraint_steps) ++open_constraint_steps;
+    code_.push_back(step);
+    steps_per_split_ += StepsOf(step);
+    if (i < constraint_steps) ++constraint_steps_;
   }
-  std::ranges::reverse(steps);
-  code_ = PairCode(std::move(steps), open_constraint_steps, outputs, registers_);
+  std::ranges::reverse(code_);
+  halves_.reserve(registers_.size());
+  for (const Interval& values : registers_) halves_.push_back({values, values});
 }
 
 void Search::Set(size_t variable, Interval values) {
   registers_[variable] = values;
-  code_.Set(variable, values, values);
+  SetHalves(variable, values, values);
 }
 
-bool Search::Spend() {
-  const int64_t before = effort_->candidates;
-  effort_->candidates += 1 + std::ssize(code_) / kStepsPerCandidate;
-  if (effort_->candidates / kCandidatesPerStopCheck != before / kCandidatesPerStopCheck &&
-      effort_->should_stop) {
-    effort_->stopped = effort_->stopped || effort_->should_stop();
-  }
-  if (effort_->stopped || effort_->candidates > effort_->budget) effort_->gave_up = true;
-  return !effort_->gave_up;
+void Search::SetHalves(size_t variable, Interval lower, Interval upper) {
+  halves_[variable] = {lower, upper};
+  stale_constraints_ |= 1U << variable;
+  stale_objective_ |= 1U << variable;
 }
 
-// Bounds the two halves that are set in the code.
+bool Search::Spend(int64_t candidates, int64_t steps) {
+  return effort_->Spend(candidates, steps) && effort_->steps <= last_step_;
+}
+
+// Bounds the two halves that are set.
 std::array<Search::Half, 2> Search::Evaluate() {
   std::array<Half, 2> halves;
-  if (!Spend()) return halves;
-  code_.RunFirstPart();
+  const absl::Span<const Instruction> code = code_;
+  tilesmith::Run(code.first(constraint_steps_), std::exchange(stale_constraints_, 0),
+                 halves_.data());
   std::array<bool, 2> open = {true, true};
   for (const OpenConstraint& constraint : constraints_) {
     for (size_t i = 0; i < halves.size(); ++i) {
-      if (!open[i] || code_.Get(constraint.holds, i).may_be_true()) continue;
+      if (!open[i] || halves_[constraint.holds][i].may_be_true()) continue;
       open[i] = false;
       halves[i].conflict = constraint.variables;
     }
   }
   if (!open[0] && !open[1]) return halves;
-  code_.RunRest();
+  tilesmith::Run(code.subspan(constraint_steps_), std::exchange(stale_objective_, 0),
+                 halves_.data());
   for (size_t i = 0; i < halves.size(); ++i) {
-    const Interval objective = code_.Get(objective_, i);
-    const Interval tiebreak = code_.Get(tiebreak_, i);
+    const Interval objective = halves_[objective_][i];
+    const Interval tiebreak = halves_[tiebreak_][i];
     if (open[i] && !objective.empty() && !tiebreak.empty()) {
       halves[i].bound = Rank{objective.low, tiebreak.low, source_};
-      halves[i].suits_doubles = code_.SuitsDoubles(i);
     }
   }
   return halves;
@@ -242,8 +266,10 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   }
   const Interval whole = registers_[*variable];
   const auto [lower, upper] = domains_[*variable].Split(whole);
-  code_.Set(*variable, lower, upper);
-  const std::array<Half, 2> halves = Spend() ? Evaluate() : std::array<Half, 2>();
+  const int64_t ranking_steps = std::ssize(ranking.best()) * std::ssize(domains_);
+  if (!Spend(2, steps_per_split_ + ranking_steps)) return kAllVariables;
+  SetHalves(*variable, lower, upper);
+  const std::array<Half, 2> halves = Evaluate();
   // Most ties go to larger values; where none matter, small values are likelier to be feasible.
   const bool upper_first =
       halves[1].bound < halves[0].bound || (halves[1].bound == halves[0].bound && !ignore_ties_);
@@ -251,7 +277,6 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   for (const bool is_upper : {upper_first, !upper_first}) {
     const Half& half = halves[is_upper ? 1 : 0];
     Set(*variable, is_upper ? upper : lower);
-    if (half.bound) code_.UseDoubles(half.suits_doubles);
     const uint32_t used = half.bound ? Explore(*half.bound, ranking) : half.conflict;
     if ((used >> *variable & 1U) == 0) {
       needed = used;
@@ -266,12 +291,12 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
 void Search::Enumerate(Ranking& ranking) {
   const auto variable = ChooseBranch();
   if (!variable) {
+    if (!Spend(1, steps_per_split_)) return;
     if (const auto rank = Evaluate()[0].bound) Explore(*rank, ranking);
     return;
   }
   const Interval whole = registers_[*variable];
-  for (int64_t value = whole.low; !effort_->gave_up;
-       value = *domains_[*variable].AtLeast(value + 1)) {
+  for (int64_t value = whole.low; Spend(0, 0); value = *domains_[*variable].AtLeast(value + 1)) {
     Set(*variable, Interval::Point(value));
     Enumerate(ranking);
     if (value == whole.high) break;
@@ -279,15 +304,41 @@ void Search::Enumerate(Ranking& ranking) {
   Set(*variable, whole);
 }
 
-void Search::Run(Ranking& ranking) {
-  if (!root_bound_) return;
-  if (effort_->prune && !ranking.MayAdmit(*root_bound_, box(), problem_->variables_)) return;
+bool Search::RunUntil(int64_t last_step, Ranking& ranking) {
+  if (!root_bound_) return true;
+  if (effort_->prune && !ranking.MayAdmit(*root_bound_, box(), problem_->variables_)) return true;
+  if (!effort_->Spend(0, kSetUpSteps * std::ssize(registers_))) return false;
   KeepOpenCode();
+  // However small its share, it may go down to one candidate.
+  constexpr int64_t kSplitsInADescent = 128;
+  last_step_ = std::max(last_step, effort_->steps + kSplitsInADescent * steps_per_split_);
   if (effort_->prune) {
     Explore(*root_bound_, ranking);
   } else {
     Enumerate(ranking);
   }
+  code_ = std::vector<Instruction>();
+  halves_ = std::vector<IntervalPair>();
+  return Spend(0, 0);
+}
+
+void Search::RunAll(absl::Span<Search> searches, Ranking& ranking) {
+  std::vector<Search*> open;
+  open.reserve(searches.size());
+  for (Search& search : searches) {
+    if (search.bound()) open.push_back(&search);
+  }
+  // A good plan found early prunes the other problems, often at their roots.
+  std::ranges::sort(open, {}, &Search::bound);
+  if (open.size() > 1) {
+    const Effort& effort = *open[0]->effort_;
+    const int64_t share = (effort.step_budget - effort.steps) / (4 * std::ssize(open));
+    for (Search*& search : open) {
+      if (search->RunUntil(effort.steps + share, ranking)) search = nullptr;
+    }
+    std::erase(open, nullptr);
+  }
+  for (Search* search : open) search->Run(ranking);
 }
 
 }  // namespace tilesmith

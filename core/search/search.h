@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,21 +12,30 @@
 #include "core/base/limits.h"
 #include "core/expr/flat.h"
 #include "core/search/domain.h"
-#include "core/search/pair_code.h"
 #include "core/search/ranking.h"
 #include "core/space/variable.h"
 
 namespace tilesmith {
 
-// What the searches for one request may spend, and what they have spent.
+// The steps that a budget allows for each candidate. A step is one instruction of flat code run on
+// the halves of a box, or about as much other work.
+inline constexpr int64_t kStepsPerCandidate = 64;
+
+// What the searches for one request may spend, and what they have spent. Steps bound the time that
+// a large problem takes, and candidates that of a small one.
 struct Effort {
   int64_t budget = kSearchBudget;
   bool prune = true;
   std::function<bool()> should_stop;
+  int64_t step_budget = budget * kStepsPerCandidate;
 
   int64_t candidates = 0;
-  bool gave_up = false;  // The budget ran out, or `should_stop` said so.
+  int64_t steps = 0;
+  bool gave_up = false;  // A budget ran out, or `should_stop` said so.
   bool stopped = false;
+
+  // False once it has given up.
+  bool Spend(int64_t more_candidates, int64_t more_steps);
 };
 
 // Minimise an objective, then a tiebreak, over the candidates that meet every constraint and make
@@ -63,8 +73,11 @@ class Search {
 
   // Makes Run settle for any candidate of the best rank, which is much quicker on a plateau.
   void IgnoreTies() { ignore_ties_ = true; }
-  // Offers `ranking` every candidate that could get in. Call it once.
-  void Run(Ranking& ranking);
+  // Offers `ranking` every candidate that could get in.
+  void Run(Ranking& ranking) { RunUntil(std::numeric_limits<int64_t>::max(), ranking); }
+  // Runs searches that share an Effort. If it may not suffice for them all, each gets a share
+  // first, so that one hard problem does not hide the others' plans.
+  static void RunAll(absl::Span<Search> searches, Ranking& ranking);
 
  private:
   struct OpenConstraint {
@@ -75,7 +88,6 @@ class Search {
   struct Half {
     std::optional<Rank> bound;
     uint32_t conflict = ~0U;  // If there is no bound, the variables that are to blame.
-    bool suits_doubles = false;
   };
 
   bool FindRootBox(const Pins& pins);
@@ -86,7 +98,10 @@ class Search {
   uint32_t Explore(const Rank& bound, Ranking& ranking);
   void Enumerate(Ranking& ranking);
   void Set(size_t variable, Interval values);
-  bool Spend();
+  void SetHalves(size_t variable, Interval lower, Interval upper);
+  // Gives up once the effort's steps pass `last_step`. True if it finished.
+  bool RunUntil(int64_t last_step, Ranking& ranking);
+  bool Spend(int64_t candidates, int64_t steps);
   absl::Span<const Interval> box() const { return {registers_.data(), domains_.size()}; }
 
   const Problem* problem_;
@@ -100,7 +115,14 @@ class Search {
 
   // The constraints that the root box leaves open, their code, and the objective's.
   std::vector<OpenConstraint> constraints_;
-  PairCode code_;
+  std::vector<Instruction> code_;
+  size_t constraint_steps_ = 0;  // The first ones, which can run without the rest.
+  // The registers of both halves of the box, and the variables set since each part last ran.
+  std::vector<IntervalPair> halves_;
+  uint32_t stale_constraints_ = 0;
+  uint32_t stale_objective_ = 0;
+  int64_t steps_per_split_ = 0;
+  int64_t last_step_ = std::numeric_limits<int64_t>::max();
   Register objective_ = 0;
   Register tiebreak_ = 0;
   uint32_t rank_variables_ = 0;  // Those that the two depend on.

@@ -1,39 +1,41 @@
 #include "core/space/fault.h"
 
-#include "absl/container/flat_hash_set.h"
+#include <string>
+
 #include "core/base/error.h"
+#include "core/base/names.h"
 #include "core/expr/text.h"
+#include "core/expr/walk.h"
 
 namespace tilesmith {
 namespace {
 
-absl::Status FindFault(const Expr& expr, absl::string_view field,
-                       absl::flat_hash_set<const void*>& visited) {
-  if (expr.op() <= ExprOp::kSymbol || !visited.insert(expr.identity()).second) {
-    return absl::OkStatus();
-  }
-  const auto args = expr.args();
-  const bool may_skip = expr.op() == ExprOp::kNamed || expr.op() >= ExprOp::kAnd;
-  for (const Expr& arg : may_skip ? args.first(1) : args) {
-    TS_RETURN_IF_ERROR(FindFault(arg, field, visited));
-  }
-  if (may_skip) return absl::OkStatus();
-  if (expr.op() >= ExprOp::kDiv && expr.op() <= ExprOp::kAlign && args[1].Is(0)) {
-    return Refuse(v1::REASON_DIVISION_BY_ZERO, field, ToString(expr),
-                  " divides by zero; guard it with ?: or change the sizes");
-  }
-  if (args[0].constant() && args[1].constant()) {
-    return Refuse(v1::REASON_OVERFLOW, field, ToString(expr),
-                  " overflows 64 bits; use smaller sizes");
-  }
-  return absl::OkStatus();
+bool DividesByZero(const Expr& expr) {
+  return expr.op() >= ExprOp::kDiv && expr.op() <= ExprOp::kAlign && expr.args()[1].Is(0);
+}
+
+// The first operation at or under `node` that surely runs and faults, given those of its arguments.
+const Expr* FirstFault(const Expr& node, absl::Span<const Expr* const> inner) {
+  if (inner.empty()) return nullptr;
+  const bool may_skip = node.op() == ExprOp::kNamed || node.op() >= ExprOp::kAnd;
+  if (may_skip || inner[0] != nullptr) return inner[0];
+  if (inner[1] != nullptr) return inner[1];
+  const bool overflows = node.args()[0].constant() && node.args()[1].constant();
+  return DividesByZero(node) || overflows ? &node : nullptr;
 }
 
 }  // namespace
 
 absl::Status CheckNoFault(const Expr& expr, absl::string_view field) {
-  absl::flat_hash_set<const void*> visited;
-  return FindFault(expr, field, visited);
+  const Expr* fault = BottomUp<const Expr*>()(expr, FirstFault);
+  if (fault == nullptr) return absl::OkStatus();
+  constexpr size_t kMaxShownBytes = 400;
+  const std::string text = Shorten(ToString(*fault), kMaxShownBytes);
+  if (DividesByZero(*fault)) {
+    return Refuse(v1::REASON_DIVISION_BY_ZERO, field, text,
+                  " divides by zero; guard it with ?: or change the sizes");
+  }
+  return Refuse(v1::REASON_OVERFLOW, field, text, " overflows 64 bits; use smaller sizes");
 }
 
 }  // namespace tilesmith

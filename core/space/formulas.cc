@@ -1,6 +1,9 @@
 #include "core/space/formulas.h"
 
 #include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "core/base/error.h"
 #include "core/base/names.h"
@@ -14,76 +17,107 @@ namespace {
 
 constexpr absl::string_view kSpaceField = "space";
 
-absl::Status CheckSize(const Expr& bytes, const Bindings& bindings, absl::string_view owner) {
-  const Expr bound = Substitute(bytes, bindings);
-  if (bound.constant().value_or(0) >= 0) return absl::OkStatus();
-  return Malformed(kSpaceField, "a size in ", Quote(owner), " is ", *bound.constant(),
-                   " bytes; sizes must not be negative");
+absl::Status CheckSizes(const TuningSpace& space, const Bindings& bindings) {
+  std::vector<Expr> sizes;
+  std::vector<absl::string_view> owners;
+  const auto add = [&](const Expr& bytes, absl::string_view owner) {
+    sizes.push_back(bytes);
+    owners.push_back(owner);
+  };
+  for (const Container& container : space.containers) {
+    for (const Expr& bytes : container.tensor_bytes) add(bytes, container.name);
+    add(container.scratch_bytes.value_or(0), container.name);
+  }
+  for (const auto& [name, bytes] : space.scratch) add(bytes, name);
+  add(space.builtin_bytes.value_or(0), "builtinBytes");
+  add(space.reserved_bytes.value_or(0), "reservedBytes");
+  sizes = Substitute(sizes, bindings);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i].constant().value_or(0) >= 0) continue;
+    return Malformed(kSpaceField, "a size in ", Quote(owners[i]), " is ", *sizes[i].constant(),
+                     " bytes; sizes must not be negative");
+  }
+  return absl::OkStatus();
 }
 
-absl::Status CheckSizes(const TuningSpace& space, const Bindings& bindings) {
-  for (const Container& container : space.containers) {
-    for (const Expr& bytes : container.tensor_bytes) {
-      TS_RETURN_IF_ERROR(CheckSize(bytes, bindings, container.name));
-    }
-    TS_RETURN_IF_ERROR(CheckSize(container.scratch_bytes.value_or(0), bindings, container.name));
+// Buffers share subexpressions, so a scope's sizes are bound in one walk.
+absl::Status SetNumbers(const ScopeUse& scope, const Bindings& bindings, v1::Occupancy& occupancy) {
+  const std::vector<Expr> offsets = OffsetsOf(scope);
+  std::vector<Expr> sizes = {scope.total_bytes};
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    const BufferUse& use = scope.buffers[i];
+    sizes.insert(sizes.end(), {offsets[i], use.copies, use.bytes, use.payload_bytes});
   }
-  for (const auto& [name, bytes] : space.scratch)
-    TS_RETURN_IF_ERROR(CheckSize(bytes, bindings, name));
-  TS_RETURN_IF_ERROR(CheckSize(space.builtin_bytes.value_or(0), bindings, "builtinBytes"));
-  return CheckSize(space.reserved_bytes.value_or(0), bindings, "reservedBytes");
+  sizes = Substitute(sizes, bindings);
+  TS_RETURN_IF_ERROR(CheckNoFault(sizes[0], kSpaceField));
+
+  auto size = sizes.begin();
+  const auto next = [&] { return size++->constant(); };
+  if (const auto used = next()) occupancy.set_used_bytes(*used);
+  for (const BufferUse& use : scope.buffers) {
+    v1::Buffer& buffer = *occupancy.add_buffers();
+    buffer.set_name(use.name);
+    buffer.set_use(use.use);
+    if (const auto offset = next()) buffer.set_offset(*offset);
+    if (const auto copies = next()) buffer.set_copies(*copies);
+    if (const auto bytes = next()) buffer.set_bytes(*bytes);
+    const auto payload = next();
+    if (payload && buffer.has_bytes()) buffer.set_padding_bytes(buffer.bytes() - *payload);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetFormulas(const ScopeUse& scope, const Bindings& bindings, Symbols symbols,
+                         FormulaWriter& writer, v1::Occupancy& occupancy) {
+  std::vector<Expr> sizes = {scope.total_bytes};
+  for (const BufferUse& use : scope.buffers) sizes.push_back(use.bytes);
+  // A number stands beside the whole formula; otherwise only the unbound names remain in it.
+  sizes = occupancy.has_used_bytes() ? Substitute(sizes, {}) : Substitute(sizes, bindings);
+  const std::vector<Expr> simplified = SimplifyAll(sizes, symbols);
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const bool grew = simplified[i].size() > 2 * sizes[i].size();
+    TS_ASSIGN_OR_RETURN(std::string text, writer.Write(grew ? sizes[i] : simplified[i]));
+    *(i == 0 ? occupancy.mutable_expression()
+             : occupancy.mutable_buffers(i - 1)->mutable_expression()) = std::move(text);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyFormulas(const TuningSpace& space,
-                                                               const Chip& chip,
-                                                               const Bindings& bindings) {
+absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyNumbers(const TuningSpace& space,
+                                                              const Chip& chip,
+                                                              const Bindings& bindings) {
   TS_RETURN_IF_ERROR(CheckSizes(space, bindings));
-  const bool non_negative = std::ranges::all_of(
-      space.variables, [](const Variable& variable) { return IsNonNegative(variable.min); });
-  const Symbols symbols = non_negative ? Symbols::kNonNegative : Symbols::kAnySign;
-  const auto number = [&](const Expr& expr) { return Substitute(expr, bindings).constant(); };
-
   v1::ComputeOccupancyResponse response;
   bool all_known = true;
   for (const ScopeUse& scope : OccupancyOf(space)) {
-    const Expr total = Substitute(scope.total_bytes, bindings);
-    TS_RETURN_IF_ERROR(CheckNoFault(total, kSpaceField));
-    // A number stands beside the whole formula; otherwise only the unbound names remain in it.
-    const auto formula = [&](const Expr& expr) {
-      return ToString(Simplify(total.constant() ? expr : Substitute(expr, bindings), symbols));
-    };
     v1::Occupancy& occupancy = *response.add_occupancy();
     occupancy.set_scope(scope.scope);
-    occupancy.set_expression(formula(scope.total_bytes));
-    const auto capacity = CapacityBytes(chip, scope.scope);
-    if (capacity) occupancy.set_capacity_bytes(*capacity);
-    if (const auto used = total.constant()) {
-      occupancy.set_used_bytes(*used);
-      if (capacity && *used > *capacity) response.set_fits(false);
-    } else {
-      all_known = false;
-    }
-    const std::vector<Expr> offsets = OffsetsOf(scope);
-    for (size_t i = 0; i < offsets.size(); ++i) {
-      const BufferUse& use = scope.buffers[i];
-      v1::Buffer& buffer = *occupancy.add_buffers();
-      buffer.set_name(use.name);
-      buffer.set_use(use.use);
-      buffer.set_expression(formula(use.bytes));
-      if (const auto copies = number(use.copies)) buffer.set_copies(*copies);
-      if (const auto bytes = number(use.bytes)) {
-        buffer.set_bytes(*bytes);
-        buffer.set_padding_bytes(*bytes - number(use.payload_bytes).value_or(*bytes));
-      }
-    }
-    std::vector<Expr> starts = Substitute(offsets, bindings);
-    for (size_t i = 0; i < starts.size(); ++i) {
-      if (const auto start = starts[i].constant()) occupancy.mutable_buffers(i)->set_offset(*start);
+    TS_RETURN_IF_ERROR(SetNumbers(scope, bindings, occupancy));
+    all_known = all_known && occupancy.has_used_bytes();
+    if (const auto capacity = CapacityBytes(chip, scope.scope)) {
+      occupancy.set_capacity_bytes(*capacity);
+      if (occupancy.used_bytes() > *capacity) response.set_fits(false);
     }
   }
   if (all_known && !response.has_fits()) response.set_fits(true);
+  return response;
+}
+
+absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyFormulas(const TuningSpace& space,
+                                                               const Chip& chip,
+                                                               const Bindings& bindings) {
+  TS_ASSIGN_OR_RETURN(v1::ComputeOccupancyResponse response,
+                      OccupancyNumbers(space, chip, bindings));
+  const bool non_negative = std::ranges::all_of(
+      space.variables, [](const Variable& variable) { return IsNonNegative(variable.min); });
+  const Symbols symbols = non_negative ? Symbols::kNonNegative : Symbols::kAnySign;
+  FormulaWriter writer(kSpaceField);
+  auto occupancy = response.mutable_occupancy()->begin();
+  for (const ScopeUse& scope : OccupancyOf(space)) {
+    TS_RETURN_IF_ERROR(SetFormulas(scope, bindings, symbols, writer, *occupancy++));
+  }
   return response;
 }
 

@@ -7,8 +7,13 @@
 
 namespace tilesmith {
 
-// Each scope's use as a formula and, where `bindings` decides it, as a number. Fails if a bound
-// size divides by zero or overflows.
+// Each scope's use, where `bindings` decides it. Fails if a bound size is negative, divides by zero
+// or overflows.
+absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyNumbers(const TuningSpace& space,
+                                                              const Chip& chip,
+                                                              const Bindings& bindings);
+
+// The same with a formula beside each size. It also fails if they pass kMaxFormulaBytes.
 absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyFormulas(const TuningSpace& space,
                                                                const Chip& chip,
                                                                const Bindings& bindings);

@@ -1,8 +1,11 @@
 #include "core/expr/expr.h"
 
+#include <algorithm>
+#include <array>
 #include <limits>
 #include <random>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/dtype.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
@@ -88,7 +91,13 @@ TEST(Expr, NamesWhatItCannotRead) {
 TEST(Expr, Simplifies) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"b * 2 + a + 3 + a * 1 - 3", "2 * a + 2 * b"},
-      {"(a + 1) * (a - 1)", "a * a - 1"},
+      {"(a + 1) * 8", "8 * a + 8"},
+      {"(b + 1) * a - a * b", "a"},
+      {"max(max(a - 1, 0) - 1, 0)", "max(a - 2, 0)"},
+      {"min(min(a + 1, 9) + 1, 9)", "min(a + 2, 9)"},
+      {"max(min(max(min(a, 99) - 1, 0), 99) - 1, 0)", "min(max(a - 2, 0), 97)"},
+      {"max(min(a, 9) - min(a, 1), 0) + min(a, 1)", "min(a, 9)"},
+      {"max(8, b, a)", "max(a, b, 8)"},
       {"align(a * 64, 32)", "64 * a"},
       {"align(2 * align(a, 16), 32)", "2 * align(a, 16)"},
       {"(a * 8 + 4) / 4", "2 * a + 1"},
@@ -96,7 +105,7 @@ TEST(Expr, Simplifies) {
       {"max(max(a, 8192), 8192)", "max(a, 8192)"},
       {"a ? b : b", "b"}};
   for (const auto& [text, simple] : cases) EXPECT_EQ(ToString(Simplify(Parse(text))), simple);
-  EXPECT_EQ(ToString(Simplify(Parse("max(a * 4, a * 2)"), Symbols::kAnySign)), "max(4 * a, 2 * a)");
+  EXPECT_EQ(ToString(Simplify(Parse("max(a * 4, a * 2)"), Symbols::kAnySign)), "max(2 * a, 4 * a)");
 }
 
 TEST(Expr, PrintingAndSimplifyingKeepTheValue) {
@@ -117,6 +126,88 @@ TEST(Expr, PrintingAndSimplifyingKeepTheValue) {
     }
   }
   EXPECT_GT(compared, 3000);
+}
+
+TEST(Expr, SimplifyingKeepsTheValueOfClampsAndProducts) {
+  constexpr std::array<ExprOp, 7> kOps = {ExprOp::kAdd,      ExprOp::kSub, ExprOp::kMul,
+                                          ExprOp::kMin,      ExprOp::kMax, ExprOp::kMax,
+                                          ExprOp::kLessEqual};
+  std::mt19937_64 random(3);
+  for (int i = 0; i < 1500; ++i) {
+    std::vector<Expr> parts = {Expr::Symbol("a"), Expr::Symbol("b")};
+    for (int step = 0; step < 8; ++step) {
+      const Expr other = random() % 2 == 0 ? parts[random() % parts.size()]
+                                           : static_cast<int64_t>(random() % 9) - 2;
+      parts.push_back(Expr::Binary(kOps[random() % kOps.size()], parts.back(), other));
+    }
+    for (const auto& [symbols, shift] :
+         {std::pair(Symbols::kNonNegative, 0), {Symbols::kAnySign, 5}}) {
+      const Expr simple = Simplify(parts.back(), symbols);
+      for (int trial = 0; trial < 4; ++trial) {
+        const auto a = static_cast<int64_t>(random() % 10) - shift;
+        const auto b = static_cast<int64_t>(random() % 10) - shift;
+        const auto before = At(parts.back(), a, b);
+        ASSERT_TRUE(!before || before == At(simple, a, b)) << ToString(parts.back());
+      }
+    }
+  }
+}
+
+TEST(Expr, AProductIsTheSameInEveryOrder) {
+  std::vector<std::string> factors = {"(2 * a + 2)", "(a * b + a)", "(b - 3)", "8", "c"};
+  const Expr expected = Simplify(Parse("16 * a * c * ((a + 1) * (b + 1)) * (b - 3)"));
+  do {
+    Expr product = 1;
+    for (const std::string& factor : factors) product = Simplify(product * Parse(factor));
+    ASSERT_EQ(ToString(product), ToString(expected));
+  } while (std::ranges::next_permutation(factors).found);
+}
+
+TEST(Expr, NeverExpandsAProductOfSums) {
+  Expr product = 1;
+  for (int i = 0; i < 40; ++i) {
+    product *= Expr::Symbol(absl::StrCat("t", i)) + Expr::Symbol(absl::StrCat("t", i + 1)) + 1;
+  }
+  EXPECT_EQ(Simplify(product).size(), product.size());
+}
+
+// `levels` deep, and with a text of 2^levels terms.
+Expr Doubling(int levels) {
+  Expr expr = Expr::Symbol("a");
+  for (int i = 0; i < levels; ++i) expr = (expr + Expr::Symbol("b")) % (expr + 7);
+  return expr;
+}
+
+TEST(Expr, WalksDeepAndSharedGraphsOnce) {
+  constexpr int kLevels = 40'000;
+  int64_t value = 3;
+  for (int i = 0; i < kLevels; ++i) value = (value + 9) % (value + 7);
+  const Expr expr = Doubling(kLevels);
+  EXPECT_TRUE(expr == Doubling(kLevels));
+  EXPECT_FALSE(expr == Doubling(kLevels - 1));
+  EXPECT_TRUE(IsNonNegative(expr));
+  EXPECT_THAT(SymbolsOf({expr}), testing::ElementsAre("a", "b"));
+  EXPECT_EQ(At(expr, 3, 9), value);
+  EXPECT_EQ(At(Simplify(Align(expr * 4, 4)), 3, 9), 4 * value);
+  EXPECT_EQ(FlatCode({"a", "b"}, {}, {expr}).Evaluate({3, 9})[0], value);
+  EXPECT_THAT(ToString(expr), testing::EndsWith("..."));
+  const absl::Status status = FormulaWriter("field").Write(expr).status();
+  EXPECT_EQ(DetailOf(status).reason(), v1::REASON_LIMIT);
+  EXPECT_THAT(std::string(status.message()), HasSubstr("bytes of formulas"));
+}
+
+TEST(Expr, FreesALongChainOfSquares) {
+  Expr chain = Expr::Symbol("a");
+  const Expr first = chain * chain;
+  chain = first;
+  for (int i = 0; i < 300'000; ++i) chain = chain * chain;
+  chain = 0;
+  EXPECT_EQ(ToString(first), "a * a");
+}
+
+TEST(Expr, FormulasSpellNamesThatWouldHideAFunction) {
+  EXPECT_EQ(Must(FormulaWriter("field").Write(Parse("min(min, min_) + align(minimum, ceildiv)"))),
+            "min(min_, min__) + align(minimum, ceildiv_)");
 }
 
 TEST(FlatCode, BoundsEveryValueInABoxAndIsExactOnPoints) {

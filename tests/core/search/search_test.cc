@@ -132,6 +132,43 @@ TEST(Search, HintsSaveWorkAndKeepTheOptimum) {
   EXPECT_LT(hinted.candidates, plain.candidates);
 }
 
+// `terms` sawteeth, whose bounds say nothing until both variables are settled.
+Sample Rugged(int terms) {
+  Sample sample{.variables = {{.name = "a", .max = 1 << 20}, {.name = "b", .max = 1 << 20}}};
+  const Expr product = Expr::Symbol("a") * Expr::Symbol("b");
+  for (int i = 0; i < terms; ++i) sample.objective += (product + i) % (1009 + i);
+  return sample;
+}
+
+TEST(Search, ALargeProblemGetsFewerCandidatesButStillAPlan) {
+  const auto candidates = [](int terms) {
+    const Sample sample = Rugged(terms);
+    const Problem problem({}, sample.variables, {}, sample.objective, 0);
+    int polls = 0;
+    Effort effort{.budget = 100'000, .should_stop = [&] { return ++polls < 0; }};
+    Ranking ranking(1);
+    Search(problem, {}, {}, 0, effort).Run(ranking);
+    EXPECT_TRUE(effort.gave_up);
+    EXPECT_EQ(ranking.best().size(), 1);
+    EXPECT_GE(polls, 3);
+    return effort.candidates;
+  };
+  EXPECT_LT(50 * candidates(10'000), candidates(100));
+}
+
+TEST(Search, AHardProblemDoesNotHideAnEasyOnesPlan) {
+  const Sample hard = Rugged(100);
+  const Problem first({}, hard.variables, {}, hard.objective, 0);
+  const Problem second({}, {{.name = "a", .max = 9}}, {}, Expr::Symbol("a"), 0);
+  Effort effort{.budget = 20'000};
+  std::vector<Search> searches;
+  searches.emplace_back(first, absl::Span<const int64_t>(), Pins(), 0, effort);
+  searches.emplace_back(second, absl::Span<const int64_t>(), Pins(), 1, effort);
+  Ranking ranking(1);
+  Search::RunAll(absl::MakeSpan(searches), ranking);
+  EXPECT_EQ(ranking.best().at(0).rank, (Rank{.objective = 1, .source = 1}));
+}
+
 TEST(Search, KeepsOnlyTheBestOfCandidatesThatAreAlike) {
   const Sample sample{.variables = {{.name = "a", .max = 100, .alike = Alike::kWithinOctave},
                                     {.name = "b", .max = 9, .alike = Alike::kAlways},
