@@ -4,16 +4,14 @@
 #include "core/cost/cube.h"
 
 #include "core/cost/machine.h"
+#include "core/target/target.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kMoveCallCycles = 29;
-constexpr int64_t kMultiplyCallCycles = 16;
 // Scalar work of the templates for each multiply.
 constexpr int64_t kNormIssueCycles = 450;
 constexpr int64_t kMdlIssueCycles = 250;
-constexpr int64_t kStoreRate = 64;
 // Overlap is never perfect: each chain also adds this fraction of its time.
 constexpr int64_t kOverlapLoss = 64;
 
@@ -21,11 +19,18 @@ constexpr int64_t kOverlapLoss = 64;
 constexpr int64_t kWhole = 64;
 constexpr int64_t kLeastPieceBytes = 128;
 
+const Cube& CubeOf(const Chip& chip) { return TargetOf(chip).cube.value(); }
+
+int64_t LoadRate(const Chip& chip) {
+  return (chip.l2_bytes_per_core_cycle * CubeOf(chip).load_rate_sixths + 5) / 6;
+}
+
 // The bytes moved for each byte wanted. A row travels in pieces of 128, 256 or 512 B, and takes one
 // more if it does not start and end on their boundaries, unless the next row continues it.
-Expr Stretch(const RowCopies& copies, const CubeMachine& machine) {
-  Expr piece = machine.line_bytes;
-  for (int64_t smaller = machine.line_bytes / 2; smaller >= kLeastPieceBytes; smaller /= 2) {
+Expr Inflation(const RowCopies& copies, const Chip& chip) {
+  const int64_t line_bytes = TargetOf(chip).memory.line_bytes;
+  Expr piece = line_bytes;
+  for (int64_t smaller = line_bytes / 2; smaller >= kLeastPieceBytes; smaller /= 2) {
     piece = Select(LessEqual(copies.row_bytes, smaller), smaller, piece);
   }
   const Expr off_boundary = copies.row_bytes % piece + copies.core_offset_bytes % piece +
@@ -34,9 +39,9 @@ Expr Stretch(const RowCopies& copies, const CubeMachine& machine) {
   return kWhole + Select(straddles, piece * kWhole / copies.row_bytes, 0);
 }
 
-Expr PortCycles(const RowCopies& copies, int64_t rate, const CubeMachine& machine) {
-  const Expr short_rows = machine.least_row_bytes * kWhole / copies.row_bytes;
-  return copies.bytes * Max(Stretch(copies, machine), short_rows) / (rate * kWhole);
+Expr PortCycles(const RowCopies& copies, int64_t rate, const Chip& chip) {
+  const Expr short_rows = CubeOf(chip).least_row_bytes * kWhole / copies.row_bytes;
+  return copies.bytes * Max(Inflation(copies, chip), short_rows) / (rate * kWhole);
 }
 
 // One core's share of a side, in whole fractals.
@@ -58,7 +63,7 @@ class CubeModel {
   CubeModel(const CubeWork& work, const Chip& chip)
       : work_(work),
         chip_(chip),
-        machine_(CubeMachineOf(chip)),
+        cube_(CubeOf(chip)),
         element_bytes_(BytesOf(work.dtype)),
         m_(work.a),
         n_(work.b),
@@ -77,21 +82,21 @@ class CubeModel {
     const Expr steps = blocks_ * k_steps_;
     const Expr fractal_cycles =
         padded_k /
-        (work_.dtype == DType::kFloat32 ? machine_.float32_depth : FractalColumns(work_.dtype));
+        (work_.dtype == DType::kFloat32 ? cube_.float32_depth : FractalColumns(work_.dtype));
     const Expr cube =
-        area_ / (kFractalRows * kFractalRows) * fractal_cycles + steps * kMultiplyCallCycles;
+        area_ / (kFractalRows * kFractalRows) * fractal_cycles + steps * cube_.multiply_call_cycles;
     const Expr k_bytes = padded_k * element_bytes_;
-    const Expr move = a_visits_ * k_bytes / machine_.l0a_rate +
-                      b_visits_ * k_bytes / machine_.l0b_rate + steps * (2 * kMoveCallCycles);
+    const Expr move = a_visits_ * k_bytes / cube_.l0a_rate + b_visits_ * k_bytes / cube_.l0b_rate +
+                      steps * (2 * cube_.move_call_cycles);
     const Expr scalar = steps * (work_.mdl ? kMdlIssueCycles : kNormIssueCycles);
     const Expr multiply =
         Max(Select(work_.l0_double_buffered, Max(cube, move), cube + move), scalar);
 
     const int64_t output_bytes = BytesOf(work_.output_dtype);
     const Expr store = Store(output_bytes);
-    const Expr last_store =
-        Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) * output_bytes / kStoreRate,
-            store);
+    const Expr last_store = Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) *
+                                    output_bytes / cube_.store_rate,
+                                store);
     const Expr compute =
         Select(work_.l0c_double_buffered, Max(multiply + last_store, store), multiply + store);
 
@@ -139,7 +144,7 @@ class CubeModel {
                        .row_bytes = Min(n_.base, n) * output_bytes,
                        .pitch_bytes = n * output_bytes,
                        .core_offset_bytes = work_.b.single * output_bytes},
-                      kStoreRate, machine_);
+                      cube_.store_rate, chip_);
   }
 
   // `visits` counts the side's rows once for each block of the other side.
@@ -169,12 +174,12 @@ class CubeModel {
                     .row_bytes = row * element_bytes_,
                     .pitch_bytes = (side.k_contiguous ? work_.k : side.extent) * element_bytes_,
                     .core_offset_bytes = side.k_contiguous ? 0 : side.single * element_bytes_},
-                   machine_);
+                   chip_);
 
     const int64_t cold_rate =
-        machine_.load_rate * machine_.miss_rate / (machine_.load_rate + machine_.miss_rate) + 1;
-    const Expr first = machine_.load_call_cycles +
-                       Min(share.base, side.extent) * chunk * element_bytes_ / cold_rate;
+        LoadRate(chip_) * cube_.miss_rate / (LoadRate(chip_) + cube_.miss_rate) + 1;
+    const Expr first =
+        cube_.load_call_cycles + Min(share.base, side.extent) * chunk * element_bytes_ / cold_rate;
     const Expr lone = Equal(side.l1_copies, 1);
     // A lone block is free as soon as it has moved to L0; a longer buffer only once it is used up.
     const Expr long_lived = Or(side.held, Less(work_.base_k, side.chunk));
@@ -186,7 +191,7 @@ class CubeModel {
 
   const CubeWork& work_;
   const Chip& chip_;
-  CubeMachine machine_;
+  const Cube& cube_;
   int64_t element_bytes_;
   Share m_;
   Share n_;
@@ -201,31 +206,9 @@ class CubeModel {
 
 }  // namespace
 
-CubeMachine CubeMachineOf(const Chip& chip) {
-  if (chip.arch == kArch950) {
-    return {.load_rate = chip.l2_bytes_per_core_cycle,
-            .miss_rate = 128,
-            .load_call_cycles = 280,
-            .least_row_bytes = 128,
-            .line_bytes = 128,
-            .l0a_rate = 256,
-            .l0b_rate = 256,
-            .float32_depth = 1};
-  }
-  // Converting rows to fractals on the way sustains 92 of the platform files' 110 B per cycle.
-  return {.load_rate = (chip.l2_bytes_per_core_cycle * 5 + 5) / 6,
-          .miss_rate = 72,
-          .load_call_cycles = 40,
-          .least_row_bytes = 320,
-          .line_bytes = 512,
-          .l0a_rate = 256,
-          .l0b_rate = 128,
-          .float32_depth = 4};
-}
-
-Expr LoadCycles(const RowCopies& copies, const CubeMachine& machine) {
-  return copies.calls * machine.load_call_cycles + PortCycles(copies, machine.load_rate, machine) +
-         copies.missed_bytes * Stretch(copies, machine) / (machine.miss_rate * kWhole);
+Expr LoadCycles(const RowCopies& copies, const Chip& chip) {
+  return copies.calls * CubeOf(chip).load_call_cycles + PortCycles(copies, LoadRate(chip), chip) +
+         copies.missed_bytes * Inflation(copies, chip) / (CubeOf(chip).miss_rate * kWhole);
 }
 
 CubeCost CubeCostOf(const CubeWork& work, const Chip& chip) { return CubeModel(work, chip).Cost(); }

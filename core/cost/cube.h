@@ -12,28 +12,6 @@
 
 namespace tilesmith {
 
-// A fractal is 16 rows of 32 B.
-inline constexpr int64_t kFractalRows = 16;
-inline int64_t FractalColumns(DType dtype) { return 32 / BytesOf(dtype); }
-
-// One cube core of the 910B class or the 950. Rates are bytes per cycle.
-struct CubeMachine {
-  // GM to L1: the rate from L2, and the rate at which a miss adds to that time.
-  int64_t load_rate = 0;
-  int64_t miss_rate = 0;
-  int64_t load_call_cycles = 0;
-  // A row takes at least as long as this many bytes.
-  int64_t least_row_bytes = 0;
-  // The largest piece that GM traffic moves in.
-  int64_t line_bytes = 0;
-  int64_t l0a_rate = 0;
-  int64_t l0b_rate = 0;
-  // Steps of K that the cube takes in one cycle for float32.
-  int64_t float32_depth = 0;
-};
-
-CubeMachine CubeMachineOf(const Chip& chip);
-
 // A core's copies between a row-major matrix in GM and its own memory.
 struct RowCopies {
   Expr bytes;
@@ -46,7 +24,8 @@ struct RowCopies {
   Expr core_offset_bytes;
 };
 
-Expr LoadCycles(const RowCopies& copies, const CubeMachine& machine);
+// Here and below, the chip's target must have a cube.
+Expr LoadCycles(const RowCopies& copies, const Chip& chip);
 
 // How A is cut along M, or B along N. Every size is positive.
 struct CubeSide {

@@ -10,12 +10,12 @@
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
-#include "core/cost/cube.h"
 #include "core/expr/flat.h"
 #include "core/expr/text.h"
 #include "core/ops/matmul_shortlist.h"
 #include "core/search/domain.h"
 #include "core/space/tensor.h"
+#include "core/target/target.h"
 
 namespace tilesmith {
 namespace {
@@ -273,46 +273,13 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileMatmul(const v1::Matmul& 
                                                               const Chip& chip,
                                                               WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(const MatmulOperands operands, ReadOperands(kernel));
-  if (chip.arch != kArch910B && chip.arch != kArch950) {
+  if (!TargetOf(chip).cube) {
     return Refuse(v1::REASON_UNSUPPORTED, "kernel.matmul", "cannot be planned for ", chip.soc,
                   "; use a chip of the 910B class or a 950");
   }
   auto compiled = std::make_unique<MatmulKernel>(operands, chip);
   TS_RETURN_IF_ERROR(compiled->Compile(budget));
   return compiled;
-}
-
-absl::StatusOr<std::map<std::string, int64_t>> VendorDefaultPins(const v1::TileRequest& request,
-                                                                 const Chip& chip) {
-  TS_ASSIGN_OR_RETURN(const MatmulOperands operands, ReadOperands(request.kernel().matmul()));
-  Bindings dims;
-  for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
-  const auto size = [&](const Expr& extent) {
-    return std::clamp<int64_t>(Substitute(extent, dims).constant().value_or(1), 1, kMaxMatmulSize);
-  };
-  const auto part = [](int64_t extent, int64_t parts) {
-    return std::min(*Align(CeilDiv(extent, parts), kFractalRows).constant(), extent);
-  };
-  const int64_t m = size(operands.problem.m);
-  const int64_t n = size(operands.problem.n);
-  int64_t single_m = m;
-  int64_t single_n = n;
-  for (int64_t rows = 1; rows <= chip.cube_cores; ++rows) {
-    if (chip.cube_cores % rows != 0) continue;
-    const int64_t part_m = part(m, rows);
-    const int64_t part_n = part(n, chip.cube_cores / rows);
-    if (part_m + part_n >= single_m + single_n) continue;
-    single_m = part_m;
-    single_n = part_n;
-  }
-  // The Matmul API's recommended blocks, and for float32 CATLASS's.
-  const DType dtype = operands.problem.dtype;
-  const bool is_float32 = dtype == DType::kFloat32;
-  return std::map<std::string, int64_t>{{"singleCoreM", single_m},
-                                        {"singleCoreN", single_n},
-                                        {"baseM", chip.arch == kArch950 && !is_float32 ? 256 : 128},
-                                        {"baseN", is_float32 ? 128 : 256},
-                                        {"baseK", dtype == DType::kInt8 ? 128 : 64}};
 }
 
 }  // namespace tilesmith

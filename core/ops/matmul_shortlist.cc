@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/cost/cube.h"
 #include "core/search/compiled_kernel.h"
+#include "core/target/cube.h"
 
 namespace tilesmith {
 namespace {
@@ -83,8 +83,8 @@ class ShortlistBuilder {
       ChooseBaseBlock();
       ChooseL1();
     }
-    tiling_.l0c_copies =
-        PinOr("dbL0C", pins_.buffer_copies == 1 ? 1 : 1 + LessEqual(a_.base * b_.base, sums_ / 2));
+    const bool one_sum = pins_.buffer_copies == 1 || kind_ == MatmulTemplate::kNorm;
+    tiling_.l0c_copies = PinOr("dbL0C", one_sum ? 1 : 1 + LessEqual(a_.base * b_.base, sums_ / 2));
     Variant variant = MatmulVariant(problem_, tiling_, kind_, chip_);
     variant.space.variables = std::move(variables_);
     variant.space.constraints = std::move(constraints_);

@@ -1,5 +1,6 @@
 #include "core/ops/matmul_variant.h"
 
+#include <algorithm>
 #include <initializer_list>
 #include <utility>
 
@@ -7,21 +8,29 @@
 #include "core/cost/cube.h"
 #include "core/platform/spec.h"
 #include "core/search/compiled_kernel.h"
+#include "core/space/occupancy.h"
+#include "core/target/target.h"
 
 namespace tilesmith {
 namespace {
 
-// Outside the 950, a row of more than 65535 elements is past the copy instruction's stride, and the
-// kernel must be compiled to check for that.
+// Where a row may be past the copy instruction's stride, the kernel must be compiled to check.
 bool NeedsIntrinsicsCheck(const MatmulProblem& problem, const Chip& chip) {
-  const auto may_be_long = [](const Expr& row) { return !LessEqual(row, 65'535).Is(1); };
-  return chip.arch != kArch950 && (may_be_long(problem.transpose_a ? problem.m : problem.k) ||
-                                   may_be_long(problem.transpose_b ? problem.k : problem.n));
+  const auto may_be_long = [&](const Expr& row) {
+    return row.constant().value_or(kMaxMatmulSize) > TargetOf(chip).cube.value().max_row_elements;
+  };
+  return may_be_long(problem.transpose_a ? problem.m : problem.k) ||
+         may_be_long(problem.transpose_b ? problem.k : problem.n);
 }
 
-std::vector<Field> CubeFields(const MatmulProblem& problem, const MatmulTiling& tiling) {
+std::vector<Field> CubeFields(const MatmulProblem& problem, const MatmulTiling& tiling,
+                              const TuningSpace& space) {
   const SideTiling& a = tiling.a;
   const SideTiling& b = tiling.b;
+  const std::vector<ScopeUse> scopes = OccupancyOf(space);
+  const auto bytes_in = [&](v1::Scope scope) {
+    return std::ranges::find(scopes, scope, &ScopeUse::scope)->total_bytes;
+  };
   std::vector<Field> fields;
   const auto add = [&](std::initializer_list<std::pair<const char*, Expr>> members) {
     for (const auto& [name, value] : members) fields.push_back({name, DType::kInt32, {value}});
@@ -46,10 +55,18 @@ std::vector<Field> CubeFields(const MatmulProblem& problem, const MatmulTiling& 
        {"stepN", b.step},
        {"isBias", problem.bias ? 1 : 0},
        {"transLength", 0},  // These chips convert formats on the way, with no scratch in UB.
-       {"iterateOrder", tiling.iterate_order}});
-  add_zeros({"shareMode", "shareL1Size", "shareL0CSize", "shareUbSize", "batchM", "batchN",
-             "singleBatchM", "singleBatchN"});
-  add({{"stepKa", a.step_k}, {"stepKb", b.step_k}});
+       {"iterateOrder", tiling.iterate_order},
+       {"shareMode", 0},
+       // A kernel's later buffers start past these.
+       {"shareL1Size", bytes_in(v1::SCOPE_L1)},
+       {"shareL0CSize", bytes_in(v1::SCOPE_L0C)},
+       {"shareUbSize", 0},
+       {"batchM", 1},
+       {"batchN", 1},
+       {"singleBatchM", 1},
+       {"singleBatchN", 1},
+       {"stepKa", a.step_k},
+       {"stepKb", b.step_k}});
   add_zeros({"depthAL1CacheUB", "depthBL1CacheUB"});
   add({{"dbL0A", a.l0_copies}, {"dbL0B", b.l0_copies}, {"dbL0C", tiling.l0c_copies}});
   add_zeros({"ALayoutInfoB", "ALayoutInfoS", "ALayoutInfoN", "ALayoutInfoG", "ALayoutInfoD",
@@ -71,25 +88,23 @@ std::vector<Container> CubeContainers(const MatmulProblem& problem, const Matmul
   };
   const int64_t element_bytes = BytesOf(problem.dtype);
   const int64_t columns = FractalColumns(problem.dtype);
-  // Valid base sizes are whole fractals but for int8, whose fractals are 32 wide.
-  const auto pad = [&](const Expr& size) {
-    return columns > kFractalRows ? Align(size, columns) : size;
-  };
   const auto add_operand = [&](const char* name, const SideTiling& side, bool k_contiguous,
                                const Expr& extent, v1::Scope l0) {
-    const Expr rows = k_contiguous ? side.base : pad(side.base);
-    const Expr l1_k = k_contiguous ? pad(tiling.base_k) : tiling.base_k;
+    // Valid base sizes are whole fractals but for int8, whose fractals are 32 wide.
+    const Expr rows =
+        k_contiguous || columns <= kFractalRows ? side.base : Align(side.base, columns);
+    const Expr bytes = rows * tiling.base_k * element_bytes;
     const Expr payload =
         Min(side.base, Min(side.single, extent)) * Min(tiling.base_k, problem.k) * element_bytes;
-    add(name, v1::SCOPE_L1, side.depth, rows * l1_k * element_bytes, payload);
-    add(name, l0, side.l0_copies, rows * pad(tiling.base_k) * element_bytes, payload);
+    add(name, v1::SCOPE_L1, side.depth, bytes, payload);
+    add(name, l0, side.l0_copies, bytes, payload);
   };
   add_operand("a", tiling.a, !problem.transpose_a, problem.m, v1::SCOPE_L0A);
   add_operand("b", tiling.b, problem.transpose_b, problem.n, v1::SCOPE_L0B);
   const Expr bias_bytes = tiling.b.base * kSumBytes;
-  const Expr bias_payload = Min(tiling.b.base, tiling.b.single) * kSumBytes;
+  const Expr bias_payload = Min(tiling.b.base, Min(tiling.b.single, problem.n)) * kSumBytes;
   add("c", v1::SCOPE_L0C, tiling.l0c_copies, tiling.a.base * bias_bytes,
-      Min(tiling.a.base, tiling.a.single) * bias_payload);
+      Min(tiling.a.base, Min(tiling.a.single, problem.m)) * bias_payload);
   if (problem.bias) {
     add("bias", v1::SCOPE_L1, 1, bias_bytes, bias_payload);
     add("bias", v1::SCOPE_BT, 1, bias_bytes, bias_payload);
@@ -118,14 +133,17 @@ CubeWork WorkOf(const MatmulProblem& problem, const MatmulTiling& tiling, Matmul
           .a_is_outer = tiling.iterate_order,
           // The API double-buffers L0A and L0B together or not at all.
           .l0_double_buffered = Less(1, Min(tiling.a.l0_copies, tiling.b.l0_copies)),
-          .l0c_double_buffered = Less(1, tiling.l0c_copies),
+          // Norm has one block in L0C whatever dbL0C says.
+          .l0c_double_buffered = kind == MatmulTemplate::kMdl ? Less(1, tiling.l0c_copies) : 0,
           .max_cores = MaxCoresOption()};
 }
 
 }  // namespace
 
 int64_t MatmulProblem::BaseKUnit() const {
-  return !transpose_a && transpose_b ? FractalColumns(dtype) : kFractalRows;
+  // The kernel pads and steps along K by whole fractals, and those of int8 are 32 deep.
+  const int64_t columns = FractalColumns(dtype);
+  return !transpose_a && transpose_b ? columns : std::max(columns, kFractalRows);
 }
 
 Expr UsedCores(const MatmulProblem& problem, const MatmulTiling& tiling) {
@@ -145,6 +163,8 @@ std::vector<Constraint> L1Rules(const MatmulProblem& problem, const MatmulTiling
   const Expr k_steps = CeilDiv(Max(problem.k, 1), tiling.base_k);
   const Expr a_loads = CeilDiv(k_steps, tiling.a.step_k);
   const Expr b_loads = CeilDiv(k_steps, tiling.b.step_k);
+  const Expr longer = Max(tiling.a.step_k, tiling.b.step_k);
+  const Expr shorter = Min(tiling.a.step_k, tiling.b.step_k);
   rules.insert(rules.end(),
                {{Or(Equal(tiling.a.step, 1), Equal(a_loads, 1)),
                  "in the MDL template, stepM is 1 unless stepKa * baseK covers K"},
@@ -152,7 +172,26 @@ std::vector<Constraint> L1Rules(const MatmulProblem& problem, const MatmulTiling
                  "in the MDL template, stepN is 1 unless stepKb * baseK covers K"},
                 {Or(Equal(a_loads % b_loads, 0), Equal(b_loads % a_loads, 0)),
                  "in the MDL template, one of ceil(K / (baseK * stepKa)) and ceil(K / (baseK * "
-                 "stepKb)) divides the other"}});
+                 "stepKb)) divides the other"},
+                // The kernel walks K by the smaller step, and loads only at multiples of each.
+                {Or(LessEqual(k_steps, longer), Equal(longer % shorter, 0)),
+                 "in the MDL template, the larger of stepKa and stepKb is a multiple of the "
+                 "smaller, or covers K"}});
+  // With several blocks of a transposed int8 operand in one load, the kernel's loader and reader
+  // disagree on whether each is padded to 32.
+  const auto is_unpadded = [&](const SideTiling& side) {
+    return Or(Equal(side.step, 1), Equal(side.base % FractalColumns(problem.dtype), 0));
+  };
+  if (problem.dtype == DType::kInt8 && problem.transpose_a) {
+    rules.push_back({is_unpadded(tiling.a),
+                     "in the MDL template, stepM is 1 unless baseM is a multiple of 32, for a "
+                     "transposed int8 A"});
+  }
+  if (problem.dtype == DType::kInt8 && problem.transpose_b) {
+    rules.push_back({is_unpadded(tiling.b),
+                     "in the MDL template, stepN is 1 unless baseN is a multiple of 32, for a "
+                     "transposed int8 B"});
+  }
   return rules;
 }
 
@@ -173,7 +212,7 @@ Variant MatmulVariant(const MatmulProblem& problem, const MatmulTiling& tiling, 
   const SideTiling& a = tiling.a;
   const SideTiling& b = tiling.b;
   space.containers = CubeContainers(problem, tiling);
-  space.fields = CubeFields(problem, tiling);
+  space.fields = CubeFields(problem, tiling, space);
   space.block_dim = UsedCores(problem, tiling);
   space.tiling_key = static_cast<int64_t>(kind);
   space.tile_elements = Max(a.base * b.base, Max(a.base, b.base) * tiling.base_k);
@@ -211,7 +250,9 @@ Variant EveryTiling(const MatmulProblem& problem, MatmulTemplate kind, int64_t b
   };
   MatmulTiling tiling;
   const auto add_single = [&](const char* name, const Expr& extent) {
-    return add({.name = name, .max = Max(extent, 1), .tile_of = {extent}});
+    // The vendor's tiler rounds a lone part up to whole fractals.
+    const Expr most = Min(Align(Max(extent, 1), kFractalRows), kMaxMatmulSize);
+    return add({.name = name, .max = most, .tile_of = {extent}});
   };
   tiling.a.single = add_single(kANames.single, problem.m);
   tiling.b.single = add_single(kBNames.single, problem.n);

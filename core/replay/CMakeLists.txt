@@ -2,6 +2,6 @@
 tilesmith_library(replay
   SOURCES accuracy.cc check.cc coverage.cc formula.cc graph.cc inputs.cc
           interval.cc launch.cc library.cc machine.cc
-          matmul.cc model.cc number.cc pack_v2.cc program.cc ranges.cc reference.cc rules.cc
+          matmul.cc matmul_walk.cc model.cc number.cc pack_v2.cc program.cc ranges.cc reference.cc rules.cc
           space.cc verify.cc walk.cc
   DEPS tilesmith_base tilesmith_expr tilesmith_platform)

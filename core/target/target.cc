@@ -71,6 +71,18 @@ constexpr Target k910B = {
                .line_bytes = 512,
                .launch_cycles = 850,
                .launch_cycles_per_core = 80},
+    // Converting rows to fractals on the way sustains 92 of the platform files' 110 B per cycle.
+    .cube = Cube{.max_row_elements = 65535,
+                 .float32_depth = 4,
+                 .multiply_call_cycles = 16,
+                 .load_rate_sixths = 5,
+                 .miss_rate = 72,
+                 .load_call_cycles = 40,
+                 .least_row_bytes = 320,
+                 .l0a_rate = 256,
+                 .l0b_rate = 128,
+                 .move_call_cycles = 29,
+                 .store_rate = 64},
 };
 
 constexpr Target k950 = {
@@ -91,6 +103,16 @@ constexpr Target k950 = {
                .line_bytes = 128,
                .launch_cycles = 800,
                .launch_cycles_per_core = 8},
+    .cube = Cube{.float32_depth = 1,
+                 .multiply_call_cycles = 16,
+                 .load_rate_sixths = 6,
+                 .miss_rate = 128,
+                 .load_call_cycles = 280,
+                 .least_row_bytes = 128,
+                 .l0a_rate = 256,
+                 .l0b_rate = 256,
+                 .move_call_cycles = 29,
+                 .store_rate = 64},
 };
 
 constexpr std::array kTargets = {&k910A, &k310P, &k310B, &k910B, &k950};

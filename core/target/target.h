@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/strings/string_view.h"
 #include "core/base/dtype.h"
 #include "core/platform/chip.h"
+#include "core/target/cube.h"
 
 namespace tilesmith {
 
@@ -69,6 +71,8 @@ struct Target {
   int64_t library_ub_bytes = 0;
 
   MemoryRates memory;
+  // Nothing if products are not planned for it.
+  std::optional<Cube> cube;
 };
 
 // The catalogue holds only chips whose architecture has a table.

@@ -5,9 +5,9 @@
 #include <cmath>
 #include <random>
 
-#include "core/cost/cube.h"
 #include "core/ops/matmul_variant.h"
 #include "core/search/compiled_variant.h"
+#include "core/target/cube.h"
 #include "tests/benchmarks/sized_space.h"
 #include "tests/support/data.h"
 

@@ -3,11 +3,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/engine/engine.h"
-#include "core/ops/matmul.h"
 #include "tests/benchmarks/annealed_matmul.h"
 #include "tests/benchmarks/greedy_baseline.h"
 #include "tests/benchmarks/sections.h"
 #include "tests/benchmarks/workloads.h"
+#include "tests/core/ops/vendor_tilings.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::bench {
@@ -85,13 +85,24 @@ void MeasureGraphPlans(Summary& summary) {
 }
 
 void MeasureMatmulPlans(Summary& summary) {
-  const Gains gains("Matmul plans against the vendor's default base block", v1::Kernel::kMatmul,
-                    [](const Engine& engine, v1::TileRequest request, const Chip& chip) {
-                      const auto pins = test::Must(VendorDefaultPins(request, chip));
-                      request.mutable_options()->mutable_pin()->insert(pins.begin(), pins.end());
-                      return CostOf(engine, request).cycles();
-                    });
-  gains.AddTo(summary, "Default matmul block");
+  const Engine engine;
+  std::vector<Row> rows = {{"Product", "Vendor's, us", "Ours, us", "Gain", "Ours over roofline"}};
+  std::vector<double> gains;
+  for (const test::VendorTiling& tiling : test::VendorTilings()) {
+    const v1::Cost vendors = CostOf(engine, tiling.pinned);
+    const v1::Cost ours = CostOf(engine, tiling.request);
+    gains.push_back(Over(vendors.cycles(), ours.cycles()));
+    rows.push_back(
+        {absl::StrCat(tiling.request.kernel().matmul().a().dtype(), " ", tiling.members.at("M"),
+                      " x ", tiling.members.at("N"), " x ", tiling.members.at("Ka")),
+         Fixed(vendors.microseconds(), 1), Fixed(ours.microseconds(), 1), Times(gains.back()),
+         Times(Over(ours.cycles(), ours.lower_bound_cycles()))});
+  }
+  PrintTable("Matmul plans against the vendor's tiler", rows);
+  const std::string what = "Vendor's matmul tiling / ours, ";
+  summary.AtLeast(absl::StrCat(what, "least of ", gains.size()), std::ranges::min(gains), 1);
+  summary.NoBar(what + "geometric mean", GeometricMean(gains));
+  summary.NoBar(what + "best case", std::ranges::max(gains));
 }
 
 void MeasureMatmulShortlist(Summary& summary) {

@@ -117,7 +117,7 @@ TEST(CubeCostTest, FitsTheLoadTimeOfThreeBaseBlocks) {
   });
 }
 
-// CATLASS deals 24 blocks to 20 cores, so the busiest takes two.
+// CATLASS distributes 24 blocks over 20 cores, so the busiest takes two.
 TEST(CubeCostTest, FitsTheCostOfRowsThatStraddleLines) {
   ExpectGroupFits("catlass_2_rowmajor", [](const Json& row) {
     const Json& tiling = Part(row, "tiling");
@@ -145,7 +145,7 @@ TEST(CubeCostTest, FitsCopiesIntoL1) {
                                     .calls = share / row_bytes / Whole(tiling, "tile", 0),
                                     .row_bytes = row_bytes,
                                     .pitch_bytes = pitch},
-                                   CubeMachineOf(chip));
+                                   chip);
       const int64_t cycles = std::max(*load.constant(), bytes / MachineOf(chip).gm_bytes_per_cycle);
       return static_cast<double>(cycles) / static_cast<double>(chip.clock_mhz);
     });

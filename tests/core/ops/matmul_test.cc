@@ -1,9 +1,8 @@
-#include "core/ops/matmul.h"
-
 #include <random>
 #include <set>
 
 #include "tests/core/ops/requests.h"
+#include "tests/core/ops/vendor_tilings.h"
 
 namespace tilesmith::test {
 namespace {
@@ -26,13 +25,6 @@ int64_t CyclesOf(const v1::TileRequest& request) {
   return Must(SharedEngine().Tile(request)).plan().cost().cycles();
 }
 
-void ExpectNoSlowerThanTheDefault(v1::TileRequest request) {
-  const int64_t ours = CyclesOf(request);
-  const Members pins = Must(VendorDefaultPins(request, ChipOf(request)));
-  request.mutable_options()->mutable_pin()->insert(pins.begin(), pins.end());
-  EXPECT_LE(ours, CyclesOf(request)) << request.ShortDebugString();
-}
-
 TEST(MatmulTest, WorkloadsReplayRightAfterAShortSearch) {
   int workloads = 0;
   for (const auto& path : WorkloadPaths()) {
@@ -42,7 +34,6 @@ TEST(MatmulTest, WorkloadsReplayRightAfterAShortSearch) {
     const int64_t before = SharedEngine().stats().candidates;
     EXPECT_FALSE(Replayed(request).plan().optimal());  // Best on the shortlist is no proof.
     EXPECT_LT(SharedEngine().stats().candidates - before, 500) << path;
-    ExpectNoSlowerThanTheDefault(request);
   }
   EXPECT_EQ(workloads, 5);
 }
@@ -74,10 +65,98 @@ TEST(MatmulTest, RandomProductsReplayRight) {
   }
 }
 
-TEST(MatmulTest, IsNeverSlowerThanTheVendorsDefault) {
+TEST(MatmulTest, TakesTheVendorsTilingsAsPins) {
+  const std::vector<VendorTiling> tilings = VendorTilings();
+  ASSERT_EQ(tilings.size(), 40);
+  for (const VendorTiling& tiling : tilings) {
+    const v1::Plan plan = Replayed(tiling.pinned, {.elements = 0}).plan();
+    Members members(plan.fields().begin(), plan.fields().end());
+    std::erase_if(members, [](const auto& member) { return member.second == 0; });
+    EXPECT_EQ(members, tiling.members);  // The share sizes too.
+  }
+}
+
+TEST(MatmulTest, RandomPinsAreRefusedOrReplayRight) {
   std::mt19937_64 random(4);
-  for (int i = 0; i < 300; ++i)
-    ExpectNoSlowerThanTheDefault(MatmulRequest(RandomProduct(random, 15)));
+  const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
+  int planned = 0;
+  for (int i = 0; i < 200; ++i) {
+    Product product = RandomProduct(random, 7);
+    product.k = up_to(1500);
+    Members pins = {
+        {"baseM", 16 * up_to(4)}, {"baseN", 16 * up_to(4)}, {"baseK", 16 * up_to(6)},
+        {"depthA1", up_to(16)},   {"depthB1", up_to(16)},   {"stepKa", up_to(8)},
+        {"stepKb", up_to(8)},     {"stepM", up_to(2)},      {"stepN", up_to(2)},
+        {"dbL0C", up_to(2)},      {"usedCoreNum", 1},       {"iterateOrder", up_to(2) - 1}};
+    std::erase_if(pins, [&](const auto&) { return random() % 4 != 0; });
+    auto request = MatmulRequest(product, pins);
+    if (i % 3 == 0) request.mutable_options()->set_buffer_copies(1);
+    const absl::Status status = SharedEngine().Tile(request).status();
+    if (status.ok()) {
+      ++planned;
+      Replayed(request);
+    } else {
+      EXPECT_THAT(DetailOf(status).reason(),
+                  testing::AnyOf(v1::REASON_MALFORMED, v1::REASON_DOES_NOT_FIT))
+          << status;
+    }
+  }
+  EXPECT_GT(planned, 130);
+}
+
+TEST(MatmulTest, RefusesWhatTheVendorsKernelWouldGetWrong) {
+  const auto mdl = [](const Product& product, const Members& pins) {
+    return With(MatmulRequest(product, pins), "options { tiling_key: 1 }");
+  };
+  const Product floats{192, 128, 1408, "float32"};
+  ExpectRefusal(mdl(floats, {{"baseK", 64}, {"stepKa", 16}, {"stepKb", 12}}), v1::REASON_MALFORMED,
+                "a multiple of the smaller");
+  Replayed(MatmulRequest(floats, {{"depthA1", 16}, {"depthB1", 12}}));
+  // Any smaller step goes with one that covers K.
+  Replayed(mdl(floats, {{"baseK", 64}, {"stepKa", 22}, {"stepKb", 12}}));
+  for (const bool transpose_a : {false, true}) {
+    for (const bool transpose_b : {false, true}) {
+      ExpectRefusal(
+          MatmulRequest({224, 112, 256, "int8", transpose_a, transpose_b}, {{"baseK", 80}}),
+          v1::REASON_MALFORMED, "multiples of 32");
+    }
+  }
+  ExpectRefusal(mdl({224, 112, 256, "int8", true, false}, {{"baseM", 48}, {"stepM", 2}}),
+                v1::REASON_MALFORMED, "baseM is a multiple of 32");
+  ExpectRefusal(mdl({224, 112, 256, "int8", false, true}, {{"baseN", 48}, {"stepN", 2}}),
+                v1::REASON_MALFORMED, "baseN is a multiple of 32");
+  Replayed(mdl({224, 112, 256, "int8"},
+               {{"usedCoreNum", 1}, {"baseM", 48}, {"stepM", 2}, {"baseN", 48}, {"stepN", 2}}));
+}
+
+TEST(MatmulTest, NormGainsNothingFromASecondBlockInL0C) {
+  const auto cycles = [](int64_t key, int64_t copies) {
+    auto request =
+        MatmulRequest({4096, 4096, 128}, {{"baseM", 128}, {"baseN", 128}, {"dbL0C", copies}});
+    request.mutable_options()->set_tiling_key(key);
+    return CyclesOf(request);
+  };
+  EXPECT_EQ(cycles(0, 2), cycles(0, 1));
+  EXPECT_LT(cycles(1, 2), cycles(1, 1));
+}
+
+TEST(MatmulTest, TheFingerprintCoversTheCodeAndNeverTheSizes) {
+  const auto fingerprint = [](const v1::TileRequest& request) {
+    const v1::Plan plan = Must(SharedEngine().Tile(request)).plan();
+    EXPECT_EQ(plan.fingerprint(), VariantsOf(request).at(plan.tiling_key()).fingerprint());
+    return plan.fingerprint();
+  };
+  const auto plain = MatmulRequest({64, 64, 64});
+  EXPECT_EQ(fingerprint(plain),
+            fingerprint(MatmulRequest({.m = 7, .n = 900, .k = 33, .soc = "910B4"})));
+  std::set<std::string> different = {fingerprint(plain)};
+  for (const char* change :
+       {"platform { soc: '950PR_9589' }", "options { tiling_key: 0 }",
+        "kernel { matmul { bias: true } }", "kernel { matmul { transpose_a: true } }",
+        "kernel { matmul { transpose_b: true } }", "kernel { matmul { output_dtype: 'float32' } }",
+        "kernel { matmul { a { dtype: 'bfloat16' } b { dtype: 'bfloat16' } } }"}) {
+    EXPECT_TRUE(different.insert(fingerprint(With(plain, change))).second) << change;
+  }
 }
 
 TEST(MatmulTest, TakesTheSquarestBlockWhereLoadsAreTheLimit) {
@@ -125,6 +204,7 @@ TEST(MatmulTest, PinsTakeAnyValidValue) {
                                                   {{"baseK", 48}},
                                                   {{"baseM", 512}},
                                                   {{"singleCoreM", 13}},
+                                                  {{"singleCoreM", 80}, {"singleCoreN", 96}},
                                                   {{"singleCoreN", 7}, {"singleCoreM", 70}},
                                                   {{"singleCoreK", 200}},
                                                   {{"usedCoreNum", 5}},
@@ -143,23 +223,25 @@ TEST(MatmulTest, PinsTakeAnyValidValue) {
     for (const auto& [member, value] : pins) EXPECT_EQ(plan.fields().at(member), value) << member;
   }
   Replayed(MatmulRequest({70, 90, 200, "float32", false, true}, {{"baseK", 8}}));
-  Replayed(MatmulRequest({70, 90, 200, "int8", true, false}, {{"baseK", 48}, {"baseM", 48}}));
+  Replayed(MatmulRequest({70, 90, 200, "int8", true, false}, {{"baseK", 96}, {"baseM", 48}}));
 }
 
 TEST(MatmulTest, OccupancyCountsPaddingAndCopiesInAllFiveScopes) {
-  const Members pins = {{"baseM", 32},  {"baseN", 48}, {"baseK", 48}, {"depthA1", 4},
+  const Members pins = {{"baseM", 32},  {"baseN", 48}, {"baseK", 64}, {"depthA1", 4},
                         {"depthB1", 2}, {"dbL0A", 2},  {"dbL0B", 2},  {"dbL0C", 1}};
   const v1::Plan plan =
       Replayed(MatmulRequest({64, 96, 200, "int8", false, false, true}, pins)).plan();
   std::map<v1::Scope, int64_t> used;
   for (const v1::Occupancy& scope : plan.occupancy()) used[scope.scope()] = scope.used_bytes();
   // An int8 fractal is 32 wide, so 48 along a row takes 64.
-  const std::map<v1::Scope, int64_t> expected = {{v1::SCOPE_L1, 4 * 32 * 64 + 2 * 48 * 64 + 48 * 4},
+  const std::map<v1::Scope, int64_t> expected = {{v1::SCOPE_L1, 4 * 32 * 64 + 2 * 64 * 64 + 48 * 4},
                                                  {v1::SCOPE_L0A, 2 * 32 * 64},
                                                  {v1::SCOPE_L0B, 2 * 64 * 64},
                                                  {v1::SCOPE_L0C, 32 * 48 * 4},
                                                  {v1::SCOPE_BT, 48 * 4}};
   EXPECT_EQ(used, expected);
+  EXPECT_EQ(plan.fields().at("shareL1Size"), used[v1::SCOPE_L1]);
+  EXPECT_EQ(plan.fields().at("shareL0CSize"), used[v1::SCOPE_L0C]);
   EXPECT_EQ(plan.workspace_bytes(), 16 << 20);
 }
 

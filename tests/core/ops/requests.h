@@ -74,16 +74,17 @@ inline Chip ChipOf(const v1::TileRequest& request) {
 }
 
 // Fails the test unless the request has a plan, and each of its plans replays right.
-inline v1::TileResponse Replayed(const v1::TileRequest& request) {
+inline v1::TileResponse Replayed(const v1::TileRequest& request,
+                                 const replay::Effort& effort = {}) {
   SCOPED_TRACE(request.ShortDebugString());
   v1::TileResponse response = Must(SharedEngine().Tile(request));
   const std::vector<v1::Variant> variants = VariantsOf(request);
   std::vector<v1::Plan> plans(response.alternatives().begin(), response.alternatives().end());
   plans.push_back(response.plan());
   for (const v1::Plan& plan : plans) {
-    EXPECT_EQ(
-        replay::Verify(request, ChipOf(request), variants.at(plan.tiling_key()), plan).status(),
-        absl::OkStatus());
+    EXPECT_EQ(replay::Verify(request, ChipOf(request), variants.at(plan.tiling_key()), plan, effort)
+                  .status(),
+              absl::OkStatus());
     EXPECT_GE(plan.cost().cycles(), plan.cost().lower_bound_cycles());
   }
   return response;

@@ -1,4 +1,4 @@
-// PackV2, matmul and a caller's space.
+// PackV2 and a caller's space.
 #include <algorithm>
 #include <array>
 #include <map>
@@ -9,7 +9,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
 #include "core/base/dtype.h"
-#include "core/replay/run.h"
 #include "gmock/gmock.h"
 #include "tests/core/replay/handmade.h"
 
@@ -225,94 +224,6 @@ TEST(PackV2Replay, Checks2To50ElementsByRanges) {
   EXPECT_THAT(PackPlan(pack, fields, 0, 32).Verdict(), HasSubstr("never written"));
 }
 
-// [100, 200] by [200, 70], with bias, on 2 x 2 cores.
-Handmade MatmulPlan(const Fields& changes, const std::string& name = "matmul_MDL") {
-  Handmade made(
-      "platform { soc: '910B2' } kernel { matmul { bias: true output_dtype: 'float32' "
-      "a { dtype: 'float16' shape: [100, 200] } b { dtype: 'float16' shape: [200, 70] } } }");
-  made.Name(name, 0);
-  Fields fields = changes;
-  fields.insert({{"usedCoreNum", 4}, {"M", 100},          {"N", 70},           {"Ka", 200},
-                 {"Kb", 200},        {"singleCoreM", 64}, {"singleCoreN", 48}, {"singleCoreK", 200},
-                 {"baseM", 32},      {"baseN", 32},       {"baseK", 32},       {"depthA1", 8},
-                 {"depthB1", 2},     {"stepM", 1},        {"stepN", 1},        {"isBias", 1},
-                 {"stepKa", 4},      {"stepKb", 2},       {"dbL0A", 2},        {"dbL0B", 2},
-                 {"dbL0C", 1}});
-  std::vector<std::string> names = absl::StrSplit(
-      "usedCoreNum M N Ka Kb singleCoreM singleCoreN singleCoreK baseM baseN baseK depthA1 depthB1 "
-      "stepM stepN isBias transLength iterateOrder shareMode shareL1Size shareL0CSize shareUbSize "
-      "batchM batchN singleBatchM singleBatchN stepKa stepKb depthAL1CacheUB depthBL1CacheUB dbL0A "
-      "dbL0B dbL0C",
-      ' ');
-  while (names.size() < 50) names.push_back(absl::StrCat("unused", names.size()));
-  for (const std::string& each : names) made.AddField(each, 32, true, fields[each]);
-  made.plan.set_block_dim(fields["usedCoreNum"]);
-  for (const v1::Scope scope : {v1::SCOPE_L1, v1::SCOPE_L0A, v1::SCOPE_L0B, v1::SCOPE_L0C}) {
-    made.Occupy(scope, 1 << 20);
-  }
-  made.Occupy(v1::SCOPE_BT, 128);
-  return made;
-}
-
-TEST(MatmulReplay, ChecksEveryRuleOfTheStruct) {
-  EXPECT_THAT(MatmulPlan({}).Verdict(), AllOf(StartsWith("ok"), HasSubstr("7000 results")));
-  EXPECT_THAT(MatmulPlan({{"iterateOrder", 1}}).Verdict(), StartsWith("ok"));
-  EXPECT_THAT(MatmulPlan({}).Verdict(kRangesOnly), StartsWith("by ranges"));
-  const Fields two_steps = {{"stepM", 2}};
-  EXPECT_THAT(MatmulPlan(two_steps, "Norm").Verdict(), StartsWith("ok"));
-  EXPECT_THAT(MatmulPlan({}, "other").Verdict(), HasSubstr("neither Norm nor MDL"));
-  const std::vector<std::pair<Fields, std::string>> cases = {
-      {{{"Kb", 208}}, "not the request's"},
-      {{{"isBias", 0}}, "not the request's"},
-      {{{"usedCoreNum", 3}}, "the split needs 4 cores"},
-      {{{"usedCoreNum", 0}}, "blockDim is 0"},
-      {{{"usedCoreNum", 35}, {"singleCoreM", 16}, {"singleCoreN", 16}}, "beyond the 24 cores"},
-      {{{"singleCoreM", 112}}, "passes the whole"},
-      {{{"singleCoreK", 100}}, "singleCoreK is not K"},
-      {{{"baseM", 24}}, "multiples of 16"},
-      {{{"baseK", 8}}, "baseK of 16"},
-      {{{"stepKa", 0}}, "stepKa cannot be 0"},
-      {{{"dbL0C", 3}}, "dbL0C cannot be 3"},
-      {{{"depthA1", 12}}, "once or twice"},
-      {two_steps, "MDL needs stepM or stepN of 1"},
-      {{{"stepKb", 3}, {"depthB1", 3}}, "2 and 3, to divide the other"},
-      {{{"baseM", 528}}, "overflow L0A: 67584 B"},
-      {{{"baseN", 528}}, "overflow L0B"},
-      {{{"baseM", 256}, {"baseN", 144}}, "overflow L0C"},
-      {{{"baseN", 272}}, "overflow BT"},
-      {{{"stepKa", 127}, {"depthA1", 254}}, "overflow L1: 524416 B of 524032"},
-      {{{"baseN", 48}}, "192 B of BT, but the occupancy says 128"}};
-  for (const auto& [changes, fault] : cases) {
-    EXPECT_THAT(MatmulPlan(changes).Verdict(), AllOf(StartsWith("DATA_LOSS"), HasSubstr(fault)));
-  }
-}
-
-TEST(MatmulReplay, RunsOnTheCallersDataInEitherLayout) {
-  for (const bool transposed : {false, true}) {
-    Handmade made = MatmulPlan({{"usedCoreNum", 1},
-                                {"M", 2},
-                                {"N", 2},
-                                {"Ka", 3},
-                                {"Kb", 3},
-                                {"singleCoreM", 2},
-                                {"singleCoreN", 2},
-                                {"singleCoreK", 3}});
-    const std::vector<int64_t> wide = {2, 3};
-    const std::vector<int64_t> tall = {3, 2};
-    const std::vector<replay::HostTensor> inputs = {
-        {DType::kInt8, transposed ? tall : wide, transposed ? "\1\4\2\5\3\6" : "\1\2\3\4\5\6"},
-        {DType::kInt8, transposed ? wide : tall, transposed ? "\1\3\5\2\4\6" : "\1\2\3\4\5\6"},
-        {DType::kInt32, {2}, {1, 0, 0, 0, 2, 0, 0, 0}}};
-    *made.request.mutable_kernel()->mutable_matmul() = FromText<v1::Matmul>(absl::Substitute(
-        "a { dtype: 'int8' shape: [$0] } b { dtype: 'int8' shape: [$1] } bias: true "
-        "transpose_a: $2 transpose_b: $2",
-        absl::StrJoin(inputs[0].shape, ","), absl::StrJoin(inputs[1].shape, ","), transposed));
-    // [1 2 3; 4 5 6] by [1 2; 3 4; 5 6] is [22 28; 49 64].
-    EXPECT_EQ(Must(replay::Run(made.request, made.chip, made.variant, made.plan, inputs))[0].bytes,
-              std::string({23, 0, 0, 0, 30, 0, 0, 0, 50, 0, 0, 0, 66, 0, 0, 0}));
-  }
-}
-
 Handmade SpacePlan(int64_t rows, int64_t tiles, int64_t ub_bytes,
                    const std::string& first = "rows") {
   Handmade made(absl::Substitute(R"(
@@ -346,6 +257,19 @@ TEST(SpaceReplay, EvaluatesTheCallersExpressionsAgain) {
   EXPECT_THAT(SpacePlan(20, 5, kUsed - 32).Verdict(), HasSubstr("takes 8736 B of UB"));
   EXPECT_THAT(SpacePlan(64, 2, 2 * (640 + 32) + 8192 + 32).Verdict(),
               HasSubstr("blockDim is 1, but should be 2"));
+}
+
+TEST(SpaceReplay, ABlockThatUsesTheCubeNeedsACubeCore) {
+  for (const int64_t blocks : {24, 25}) {
+    Handmade made(absl::Substitute(R"(platform { soc: '910B2' } kernel { space { block_dim: '$0'
+        containers { scope: SCOPE_UB tensors { bytes: '32' } }
+        containers { scope: SCOPE_L1 tensors { bytes: '32' } } } })",
+                                   blocks));
+    made.plan.set_block_dim(blocks);
+    made.Occupy(v1::SCOPE_UB, 32);
+    made.Occupy(v1::SCOPE_L1, 32);
+    EXPECT_THAT(made.Verdict(), HasSubstr(blocks == 24 ? "ok: " : "beyond the 24 cores"));
+  }
 }
 
 TEST(SpaceReplay, ReadsTheVariablesFromTheDefaultStruct) {
