@@ -32,6 +32,7 @@ constexpr int64_t kShortBlockRows = 128;
 constexpr int64_t kDeepestBlockBytes = 1024;
 constexpr int64_t kShortestChunkBytes = 128;
 constexpr int64_t kLongestChunkBytes = 8192;
+constexpr int64_t kMostChunksInLoad = 8;
 
 // The largest of least, 2 * least ... most that is at most `limit`; `least` if none is.
 Expr PowerOfTwoWithin(const Expr& limit, int64_t least, int64_t most) {
@@ -267,6 +268,23 @@ class ShortlistBuilder {
         PinOr("baseK", Min(chunk, Select(LessEqual(padded_k_, deepest), padded_k_, power)));
   }
 
+  // How many chunks one load of A takes, and one of B. Rows along K that start off a boundary each
+  // move an extra piece, so it can pay to give one operand longer loads than both have room for.
+  std::pair<Expr, Expr> ChooseLongerLoads(const Expr& chunk) {
+    const bool a_may = !problem_.transpose_a;
+    const bool b_may = problem_.transpose_b;
+    const Expr is_ragged = k_ * element_bytes_ % kShortestChunkBytes;
+    if (kind_ == MatmulTemplate::kNorm || (!a_may && !b_may) || is_ragged.Is(0)) return {1, 1};
+    const Expr times = Choose({.name = "times",
+                               .max = Select(is_ragged, kMostChunksInLoad, 1),
+                               .alike = Alike::kAlways,
+                               .stage = kAlignStage});
+    const Expr divides = Equal(CeilDiv(k_, chunk) % CeilDiv(k_, chunk * times), 0);
+    Require(Or(Equal(times, 1), And(And(Not(holds_), Less(chunk * times, k_)), divides)));
+    const Expr goes_to_a = a_may && b_may ? Less(b_.base, a_.base) : Expr(a_may ? 1 : 0);
+    return {Select(goes_to_a, times, 1), Select(goes_to_a, 1, times)};
+  }
+
   // Meets L1Rules by construction.
   void DeriveL1(const Expr& wanted_chunk) {
     const Expr k_steps = CeilDiv(k_, tiling_.base_k);
@@ -286,21 +304,25 @@ class ShortlistBuilder {
         pins_.buffer_copies == 2
             ? 2
             : 1 + And(Select(order, several_m, several_n), LessEqual(one_each, L1Elements() / 2));
+    const auto [a_times, b_times] = ChooseLongerLoads(chunk);
     for (SideTiling* side : {&a_, &b_}) {
+      const Expr& times = side == &a_ ? a_times : b_times;
       side->step = 1;
-      side->step_k = Select(side->held, k_steps, step_k);
+      side->step_k = Select(side->held, k_steps, step_k * times);
       side->l1_copies = Select(side->held, held_copies, 2);
       side->depth = side->step_k * side->l1_copies;
-      side->cost_chunk = Select(side->held, k_, chunk);
+      side->cost_chunk = Select(side->held, k_, chunk * times);
     }
 
-    // Holding pays if the inner loop has several blocks.
+    // Holding pays if the inner loop has several blocks, or if the operand is so thin that its
+    // calls count.
     // Where nothing is reused, the order only decides which operand L2 must keep: the smaller.
     const Expr streams = Less(chunk, k_);
     const Expr usual_order = IsPinned("iterateOrder") ? 1 : Equal(order, Less(n_, m_));
     Require(Or(holds_, And(streams, usual_order)));
-    Require(
-        Or(Or(Not(holds_), Select(order, several_n, several_m)), And(Not(streams), usual_order)));
+    const Expr is_thin = LessEqual(Select(order, a_.single, b_.single), kFractalRows);
+    const Expr pays = Or(Select(order, several_n, several_m), And(is_thin, streams));
+    Require(Or(Or(Not(holds_), pays), And(Not(streams), usual_order)));
   }
 
   // Each cost_ member is capped by the room that the earlier choices leave. That changes nothing in

@@ -65,7 +65,7 @@ TEST(MatmulTest, RandomProductsReplayRight) {
   }
 }
 
-TEST(MatmulTest, TakesTheVendorsTilingsAsPins) {
+TEST(MatmulTest, TakesTheVendorsTilingsAsPinsAndIsNeverSlower) {
   const std::vector<VendorTiling> tilings = VendorTilings();
   ASSERT_EQ(tilings.size(), 40);
   for (const VendorTiling& tiling : tilings) {
@@ -73,6 +73,7 @@ TEST(MatmulTest, TakesTheVendorsTilingsAsPins) {
     Members members(plan.fields().begin(), plan.fields().end());
     std::erase_if(members, [](const auto& member) { return member.second == 0; });
     EXPECT_EQ(members, tiling.members);  // The share sizes too.
+    EXPECT_LE(CyclesOf(tiling.request), plan.cost().cycles()) << tiling.request.ShortDebugString();
   }
 }
 
