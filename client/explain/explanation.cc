@@ -64,7 +64,7 @@ std::string SubjectOf(const v1::TileRequest& request) {
                 Shorten(absl::StrJoin(dims, ", ", absl::PairFormatter("=")), 160));
 }
 
-void AddStretches(const v1::Buffer& buffer, MemoryMap& map) {
+void AddSegmentes(const v1::Buffer& buffer, MemoryMap& map) {
   // Many copies are drawn as one, which keeps the shares right.
   const int64_t drawn = buffer.copies() <= kMaxCopiesDrawn ? buffer.copies() : 1;
   for (int64_t copy = 0; copy < drawn; ++copy) {
@@ -72,10 +72,10 @@ void AddStretches(const v1::Buffer& buffer, MemoryMap& map) {
     const int64_t padding = buffer.padding_bytes() * (buffer.copies() / drawn);
     const int64_t offset = buffer.offset() + copy * bytes;
     if (bytes > padding) {
-      map.stretches.push_back({buffer.name(), FillOf(buffer), offset, bytes - padding});
+      map.segments.push_back({buffer.name(), FillOf(buffer), offset, bytes - padding});
     }
     if (padding > 0) {
-      map.stretches.push_back({buffer.name(), Fill::kPadding, offset + bytes - padding, padding});
+      map.segments.push_back({buffer.name(), Fill::kPadding, offset + bytes - padding, padding});
     }
   }
 }
@@ -84,7 +84,7 @@ MemoryMap MapOf(const v1::Occupancy& scope) {
   MemoryMap map{.scope = ScopeName(scope.scope()),
                 .buffers = {scope.buffers().begin(), scope.buffers().end()}};
   std::ranges::stable_sort(map.buffers, {}, &v1::Buffer::offset);
-  for (const v1::Buffer& buffer : map.buffers) AddStretches(buffer, map);
+  for (const v1::Buffer& buffer : map.buffers) AddSegmentes(buffer, map);
   const int64_t used = scope.used_bytes();
   const int64_t capacity = scope.capacity_bytes();
   // Against all of device memory, a workspace would be too thin to see.
@@ -115,7 +115,7 @@ MemoryMap MapOf(const v1::Shortfall& shortfall) {
   }
   MemoryMap map = MapOf(scope);
   if (end < scope.used_bytes()) {
-    map.stretches.push_back({"smaller buffers", Fill::kUnlisted, end, scope.used_bytes() - end});
+    map.segments.push_back({"smaller buffers", Fill::kUnlisted, end, scope.used_bytes() - end});
   }
   return map;
 }
@@ -219,7 +219,7 @@ void AddPlan(const v1::TileResponse& response, Explanation& explanation) {
 
   for (const v1::Occupancy& scope : plan.occupancy()) explanation.maps.push_back(MapOf(scope));
   for (const v1::TileGrid& grid : plan.grids()) {
-    if (plan.block_dim() > 0) explanation.deals.push_back(DealOf(grid));
+    if (plan.block_dim() > 0) explanation.distributions.push_back(DistributionOf(grid));
   }
   explanation.verdicts.assign(response.verdicts().begin(), response.verdicts().end());
   std::ranges::stable_sort(explanation.verdicts, {}, [](const v1::Verdict& verdict) {
@@ -229,9 +229,9 @@ void AddPlan(const v1::TileResponse& response, Explanation& explanation) {
 
 }  // namespace
 
-Deal DealOf(const v1::TileGrid& grid) {
-  Deal deal;
-  for (const v1::GridAxis& axis : grid.axes()) deal.axes.push_back(AxisText(axis));
+Distribution DistributionOf(const v1::TileGrid& grid) {
+  Distribution distribution;
+  for (const v1::GridAxis& axis : grid.axes()) distribution.axes.push_back(AxisText(axis));
   const Items items(grid);
   const int64_t cores = std::max<int64_t>(grid.cores(), 1);
   const auto first_of = [&](int64_t core) {
@@ -246,17 +246,17 @@ Deal DealOf(const v1::TileGrid& grid) {
     for (int64_t item = begin; item < end && items.count() <= kMaxItemsDrawn * cores; ++item) {
       load.each.push_back(items.WorkOf(item));
     }
-    deal.most_work = std::max(deal.most_work, load.work);
-    deal.cores.push_back(std::move(load));
+    distribution.most_work = std::max(distribution.most_work, load.work);
+    distribution.cores.push_back(std::move(load));
   }
   const int64_t tiles = items.count() / items.parts();
   const int64_t tails = tiles - items.WholeBefore(items.count()) / items.parts();
-  deal.summary = StrCat(
+  distribution.summary = StrCat(
       Counted(tiles, "tile"), tails > 0 ? StrCat(" (", Counted(tails, "tail"), ")") : "",
       items.parts() > 1 ? StrCat(" in ", items.parts(), tiles == 1 ? " parts" : " parts each") : "",
       " on ", items.count() < cores ? StrCat(items.count(), " of ") : "", Counted(cores, "core"),
       cores > kMaxCoresDrawn ? StrCat(", of which the first ", kMaxCoresDrawn, " are shown") : "");
-  return deal;
+  return distribution;
 }
 
 absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& client) {
@@ -274,17 +274,22 @@ absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& clien
   if (!detail.has_shortfall()) return response.status();
   const v1::Shortfall& shortfall = detail.shortfall();
   explanation.fits = false;
-  explanation.title =
-      StrCat("Does not fit ", ScopeName(shortfall.scope()), " on ", request.platform().soc());
+  const auto name = [](std::string* text, const v1::Shortfall& each) {
+    *text += ScopeName(each.scope());
+  };
+  explanation.title = StrCat("Does not fit ", absl::StrJoin(detail.shortfalls(), " or ", name),
+                             " on ", request.platform().soc());
+  const std::string in_worst =
+      detail.shortfalls_size() > 1 ? " in " + ScopeName(shortfall.scope()) : "";
   explanation.facts = {
-      {"needed at the least", StrCat(Grouped(shortfall.needed_bytes()), " B")},
+      {"needed at the least" + in_worst, StrCat(Grouped(shortfall.needed_bytes()), " B")},
       {"available", StrCat(Grouped(shortfall.available_bytes()), " B")},
       {"too many", StrCat(Grouped(shortfall.needed_bytes() - shortfall.available_bytes()), " B")}};
 
   options.set_explain(false);
   options.set_brief(true);
   options.clear_top_k();
-  TS_ASSIGN_OR_RETURN(const Remedies remedies, FindRemedies(request, shortfall, client));
+  TS_ASSIGN_OR_RETURN(const Remedies remedies, FindRemedies(request, detail, client));
   for (const v1::Shortfall& each : remedies.shortfalls) explanation.maps.push_back(MapOf(each));
   explanation.remedies = remedies.changes;
   return explanation;

@@ -18,7 +18,7 @@ enum class Fill : uint8_t { kData, kPadding, kScratch, kReserve, kUnlisted };
 inline constexpr std::array kFillNames = {"data", "padding", "scratch", "reserve", "unlisted"};
 
 // A run of bytes in a scope.
-struct Stretch {
+struct Segment {
   std::string label;
   Fill fill = Fill::kData;
   int64_t offset = 0;
@@ -32,7 +32,7 @@ struct MemoryMap {
   int64_t scale_bytes = 1;
   // Where the scope ends, if it overflows.
   std::optional<int64_t> end_bytes;
-  std::vector<Stretch> stretches;
+  std::vector<Segment> segments;
   std::vector<v1::Buffer> buffers;
 };
 
@@ -46,7 +46,7 @@ struct CoreLoad {
 };
 
 // One loop nest.
-struct Deal {
+struct Distribution {
   std::string summary;
   std::vector<std::string> axes;
   std::vector<CoreLoad> cores;
@@ -60,7 +60,7 @@ struct Explanation {
   std::vector<MemoryMap> maps;
 
   // Of a request that fits.
-  std::vector<Deal> deals;
+  std::vector<Distribution> distributions;
   std::optional<v1::Cost> time;
   std::vector<v1::Verdict> verdicts;  // The winner, then by rising cost.
 
@@ -76,18 +76,18 @@ inline constexpr const char* kNoRemedy =
 absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& client);
 
 // By the rule in plan.proto.
-Deal DealOf(const v1::TileGrid& grid);
+Distribution DistributionOf(const v1::TileGrid& grid);
 
 struct Remedies {
   // In words. Each gives a plan.
   std::vector<std::string> changes;
-  // The given one, then those of other scopes that overflow once it has room.
+  // The given ones, then those of other scopes that overflow once they have room.
   std::vector<v1::Shortfall> shortfalls;
 };
 
-// `request` was refused for `shortfall`.
+// `request` was refused for the shortfalls in `refusal`.
 absl::StatusOr<Remedies> FindRemedies(const v1::TileRequest& request,
-                                      const v1::Shortfall& shortfall, const Client& client);
+                                      const v1::ErrorDetail& refusal, const Client& client);
 
 Fill FillOf(const v1::Buffer& buffer);
 const char* NameOf(Fill fill);

@@ -94,11 +94,11 @@ std::string MapHtml(const MemoryMap& map) {
     return StrCat("style='left:", Percent(Share(offset, map.scale_bytes)),
                   ";width:", Percent(Share(bytes, map.scale_bytes)), "'");
   };
-  for (const Stretch& stretch : map.stretches) {
-    const bool labelled = Share(stretch.bytes, map.scale_bytes) >= kNarrowestLabelled;
-    StrAppend(&html, "<b class='", NameOf(stretch.fill), "' ", place(stretch.offset, stretch.bytes),
-              " title='", Escaped(stretch.label), ": ", Grouped(stretch.bytes), " B of ",
-              NameOf(stretch.fill), "'>", labelled ? Escaped(stretch.label) : "", "</b>\n");
+  for (const Segment& segment : map.segments) {
+    const bool labelled = Share(segment.bytes, map.scale_bytes) >= kNarrowestLabelled;
+    StrAppend(&html, "<b class='", NameOf(segment.fill), "' ", place(segment.offset, segment.bytes),
+              " title='", Escaped(segment.label), ": ", Grouped(segment.bytes), " B of ",
+              NameOf(segment.fill), "'>", labelled ? Escaped(segment.label) : "", "</b>\n");
   }
   if (map.end_bytes) {
     StrAppend(&html, "<b class='over' ", place(*map.end_bytes, map.scale_bytes - *map.end_bytes),
@@ -126,18 +126,18 @@ std::string MemoryHtml(const Explanation& explanation) {
   return html;
 }
 
-std::string DealHtml(const Deal& deal) {
-  std::string html = StrCat("<p>", Escaped(deal.summary), "</p>\n");
-  for (const std::string& axis : deal.axes) {
+std::string DistributionHtml(const Distribution& distribution) {
+  std::string html = StrCat("<p>", Escaped(distribution.summary), "</p>\n");
+  for (const std::string& axis : distribution.axes) {
     StrAppend(&html, "<div class='note'>", Escaped(axis), "</div>\n");
   }
   html += "<div class='cores'>\n";
   const auto block = [&](bool is_tail, double work) {
     StrAppend(&html, "<b class='", is_tail ? "tail" : "data",
-              "' style='height:", Percent(work / deal.most_work), "'></b>");
+              "' style='height:", Percent(work / distribution.most_work), "'></b>");
   };
-  for (size_t core = 0; core < deal.cores.size(); ++core) {
-    const CoreLoad& load = deal.cores[core];
+  for (size_t core = 0; core < distribution.cores.size(); ++core) {
+    const CoreLoad& load = distribution.cores[core];
     StrAppend(&html, "<div title='core ", core, "; items: ", Grouped(load.items),
               "; tails: ", Grouped(load.tails), "'>");
     for (const double work : load.each) block(work < 1, work);
@@ -147,7 +147,7 @@ std::string DealHtml(const Deal& deal) {
     html += "</div>\n";
   }
   return StrCat(html, "</div><div class='ends note'><span>core 0</span><span>",
-                deal.cores.size() > 1 ? StrCat("core ", deal.cores.size() - 1) : "",
+                distribution.cores.size() > 1 ? StrCat("core ", distribution.cores.size() - 1) : "",
                 "</span></div>\n");
 }
 
@@ -197,10 +197,11 @@ std::string ToHtml(const Explanation& explanation) {
   html += "</dl>\n";
   if (!explanation.maps.empty()) html += MemoryHtml(explanation);
   html += "<div class='halves'>\n";
-  if (!explanation.deals.empty()) {
+  if (!explanation.distributions.empty()) {
     StrAppend(&html, "<section><h2>Cores ", Key("data", "whole tiles"), Key("tail", "tails"),
               "</h2>\n");
-    for (const Deal& deal : explanation.deals) html += DealHtml(deal);
+    for (const Distribution& distribution : explanation.distributions)
+      html += DistributionHtml(distribution);
     html += "</section>\n";
   }
   if (explanation.time) StrAppend(&html, "<section>", TimeHtml(*explanation.time), "</section>\n");

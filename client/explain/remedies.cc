@@ -53,10 +53,10 @@ class RemedySearch {
   RemedySearch(const v1::TileRequest& request, const Client& client)
       : request_(request), client_(client) {}
 
-  absl::StatusOr<Remedies> Run(const v1::Shortfall& shortfall) {
-    TryOptions(shortfall);
+  absl::StatusOr<Remedies> Run(const v1::ErrorDetail& refusal) {
+    TryOptions(refusal.shortfall());
     TryDims();
-    TryLargerScopes(shortfall);
+    TryLargerScopes(refusal);
     TS_RETURN_IF_ERROR(outage_);
     TS_RETURN_IF_ERROR(TryOtherChips());
     TS_RETURN_IF_ERROR(outage_);
@@ -132,25 +132,29 @@ class RemedySearch {
     }
   }
 
-  void TryLargerScopes(v1::Shortfall shortfall) {
+  void TryLargerScopes(v1::ErrorDetail refusal) {
     v1::TileRequest changed = request_;
     std::map<std::string, int64_t> sizes;
     // Room in one scope can bring out the overflow of the next.
     for (int round = 0; round < 2 * v1::Scope_ARRAYSIZE; ++round) {
-      if (std::ranges::count(shortfalls_, shortfall.scope(), &v1::Shortfall::scope) == 0) {
-        shortfalls_.push_back(shortfall);
+      for (const v1::Shortfall& shortfall : refusal.shortfalls()) {
+        if (std::ranges::count(shortfalls_, shortfall.scope(), &v1::Shortfall::scope) == 0) {
+          shortfalls_.push_back(shortfall);
+        }
       }
-      const char* name =
-          OverrideScope(*changed.mutable_platform(), shortfall.scope(), shortfall.needed_bytes());
-      if (name == nullptr) return;
-      sizes[name] = shortfall.needed_bytes();
+      for (const v1::Shortfall& shortfall : refusal.shortfalls()) {
+        const char* name =
+            OverrideScope(*changed.mutable_platform(), shortfall.scope(), shortfall.needed_bytes());
+        if (name == nullptr) return;
+        sizes[name] = shortfall.needed_bytes();
+      }
       const absl::StatusOr<v1::TileResponse> response = Ask(changed);
       if (response.ok()) {
         remedies_.push_back("Use a chip with " + Assignments(sizes));
         return;
       }
-      if (!DetailOf(response.status()).has_shortfall()) return;
-      shortfall = DetailOf(response.status()).shortfall();
+      refusal = DetailOf(response.status());
+      if (refusal.shortfalls().empty()) return;
     }
   }
 
@@ -182,8 +186,8 @@ class RemedySearch {
 }  // namespace
 
 absl::StatusOr<Remedies> FindRemedies(const v1::TileRequest& request,
-                                      const v1::Shortfall& shortfall, const Client& client) {
-  return RemedySearch(request, client).Run(shortfall);
+                                      const v1::ErrorDetail& refusal, const Client& client) {
+  return RemedySearch(request, client).Run(refusal);
 }
 
 }  // namespace tilesmith::explain

@@ -37,11 +37,11 @@ std::string MapLine(const MemoryMap& map) {
   for (int column = 0; column < kMapColumns; ++column) {
     std::vector<double> bytes(kMarks.size());
     bytes.back() = width;
-    for (const Stretch& stretch : map.stretches) {
-      const double begin = std::max(static_cast<double>(stretch.offset), column * width);
+    for (const Segment& segment : map.segments) {
+      const double begin = std::max(static_cast<double>(segment.offset), column * width);
       const double end =
-          std::min(static_cast<double>(stretch.offset + stretch.bytes), (column + 1) * width);
-      bytes[static_cast<size_t>(stretch.fill)] += std::max(end - begin, 0.0);
+          std::min(static_cast<double>(segment.offset + segment.bytes), (column + 1) * width);
+      bytes[static_cast<size_t>(segment.fill)] += std::max(end - begin, 0.0);
       bytes.back() -= std::max(end - begin, 0.0);
     }
     line += kMarks[std::ranges::max_element(bytes) - bytes.begin()];
@@ -79,21 +79,21 @@ std::string CoreRanges(const std::vector<size_t>& cores) {
   return text;
 }
 
-std::string DealText(const Deal& deal) {
-  std::string text = StrCat("\n", deal.summary, "\n");
-  for (const std::string& axis : deal.axes) StrAppend(&text, "  ", Printable(axis), "\n");
+std::string DistributionText(const Distribution& distribution) {
+  std::string text = StrCat("\n", distribution.summary, "\n");
+  for (const std::string& axis : distribution.axes) StrAppend(&text, "  ", Printable(axis), "\n");
   // Cores that would print alike share a row.
   std::vector<std::vector<std::string>> rows;
   std::map<std::vector<std::string>, std::vector<size_t>> cores;
-  for (size_t core = 0; core < deal.cores.size(); ++core) {
-    const CoreLoad& load = deal.cores[core];
+  for (size_t core = 0; core < distribution.cores.size(); ++core) {
+    const CoreLoad& load = distribution.cores[core];
     const auto whole = static_cast<double>(load.items - load.tails);
     const std::vector<std::string> row = {
         StrCat(load.items), StrCat(load.tails),
         load.items == 0
             ? "idle"
-            : Bar(whole / deal.most_work, '#') +
-                  (load.tails > 0 ? Bar((load.work - whole) / deal.most_work, 't') : "")};
+            : Bar(whole / distribution.most_work, '#') +
+                  (load.tails > 0 ? Bar((load.work - whole) / distribution.most_work, 't') : "")};
     if (cores[row].empty()) rows.push_back(row);
     cores[row].push_back(core);
   }
@@ -131,8 +131,9 @@ std::string ToText(const Explanation& explanation) {
     text += explanation.fits ? ". free)\n" : "? smaller buffers)\n";
   }
   for (const MemoryMap& map : explanation.maps) text += MapText(map);
-  if (!explanation.deals.empty()) text += "\n== Cores (# whole tiles, t tails)\n";
-  for (const Deal& deal : explanation.deals) text += DealText(deal);
+  if (!explanation.distributions.empty()) text += "\n== Cores (# whole tiles, t tails)\n";
+  for (const Distribution& distribution : explanation.distributions)
+    text += DistributionText(distribution);
   if (explanation.time) {
     StrAppend(&text, "\n== Predicted time (pipes overlap)\n\n", TimeText(*explanation.time));
   }

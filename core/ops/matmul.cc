@@ -4,16 +4,15 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
 
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
-#include "core/expr/flat.h"
 #include "core/expr/text.h"
 #include "core/ops/matmul_shortlist.h"
 #include "core/search/domain.h"
+#include "core/search/readout.h"
 #include "core/space/tensor.h"
 #include "core/target/target.h"
 
@@ -95,27 +94,16 @@ absl::StatusOr<MatmulOperands> ReadOperands(const v1::Matmul& kernel) {
   return operands;
 }
 
-// Two choices on a shortlist can come to one tiling where a size cuts them short.
-void DropRepeats(v1::TileResponse& response) {
-  auto& plans = *response.mutable_alternatives();
-  if (plans.empty()) return;
-  std::set<std::pair<int64_t, std::string>> seen;
-  const auto is_repeat = [&](const v1::Plan& plan) {
-    return !seen.emplace(plan.tiling_key(), plan.tiling_data()).second;
-  };
-  is_repeat(response.plan());
-  plans.erase(std::ranges::remove_if(plans, is_repeat).begin(), plans.end());
-}
-
 class MatmulKernel final : public CompiledKernel {
  public:
   MatmulKernel(const MatmulOperands& operands, Chip chip)
       : problem_(operands.problem),
+        b_k_(operands.b_k),
         chip_(std::move(chip)),
         members_(EveryTiling(problem_, MatmulTemplate::kNorm, 0, chip_).space.variables) {
-    std::vector<Expr> sizes = {problem_.m, problem_.n, problem_.k, operands.b_k};
+    const std::vector<Expr> sizes = {problem_.m, problem_.n, problem_.k, b_k_};
     dims_ = SymbolsOf(sizes);
-    sizes_ = FlatCode(dims_, {}, sizes);
+    sizes_ = Readout(dims_, sizes);
   }
 
   // Call it once, before anything else.
@@ -135,11 +123,7 @@ class MatmulKernel final : public CompiledKernel {
   absl::StatusOr<v1::TileResponse> Solve(absl::Span<const int64_t> dims, const v1::Options& options,
                                          Effort& effort) const override {
     TS_RETURN_IF_ERROR(CheckSizes(dims));
-    TS_ASSIGN_OR_RETURN(v1::TileResponse response, SearchInTurn(dims, options, effort));
-    // Each search is exact over its own list, but none covers every valid tiling.
-    response.mutable_plan()->set_optimal(response.plan().block_dim() == 0);
-    for (v1::Plan& plan : *response.mutable_alternatives()) plan.set_optimal(false);
-    return response;
+    return SearchInTurn(dims, options, effort);
   }
 
   absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const override {
@@ -165,7 +149,6 @@ class MatmulKernel final : public CompiledKernel {
           buffering == Buffering::kUsual && pins->members.empty() && pins->buffer_copies == 0;
       auto response = compiled ? usual_->Solve(dims, open, effort)
                                : SolveOnce(LowerShortlist(*pins, buffering), dims, open, effort);
-      if (response.ok()) DropRepeats(*response);
       if (response.ok() || effort.gave_up) return response;
     }
     return SolveOnEvery(dims, options, effort);
@@ -173,10 +156,10 @@ class MatmulKernel final : public CompiledKernel {
 
   absl::Status CheckSizes(absl::Span<const int64_t> dims) const {
     const auto sizes = sizes_.Evaluate(dims);
-    const int64_t m = *sizes[0];
-    const int64_t n = *sizes[1];
-    const int64_t k = *sizes[2];
-    if (k != *sizes[3]) return KDiffers(k, *sizes[3]);
+    const int64_t m = *sizes[problem_.m];
+    const int64_t n = *sizes[problem_.n];
+    const int64_t k = *sizes[problem_.k];
+    if (k != *sizes[b_k_]) return KDiffers(k, *sizes[b_k_]);
     TS_RETURN_IF_ERROR(CheckFitsInt32("M", "dims", m));
     TS_RETURN_IF_ERROR(CheckFitsInt32("N", "dims", n));
     TS_RETURN_IF_ERROR(CheckFitsInt32("K", "dims", k));
@@ -222,7 +205,8 @@ class MatmulKernel final : public CompiledKernel {
 
   template <typename Lower>
   LoweredKernel LowerTemplates(const Lower& lower) const {
-    LoweredKernel kernel{.dims = dims_, .core_limit = chip_.cube_cores};
+    // Even the search of every tiling stops early.
+    LoweredKernel kernel{.dims = dims_, .core_limit = chip_.cube_cores, .is_shortlist = true};
     for (const MatmulTemplate kind : {MatmulTemplate::kNorm, MatmulTemplate::kMdl}) {
       kernel.variants.push_back(lower(kind));
     }
@@ -260,10 +244,11 @@ class MatmulKernel final : public CompiledKernel {
   }
 
   MatmulProblem problem_;
+  Expr b_k_;
   Chip chip_;
   std::vector<Variable> members_;
   std::vector<std::string> dims_;
-  FlatCode sizes_;  // M, N, and each operand's K.
+  Readout sizes_;
   std::unique_ptr<CompiledKernel> usual_;
 };
 

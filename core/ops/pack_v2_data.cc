@@ -5,6 +5,8 @@
 #include <limits>
 #include <string_view>
 
+#include "absl/strings/str_cat.h"
+
 namespace tilesmith {
 namespace {
 
@@ -98,28 +100,32 @@ std::vector<Field> PackV2Fields() {
   std::vector<Field> fields;
   fields.reserve(kPackMembers.size());
   for (const PackMember& member : kPackMembers) {
-    fields.push_back({std::string(member.name), member.type, std::vector<Expr>(member.count)});
+    Field& field = fields.emplace_back(Field{std::string(member.name), member.type});
+    for (int64_t i = 0; i < member.count; ++i) {
+      field.values.push_back(
+          Expr::Symbol(member.count == 1 ? field.name : absl::StrCat(field.name, "[", i, "]")));
+    }
   }
   return fields;
 }
 
-std::vector<int64_t> PackV2Values(const WordDeal& deal, int64_t elements, int64_t element_bytes) {
+std::vector<int64_t> PackV2Values(const WordSplit& split, int64_t elements, int64_t element_bytes) {
   const int64_t width = kPackWordBytes / element_bytes;
   std::vector<int64_t> values = ShapeValues(elements, width, 2 * width);
-  const int64_t tile = deal.tile_words;
+  const int64_t tile = split.tile_words;
   values[At("ubPartDataNum")] = tile;
-  values[At("tailBlockNum")] = deal.big_cores;
-  values[At("bigCoreDataNum")] = deal.big_words;
-  values[At("bigCoreLoopNum")] = (deal.big_words + tile - 1) / tile;
-  values[At("bigCoreTailDataNum")] = std::min(deal.big_words, tile);
-  values[At("smallCoreDataNum")] = deal.small_words;
-  values[At("smallCoreLoopNum")] = (deal.small_words + tile - 1) / tile;
-  values[At("smallCoreTailDataNum")] = std::min(deal.small_words, tile);
+  values[At("tailBlockNum")] = split.big_cores;
+  values[At("bigCoreDataNum")] = split.big_words;
+  values[At("bigCoreLoopNum")] = (split.big_words + tile - 1) / tile;
+  values[At("bigCoreTailDataNum")] = std::min(split.big_words, tile);
+  values[At("smallCoreDataNum")] = split.small_words;
+  values[At("smallCoreLoopNum")] = (split.small_words + tile - 1) / tile;
+  values[At("smallCoreTailDataNum")] = std::min(split.small_words, tile);
   return values;
 }
 
-std::vector<int64_t> PackV2Values(const RowDeal& deal, int64_t elements) {
-  const PackRows& rows = deal.rows;
+std::vector<int64_t> PackV2Values(const RowSplit& split, int64_t elements) {
+  const PackRows& rows = split.rows;
   std::vector<int64_t> values =
       ShapeValues(elements, rows.width, rows.paired ? 2 * rows.width : rows.width);
   // The inputs are [outer, width] if paired, and else [outer, run, width]; the axis is 1.
@@ -128,21 +134,21 @@ std::vector<int64_t> PackV2Values(const RowDeal& deal, int64_t elements) {
   values[At("partnum")] = 2 * rows.run;
   // The kernel copies one row at a time, so a larger tile would only take more UB.
   values[At("core_tile_x1")] = values[At("core_tile_s1")] = 1;
-  if (deal.cores == 0) return values;
+  if (split.cores == 0) return values;
 
-  values[At("big_core_num")] = values[At("sbig_core_num")] = deal.big_cores;
-  values[At("small_core_num")] = values[At("ssmall_core_num")] = deal.cores - deal.big_cores;
-  values[At("small_tile_length")] = values[At("ssmall_tile_length")] = deal.big_rows - 1;
-  values[At("small_tile_times")] = values[At("ssmall_tile_times")] = deal.small_rows;
+  values[At("big_core_num")] = values[At("sbig_core_num")] = split.big_cores;
+  values[At("small_core_num")] = values[At("ssmall_core_num")] = split.cores - split.big_cores;
+  values[At("small_tile_length")] = values[At("ssmall_tile_length")] = split.big_rows - 1;
+  values[At("small_tile_times")] = values[At("ssmall_tile_times")] = split.small_rows;
   values[At("small_tail_num")] = values[At("ssmall_tail_num")] = 1;
-  if (deal.big_cores > 0) {
-    values[At("big_tile_length")] = values[At("sbig_tile_length")] = deal.big_rows;
-    values[At("big_tile_times")] = values[At("sbig_tile_times")] = deal.big_rows;
+  if (split.big_cores > 0) {
+    values[At("big_tile_length")] = values[At("sbig_tile_length")] = split.big_rows;
+    values[At("big_tile_times")] = values[At("sbig_tile_times")] = split.big_rows;
     values[At("big_tail_num")] = values[At("sbig_tail_num")] = 1;
   }
   for (int64_t core = 0, x = 0, y = 0; core < kPackTableCores; ++core) {
-    const int64_t end_x = rows.XBefore(deal.Start(core + 1));
-    const int64_t end_y = rows.YBefore(deal.Start(core + 1));
+    const int64_t end_x = rows.XBefore(split.Start(core + 1));
+    const int64_t end_y = rows.YBefore(split.Start(core + 1));
     values[At("startX") + core] = Saturate<int32_t>(x);
     values[At("endX") + core] = Saturate<int32_t>(end_x);
     values[At("rowsX") + core] = end_x - x;

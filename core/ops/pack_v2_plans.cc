@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "core/base/error.h"
 #include "core/cost/machine.h"
@@ -30,7 +29,7 @@ struct PackWork {
   double scalar_cycles = 0;
 };
 
-PackPlan Price(const std::variant<WordDeal, RowDeal>& deal, const PackWork& work,
+PackPlan Price(const std::variant<WordSplit, RowSplit>& split, const PackWork& work,
                const PackJob& job, const Machine& machine) {
   const auto real = [](int64_t value) { return static_cast<double>(value); };
   const auto whole = [](double cycles) { return static_cast<int64_t>(std::min(cycles, 0x1p62)); };
@@ -44,32 +43,9 @@ PackPlan Price(const std::variant<WordDeal, RowDeal>& deal, const PackWork& work
   // Two buffers keep at most two steps in flight.
   const double flow = std::max(real(work.steps - 1) * trip / 2, work.scalar_cycles) + trip;
   const double launch = real(machine.launch_cycles + machine.launch_cycles_per_core * work.cores);
-  return {deal,
+  return {split,
           whole(launch + std::max(memory, flow)) + 1,
           {whole(memory), whole(copy), whole(copy), whole(work.scalar_cycles), whole(launch)}};
-}
-
-absl::Status QueuesDoNotFit(const std::vector<PackQueue>& queues, const Chip& chip) {
-  v1::ErrorDetail detail;
-  detail.set_reason(v1::REASON_DOES_NOT_FIT);
-  detail.set_field("kernel");
-  v1::Shortfall& shortfall = *detail.mutable_shortfall();
-  shortfall.set_scope(v1::SCOPE_UB);
-  shortfall.set_available_bytes(chip.ub_bytes);
-  std::string largest;
-  for (const PackQueue& queue : std::views::reverse(queues)) {
-    v1::Buffer& buffer = *shortfall.add_largest_buffers();
-    buffer.set_name(queue.name);
-    buffer.set_bytes(queue.bytes());
-    buffer.set_copies(2);
-    shortfall.set_needed_bytes(shortfall.needed_bytes() + 2 * queue.bytes());
-    absl::StrAppend(&largest, largest.empty() ? "\"" : ", \"", queue.name, "\" ", 2 * queue.bytes(),
-                    " B");
-  }
-  return Refuse(detail,
-                absl::StrCat("does not fit UB: needs ", shortfall.needed_bytes(), " B of ",
-                             chip.ub_bytes, " B, ", shortfall.needed_bytes() - chip.ub_bytes,
-                             " B too many (largest: ", largest, "); use a chip with more"));
 }
 
 absl::Status TileTooSmall(int64_t least) {
@@ -86,23 +62,13 @@ absl::Status NoPackTiling(const PackJob& job) {
 
 }  // namespace
 
-std::vector<PackQueue> QueuesOf(const WordDeal& deal) {
-  const int64_t bytes = deal.tile_words * kPackWordBytes;
-  return {{"x", bytes}, {"y", bytes}, {"z", 2 * bytes}};
-}
-
-std::vector<PackQueue> QueuesOf(const RowDeal& deal, int64_t element_bytes) {
-  return {{"x", deal.rows.width * element_bytes}, {"y", deal.rows.width * element_bytes}};
-}
-
 absl::StatusOr<std::vector<PackPlan>> PlanWords(const PackJob& job, const Chip& chip) {
   // The output tile is two words for each of `tile_words`, and UB holds it four times over.
   const int64_t output_bytes = 2 * kPackWordBytes;
   const int64_t output_elements = output_bytes / job.element_bytes;
   const int64_t fitting_words = std::min(chip.ub_bytes / 4, kMaxCopyBytes) / output_bytes;
-  const WordDeal idle{.tile_words = kPackBlockWords};
-  if (fitting_words < kPackBlockWords) return QueuesDoNotFit(QueuesOf(idle), chip);
-  if (job.outer == 0) return std::vector<PackPlan>{{idle}};
+  if (fitting_words < kPackBlockWords) return std::vector<PackPlan>();
+  if (job.outer == 0) return std::vector<PackPlan>{{kIdleWords}};
   const int64_t max_tile_words = std::min(fitting_words, job.max_tile_elements / output_elements) /
                                  kPackBlockWords * kPackBlockWords;
   if (max_tile_words == 0) return TileTooSmall(kPackBlockWords * output_elements);
@@ -111,14 +77,14 @@ absl::StatusOr<std::vector<PackPlan>> PlanWords(const PackJob& job, const Chip& 
   std::vector<PackPlan> plans;
   plans.reserve(6);
   const auto add = [&](int64_t cores) {
-    for (const WordDeal& deal : DealWords(job.outer, max_tile_words, cores)) {
-      const int64_t words = std::max(deal.big_words, deal.small_words);
-      const PackWork work{.cores = deal.cores,
-                          .steps = words / deal.tile_words,
+    for (const WordSplit& split : SplitWords(job.outer, max_tile_words, cores)) {
+      const int64_t words = std::max(split.big_words, split.small_words);
+      const PackWork work{.cores = split.cores,
+                          .steps = words / split.tile_words,
                           .copies = 2,
-                          .run_bytes = deal.tile_words * kPackWordBytes,
+                          .run_bytes = split.tile_words * kPackWordBytes,
                           .scalar_cycles = kCyclesPerWordPair * static_cast<double>(words)};
-      plans.push_back(Price(deal, work, job, machine));
+      plans.push_back(Price(split, work, job, machine));
     }
   };
   // work / cores + launch * cores is least at the root of their ratio.
@@ -138,9 +104,8 @@ absl::StatusOr<std::vector<PackPlan>> PlanWords(const PackJob& job, const Chip& 
 
 absl::StatusOr<std::vector<PackPlan>> PlanRows(const PackJob& job, const Chip& chip) {
   const int64_t fitting_bytes = std::min(chip.ub_bytes / 4 / 32 * 32, kMaxPaddedCopyBytes);
-  const RowDeal idle{.rows = {.width = 1}};
-  if (fitting_bytes == 0) return QueuesDoNotFit(QueuesOf(idle, job.element_bytes), chip);
-  if (job.outer == 0) return std::vector<PackPlan>{{idle}};
+  if (fitting_bytes == 0) return std::vector<PackPlan>();
+  if (job.outer == 0) return std::vector<PackPlan>{{kIdleRows}};
 
   // Widths are counted in units: elements, or whole blocks where the chip copies nothing less.
   const int64_t unit = chip.has_data_copy_pad ? 1 : 32 / job.element_bytes;
@@ -156,10 +121,10 @@ absl::StatusOr<std::vector<PackPlan>> PlanRows(const PackJob& job, const Chip& c
   if (elements > int64_t{1} << 34) return NoPackTiling(job);
 
   const int64_t max_cores = std::min(job.max_cores, kPackTableCores);
-  std::vector<RowDeal> deals;
-  deals.reserve(3 * kPackTableCores);
+  std::vector<RowSplit> splits;
+  splits.reserve(3 * kPackTableCores);
   const auto add = [&](const PackRows& rows) {
-    for (int64_t cores = 1; cores <= max_cores; ++cores) DealRows(rows, cores, deals);
+    for (int64_t cores = 1; cores <= max_cores; ++cores) SplitRows(rows, cores, splits);
   };
   const auto add_alternating = [&](int64_t units) {
     const int64_t width = units * unit;
@@ -170,33 +135,33 @@ absl::StatusOr<std::vector<PackPlan>> PlanRows(const PackJob& job, const Chip& c
   };
   if (job.inner <= max_width) add({.count = job.outer, .width = job.inner});
   // Alternating costs a recount, so it is for rows too wide for UB or too few to share evenly.
-  if (deals.empty() || job.outer < kPackTableCores * max_cores) {
+  if (splits.empty() || job.outer < kPackTableCores * max_cores) {
     const Divisors divisors(job.inner / unit, max_width / unit);
     const int64_t widest = divisors.Largest(max_width);
     const int64_t shared = divisors.Largest(std::max<int64_t>(2 * elements / unit / max_cores, 1));
     add_alternating(widest);
     if (shared != widest) add_alternating(shared);
     // At the very edge of 32 bits, narrower rows give the cores more places to start.
-    if (deals.empty()) {
+    if (splits.empty()) {
       for (const int64_t units : divisors.All()) {
-        if (deals.empty()) add_alternating(units);
+        if (splits.empty()) add_alternating(units);
       }
     }
   }
-  if (deals.empty()) return NoPackTiling(job);
+  if (splits.empty()) return NoPackTiling(job);
 
   const Machine machine = MachineOf(chip);
   std::vector<PackPlan> plans;
-  plans.reserve(deals.size());
-  for (const RowDeal& deal : deals) {
-    const int64_t steps = std::max(deal.Start(1), deal.small_rows);
-    const double counted = deal.rows.paired ? 0 : std::pow(static_cast<double>(steps), 2) / 2;
-    const PackWork work{.cores = deal.cores,
+  plans.reserve(splits.size());
+  for (const RowSplit& split : splits) {
+    const int64_t steps = std::max(split.Start(1), split.small_rows);
+    const double counted = split.rows.paired ? 0 : std::pow(static_cast<double>(steps), 2) / 2;
+    const PackWork work{.cores = split.cores,
                         .steps = steps,
-                        .copies = deal.rows.paired ? 2 : 1,
-                        .run_bytes = deal.rows.width * job.element_bytes,
+                        .copies = split.rows.paired ? 2 : 1,
+                        .run_bytes = split.rows.width * job.element_bytes,
                         .scalar_cycles = kCyclesPerCountedRow * counted};
-    plans.push_back(Price(deal, work, job, machine));
+    plans.push_back(Price(split, work, job, machine));
   }
   return plans;
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/ops/pack_v2_deals.h"
+#include "core/ops/pack_v2_splits.h"
 #include "core/platform/chip.h"
 
 namespace tilesmith {
@@ -26,24 +26,17 @@ struct PackJob {
 inline constexpr std::array kPackPipes = {"memory", "load", "store", "scalar", "launch"};
 
 struct PackPlan {
-  std::variant<WordDeal, RowDeal> deal;  // Its index is the tiling key.
+  std::variant<WordSplit, RowSplit> split;  // Its index is the tiling key.
   int64_t cycles = 0;
   std::array<int64_t, kPackPipes.size()> pipe_cycles = {};
 };
 
-// A queue in UB. The kernel gives each two buffers.
-struct PackQueue {
-  const char* name;
-  int64_t payload_bytes;
+// The least that each key takes of UB, and its plan for an empty input.
+inline constexpr WordSplit kIdleWords = {.tile_words = kPackBlockWords};
+inline constexpr RowSplit kIdleRows = {.rows = {.width = 1}};
 
-  int64_t bytes() const { return (payload_bytes + 31) / 32 * 32; }
-};
-
-std::vector<PackQueue> QueuesOf(const WordDeal& deal);
-std::vector<PackQueue> QueuesOf(const RowDeal& deal, int64_t element_bytes);
-
-// At least one plan, in no order, or why the key has none. The time taken does not grow with the
-// job's size.
+// The plans in no order; none if not even the idle one fits UB; or why else the key has none. The
+// time taken does not grow with the job's size.
 absl::StatusOr<std::vector<PackPlan>> PlanWords(const PackJob& job, const Chip& chip);
 absl::StatusOr<std::vector<PackPlan>> PlanRows(const PackJob& job, const Chip& chip);
 

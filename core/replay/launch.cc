@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "core/base/names.h"
 #include "core/replay/fault.h"
 #include "core/replay/number.h"
 
@@ -73,8 +74,10 @@ absl::Status CheckIdentity(const Launch& launch) {
   }
   if (plan.block_dim() == 0 || variant.guard().empty()) return absl::OkStatus();
   Formulas formulas;
-  const absl::StatusOr<int64_t> allowed =
-      formulas.ValueOf(variant.guard(), BindDims(launch.request, formulas));
+  Formulas::Names dims;
+  for (const auto& [name, size] : launch.request.dims())
+    dims[CppName(name)] = formulas.Constant(size);
+  const absl::StatusOr<int64_t> allowed = formulas.ValueOf(variant.guard(), dims);
   TS_RETURN_IF_ERROR(Within(allowed.status(), "guard"));
   if (*allowed == 0) return Fault("the variant's guard, ", variant.guard(), ", does not hold");
   return absl::OkStatus();

@@ -42,6 +42,8 @@ struct LoweredKernel {
   absl::Status unguarded;
   // What the variants' `identity` and `program` functions keep alive.
   int64_t program_bytes = 0;
+  // The variants hold only some of the valid plans, so their best is not proven optimal.
+  bool is_shortlist = false;
 };
 
 // The request's limits, for a variable's `feasible_max`. The search enforces them by itself.

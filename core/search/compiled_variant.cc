@@ -1,37 +1,27 @@
 #include "core/search/compiled_variant.h"
 
-#include <algorithm>
-#include <utility>
-
-#include "core/base/error.h"
+#include "absl/strings/str_cat.h"
 #include "core/expr/text.h"
-#include "core/space/formulas.h"
 
 namespace tilesmith {
-namespace {
 
-Expr WorkspaceBytes(const TuningSpace& space, absl::Span<const ScopeUse> scopes, const Chip& chip) {
-  Expr bytes = space.workspace_bytes + chip.library_workspace_bytes;
-  for (const ScopeUse& scope : scopes) {
-    if (scope.scope == v1::SCOPE_GM) bytes += scope.total_bytes;
-  }
-  return bytes;
+std::vector<std::string> InputNames(std::vector<std::string> parameters, const Variant& variant) {
+  for (const Variable& variable : variant.space.variables) parameters.push_back(variable.name);
+  return parameters;
 }
 
-}  // namespace
+std::vector<int64_t> InputsOf(absl::Span<const int64_t> parameters, const Candidate& candidate) {
+  std::vector<int64_t> inputs(parameters.begin(), parameters.end());
+  inputs.insert(inputs.end(), candidate.values.begin(), candidate.values.end());
+  return inputs;
+}
 
-CompiledVariant::CompiledVariant(Variant variant, const std::vector<std::string>& parameters,
-                                 const Chip& chip)
-    : variant_(std::move(variant)),
-      parameters_(parameters),
-      chip_(chip),
-      scopes_(OccupancyOf(variant_.space)),
-      workspace_bytes_(WorkspaceBytes(variant_.space, scopes_, chip)),
-      layout_(variant_.space.fields),
-      problem_(MakeProblem()) {}
+CompiledVariant::CompiledVariant(const PlanWriter& writer,
+                                 const std::vector<std::string>& parameters)
+    : writer_(writer), parameters_(parameters), problem_(MakeProblem()) {}
 
 std::vector<Constraint> CompiledVariant::Rules(const Expr& max_cores) const {
-  const TuningSpace& space = variant_.space;
+  const TuningSpace& space = variant().space;
   std::vector<Constraint> rules = space.constraints;
   rules.push_back({LessEqual(space.block_dim, max_cores),
                    absl::StrCat("blockDim is at most ", ToString(max_cores),
@@ -50,7 +40,7 @@ std::vector<Constraint> CompiledVariant::Rules(const Expr& max_cores) const {
 
 std::vector<Constraint> CompiledVariant::FieldRanges() const {
   std::vector<Constraint> ranges;
-  for (const Field& field : variant_.space.fields) {
+  for (const Field& field : variant().space.fields) {
     for (const Expr& value : field.values) {
       if (field.type == DType::kInt64 && value.op() <= ExprOp::kSymbol) continue;
       const Expr holds =
@@ -59,15 +49,15 @@ std::vector<Constraint> CompiledVariant::FieldRanges() const {
         ranges.push_back({holds, absl::StrCat(field.name, " fits ", NameOf(field.type))});
     }
   }
-  if (!workspace_bytes_.constant())
-    ranges.push_back({LessEqual(0, workspace_bytes_), "workspaceBytes fits int64"});
+  if (!writer_.workspace_bytes().constant())
+    ranges.push_back({LessEqual(0, writer_.workspace_bytes()), "workspaceBytes fits int64"});
   return ranges;
 }
 
 std::vector<Expr> CompiledVariant::Overflows() const {
   std::vector<Expr> overflows;
-  for (const ScopeUse& scope : scopes_) {
-    if (const auto capacity = CapacityBytes(chip_, scope.scope)) {
+  for (const ScopeUse& scope : writer_.scopes()) {
+    if (const auto capacity = CapacityBytes(writer_.chip(), scope.scope)) {
       overflows.push_back(Max(scope.total_bytes - *capacity, 0));
     }
   }
@@ -76,175 +66,22 @@ std::vector<Expr> CompiledVariant::Overflows() const {
 
 Expr CompiledVariant::TotalBytes() const {
   Expr total;
-  for (const ScopeUse& scope : scopes_) total += scope.total_bytes;
+  for (const ScopeUse& scope : writer_.scopes()) total += scope.total_bytes;
   return total;
 }
 
 Problem CompiledVariant::MakeProblem() const {
   std::vector<Expr> constraints;
-  for (const ScopeUse& scope : scopes_) {
-    if (const auto capacity = CapacityBytes(chip_, scope.scope)) {
+  for (const ScopeUse& scope : writer_.scopes()) {
+    if (const auto capacity = CapacityBytes(writer_.chip(), scope.scope)) {
       constraints.push_back(LessEqual(scope.total_bytes, *capacity));
     }
   }
   for (const Constraint& rule : Rules(Expr::Symbol(kMaxCoresParameter)))
     constraints.push_back(rule.holds);
   for (const Constraint& range : FieldRanges()) constraints.push_back(range.holds);
-  return {parameters_, variant_.space.variables, constraints, variant_.space.minimize,
+  return {parameters_, variant().space.variables, constraints, variant().space.minimize,
           TotalBytes()};
-}
-
-std::vector<int64_t> CompiledVariant::FieldValues(ValueOf value_of) const {
-  std::vector<int64_t> values;
-  values.reserve(variant_.space.fields.size());
-  for (const Field& field : variant_.space.fields) {
-    for (const Expr& value : field.values) values.push_back(value_of(value));
-  }
-  return values;
-}
-
-void CompiledVariant::WriteSummary(ValueOf value_of, v1::Plan& plan) const {
-  const TuningSpace& space = variant_.space;
-  plan.set_variant(variant_.name);
-  plan.set_fingerprint(fingerprint());
-  plan.set_tiling_key(value_of(space.tiling_key));
-  plan.set_block_dim(value_of(space.block_dim));
-  plan.set_workspace_bytes(value_of(workspace_bytes_));
-  plan.set_tiling_data(layout_.Pack(FieldValues(value_of)));
-  for (const ScopeUse& scope : scopes_) {
-    v1::Occupancy& occupancy = *plan.add_occupancy();
-    occupancy.set_scope(scope.scope);
-    occupancy.set_used_bytes(value_of(scope.total_bytes));
-    if (const auto capacity = CapacityBytes(chip_, scope.scope))
-      occupancy.set_capacity_bytes(*capacity);
-  }
-  v1::Cost& cost = *plan.mutable_cost();
-  cost.set_cycles(value_of(space.minimize));
-  if (!space.timing) return;
-  cost.set_microseconds(static_cast<double>(cost.cycles()) / static_cast<double>(chip_.clock_mhz));
-  cost.set_lower_bound_cycles(value_of(space.timing->lower_bound_cycles));
-  int64_t busiest = -1;
-  for (const NamedExpr& pipe : space.timing->pipes) {
-    const int64_t cycles = value_of(pipe.value);
-    if (cycles > busiest) cost.set_bottleneck(pipe.name);
-    busiest = std::max(busiest, cycles);
-  }
-}
-
-void CompiledVariant::WriteDetail(ValueOf value_of, v1::Plan& plan) const {
-  const TuningSpace& space = variant_.space;
-  layout_.NameValues(FieldValues(value_of), plan);
-  for (size_t i = 0; i < scopes_.size(); ++i) {
-    for (size_t j = 0; j < scopes_[i].buffers.size(); ++j) {
-      const BufferUse& use = scopes_[i].buffers[j];
-      v1::Buffer& buffer = *plan.mutable_occupancy(static_cast<int>(i))->add_buffers();
-      buffer.set_name(use.name);
-      buffer.set_use(use.use);
-      buffer.set_offset(value_of(offsets_[i][j]));
-      buffer.set_bytes(value_of(use.bytes));
-      buffer.set_copies(value_of(use.copies));
-      buffer.set_padding_bytes(buffer.bytes() - value_of(use.payload_bytes));
-    }
-  }
-  for (const Grid& grid : space.grids) {
-    v1::TileGrid& tiles = *plan.add_grids();
-    tiles.set_cores(value_of(grid.cores));
-    tiles.set_parts(value_of(grid.parts));
-    for (const GridAxis& source : grid.axes) {
-      v1::GridAxis& axis = *tiles.add_axes();
-      axis.set_name(source.name);
-      axis.set_looped(source.looped);
-      axis.set_extent(value_of(source.extent));
-      axis.set_tile(value_of(source.tile));
-    }
-  }
-  if (!space.timing) return;
-  for (const NamedExpr& source : space.timing->pipes) {
-    v1::PipeTime& pipe = *plan.mutable_cost()->add_pipes();
-    pipe.set_name(source.name);
-    pipe.set_cycles(value_of(source.value));
-  }
-}
-
-Readout CompiledVariant::ReadoutFor(bool brief) const {
-  // A dry run finds which expressions a plan needs.
-  std::vector<Expr> exprs;
-  const auto note = [&](const Expr& expr) {
-    exprs.push_back(expr);
-    return int64_t{0};
-  };
-  v1::Plan unused;
-  WriteSummary(note, unused);
-  if (!brief) WriteDetail(note, unused);
-  std::vector<std::string> inputs = parameters_;
-  for (const Variable& variable : variant_.space.variables) inputs.push_back(variable.name);
-  return {inputs, exprs};
-}
-
-absl::Status CompiledVariant::MakePlan(absl::Span<const int64_t> parameters,
-                                       absl::Span<const int64_t> values, bool brief,
-                                       v1::Plan& plan) const {
-  if (brief) {
-    std::call_once(brief_once_, [this] { brief_ = ReadoutFor(true); });
-  } else {
-    std::call_once(full_once_, [this] {
-      for (const ScopeUse& scope : scopes_) offsets_.push_back(OffsetsOf(scope));
-      full_ = ReadoutFor(false);
-    });
-  }
-  std::vector<int64_t> inputs(parameters.begin(), parameters.end());
-  inputs.insert(inputs.end(), values.begin(), values.end());
-  const Readout::Values results = (brief ? brief_ : full_).Evaluate(inputs);
-  bool overflows = false;
-  const auto value_of = [&](const Expr& expr) {
-    const std::optional<int64_t> value = results[expr];
-    overflows = overflows || !value;
-    return value.value_or(0);
-  };
-  WriteSummary(value_of, plan);
-  if (!brief) WriteDetail(value_of, plan);
-  if (!overflows) return absl::OkStatus();
-  return Refuse(v1::REASON_OVERFLOW, "dims",
-                "a size in the plan overflows 64 bits; use smaller sizes");
-}
-
-const std::string& CompiledVariant::fingerprint() const {
-  std::call_once(fingerprint_once_, [this] { fingerprint_ = FingerprintOf(variant_, chip_); });
-  return fingerprint_;
-}
-
-absl::StatusOr<v1::Variant> CompiledVariant::Describe(WorkBudget& budget) const {
-  const auto write = [&](const Expr& expr, std::string* text) {
-    const Expr expanded = Substitute(expr, {});
-    TS_RETURN_IF_ERROR(budget.Spend(expanded.size()));
-    *text = ToString(expanded);
-    return absl::OkStatus();
-  };
-  TS_RETURN_IF_ERROR(budget.Spend(static_cast<int64_t>(problem_.code_size())));
-  v1::Variant message;
-  if (const auto key = variant_.space.tiling_key.constant()) message.set_tiling_key(*key);
-  message.set_name(variant_.name);
-  message.set_fingerprint(fingerprint());
-  layout_.Describe(variant_.struct_name, message);
-  TS_RETURN_IF_ERROR(write(variant_.guard, message.mutable_guard()));
-  TS_RETURN_IF_ERROR(write(variant_.score, message.mutable_score()));
-  for (const Variable& source : variant_.space.variables) {
-    v1::Variable& variable = *message.add_variables();
-    variable.set_name(source.name);
-    TS_RETURN_IF_ERROR(write(source.min, variable.mutable_min()));
-    TS_RETURN_IF_ERROR(write(source.max, variable.mutable_max()));
-    variable.set_multiple_of(source.multiple_of);
-    variable.set_power_of_two(source.steps == Steps::kPowersOfTwo);
-    variable.set_ladder(source.steps == Steps::kLadder);
-  }
-  TS_ASSIGN_OR_RETURN(v1::ComputeOccupancyResponse formulas,
-                      OccupancyFormulas(variant_.space, chip_, {}));
-  message.mutable_occupancy()->Swap(formulas.mutable_occupancy());
-  if (variant_.program) *message.mutable_program() = variant_.program();
-  constexpr size_t kReplyBytesPerUnit = 4;
-  TS_RETURN_IF_ERROR(
-      budget.Spend(static_cast<int64_t>(message.ByteSizeLong() / kReplyBytesPerUnit)));
-  return message;
 }
 
 }  // namespace tilesmith

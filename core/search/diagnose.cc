@@ -10,54 +10,18 @@
 
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
-#include "core/base/names.h"
 #include "core/space/fault.h"
+#include "core/space/shortfall.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr int kBuffersListed = 5;
-constexpr size_t kNameBytesListed = 64;
+constexpr int64_t kStepsToCompileRegister = 100;
 
 std::vector<Expr> Conditions(absl::Span<const Constraint> constraints,
                              std::vector<Expr> others = {}) {
   for (const Constraint& constraint : constraints) others.push_back(constraint.holds);
   return others;
-}
-
-int64_t ExcessBytes(const v1::Shortfall& shortfall) {
-  return shortfall.needed_bytes() - shortfall.available_bytes();
-}
-
-v1::Shortfall ShortfallOf(const v1::Occupancy& scope) {
-  std::vector<v1::Buffer> buffers(scope.buffers().begin(), scope.buffers().end());
-  std::ranges::stable_sort(buffers, std::greater(), [](const v1::Buffer& buffer) {
-    return buffer.bytes() * buffer.copies();
-  });
-  buffers.resize(std::min<size_t>(buffers.size(), kBuffersListed));
-  v1::Shortfall shortfall;
-  shortfall.set_scope(scope.scope());
-  shortfall.set_needed_bytes(scope.used_bytes());
-  shortfall.set_available_bytes(scope.capacity_bytes());
-  for (v1::Buffer& buffer : buffers) {
-    // An error with every scope must still fit in gRPC's trailers.
-    buffer.set_name(Shorten(buffer.name(), kNameBytesListed));
-    *shortfall.add_largest_buffers() = buffer;
-  }
-  return shortfall;
-}
-
-std::string ShortfallText(const v1::Shortfall& shortfall, bool with_buffers) {
-  std::string text =
-      absl::StrCat(ScopeName(shortfall.scope()), ": needs ", shortfall.needed_bytes(), " B of ",
-                   shortfall.available_bytes(), " B, ", ExcessBytes(shortfall), " B too many");
-  if (!with_buffers) return text;
-  std::vector<std::string> largest;
-  for (const v1::Buffer& buffer : shortfall.largest_buffers()) {
-    largest.push_back(
-        absl::StrCat(Quote(buffer.name()), " ", buffer.bytes() * buffer.copies(), " B"));
-  }
-  return absl::StrCat(text, " (largest: ", absl::StrJoin(largest, ", "), ")");
 }
 
 class Diagnosis {
@@ -155,10 +119,8 @@ class Diagnosis {
                                 const Pins& pins) {
     if (effort_.gave_up) return std::nullopt;
     const Problem problem(variant_.parameters(), variables, constraints, objective, 0);
-    // Compiling a register takes about as long as trying a candidate.
-    effort_.candidates += static_cast<int64_t>(problem.code_size());
-    effort_.stopped = effort_.should_stop && effort_.should_stop();
-    effort_.gave_up = effort_.stopped || effort_.candidates > effort_.budget;
+    if (!effort_.Spend(0, kStepsToCompileRegister * static_cast<int64_t>(problem.code_size())))
+      return std::nullopt;
     Ranking ranking(1);
     Search search(problem, parameters_, pins, 0, effort_);
     search.IgnoreTies();
@@ -277,31 +239,8 @@ class Diagnosis {
   absl::Status DoesNotFit(const Candidate& closest) {
     // The rest of a plan that does not fit may overflow. Its scopes' sizes are known not to.
     v1::Plan plan;
-    variant_.MakePlan(parameters_, closest.values, /*brief=*/false, plan).IgnoreError();
-    std::vector<v1::Shortfall> shortfalls;
-    for (const v1::Occupancy& scope : plan.occupancy()) {
-      if (scope.has_capacity_bytes() && scope.used_bytes() > scope.capacity_bytes())
-        shortfalls.push_back(ShortfallOf(scope));
-    }
-    std::ranges::stable_sort(shortfalls, std::greater(), ExcessBytes);
-
-    const auto nearest = NearestFit();
-    shortfalls.front().mutable_nearest_fit()->insert(nearest.begin(), nearest.end());
-    v1::ErrorDetail detail;
-    detail.set_reason(v1::REASON_DOES_NOT_FIT);
-    detail.set_field("kernel");
-    std::vector<std::string> scopes;
-    for (const v1::Shortfall& shortfall : shortfalls) {
-      *detail.add_shortfalls() = shortfall;
-      scopes.push_back(ShortfallText(shortfall, /*with_buffers=*/scopes.empty()));
-    }
-    *detail.mutable_shortfall() = shortfalls.front();
-    const std::string remedy =
-        nearest.empty()
-            ? "make the buffers smaller or fewer, or use a chip with more"
-            : "the nearest that fits is " + absl::StrJoin(nearest, ", ", absl::PairFormatter("="));
-    return Refuse(detail,
-                  absl::StrCat("does not fit ", absl::StrJoin(scopes, "; nor "), "; ", remedy));
+    variant_.writer().MakePlan(InputsOf(parameters_, closest), /*brief=*/false, plan).IgnoreError();
+    return RefuseOverflowing(plan, NearestFit());
   }
 
   const CompiledVariant& variant_;

@@ -100,6 +100,8 @@ struct Variant {
   std::string name;
   Expr guard = 1;  // Of the dims alone, as is the score.
   Expr score;
+  // For verdicts and errors: what it means that the guard does not hold.
+  std::string unguarded = "its guard does not hold for these dims";
   TuningSpace space;
   std::string struct_name;
   // These two run on demand, on any thread, since most variants are never described or chosen.

@@ -1,2 +1,2 @@
-tilesmith_test(deal SOURCES deal_test.cc DEPS tilesmith_explain)
+tilesmith_test(distribution SOURCES distribution_test.cc DEPS tilesmith_explain)
 tilesmith_python_test(explain)

@@ -22,7 +22,7 @@ class Page(HTMLParser):
     def handle_data(self, data):
         self.text += data
 
-    def stretches(self):
+    def segments(self):
         """The memory maps' boxes, as (kind, left, width) in percent."""
         return [(attrs["class"], *map(float, re.findall(r"([\d.]+)%", attrs["style"])))
                 for tag, attrs in self.elements if tag == "b" and "left:" in attrs["style"]]
@@ -47,10 +47,10 @@ class ExplainTest(harness.TestCase):
     def test_memory_is_drawn_to_scale(self):
         self.assertIn(f"[{''.join(mark * 9 for mark in '#~#~sr..')}]", self.explain(quarters()))
         kinds = ["data", "padding", "data", "padding", "scratch", "reserve"]
-        self.assertEqual(Page(self.explain(quarters(), "--html")).stretches(),
+        self.assertEqual(Page(self.explain(quarters(), "--html")).segments(),
                          [(kind, 12.5 * place, 12.5) for place, kind in enumerate(kinds)])
 
-    def test_tiles_are_dealt_with_their_tails(self):
+    def test_tiles_are_distributed_with_their_tails(self):
         tensor = {"dtype": "float16", "shape": [80, 80]}
         request = {"platform": {"soc": "910B2"}, "kernel": {"matmul": {"a": tensor, "b": tensor}},
                    "options": {"pin": {"singleCoreM": 32, "singleCoreN": 80}}}
@@ -92,7 +92,7 @@ class ExplainTest(harness.TestCase):
                           "nearest values that fit: rows=2\n", "Drop options.pin",
                           "Cut n from 8192 to 2048\n", "ubBytes=147456\n", "with no overrides"]:
                 self.assertIn(words, shown)
-        self.assertEqual(page.stretches()[-1], ("over", 44.444, 55.556))
+        self.assertEqual(page.segments()[-1], ("over", 44.444, 55.556))
 
     def test_every_scope_that_overflows_is_shown(self):
         tensor = {"dtype": "float16", "shape": [4096, 4096]}
@@ -101,6 +101,7 @@ class ExplainTest(harness.TestCase):
         text = self.explain(request, code=1)
         self.assertEqual(sorted(re.findall(r"(\w+): needs ([\d,]+)", text)),
                          [("L0A", "131,072"), ("L0B", "131,072"), ("L0C", "262,144")])
+        self.assertIn("Does not fit L0C or L0A or L0B", text)
 
     def test_an_empty_kernel_and_a_bad_request(self):
         request = json.loads((WORKLOADS / "bert_layer_norm.json").read_text())

@@ -1,7 +1,12 @@
+#include <set>
+
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/error.h"
+#include "core/engine/compile.h"
 #include "core/engine/engine.h"
 #include "core/expr/text.h"
+#include "core/space/occupancy.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/support/data.h"
@@ -158,6 +163,124 @@ TEST(Space, RefusesWithTheCause) {
     EXPECT_EQ(DetailOf(status).reason(), each.reason) << status;
     EXPECT_THAT(std::string(status.message()), HasSubstr(each.message));
   }
+}
+
+TEST(Space, ABlockThatUsesTheCubeNeedsACubeCore) {
+  const auto blocks = [](const std::string& buffers) {
+    const auto request = SpaceRequest(
+        "variables { name: 'blocks' max: '100' } block_dim: 'blocks' minimize: '-blocks' " +
+        buffers);
+    return Must(Engine().Tile(request)).plan().block_dim();
+  };
+  const auto in = [](const char* scope) {
+    return absl::StrCat("containers { scope: SCOPE_", scope, " tensors { bytes: '32' } } ");
+  };
+  EXPECT_EQ(blocks(in("UB") + in("GM")), 48);
+  for (const char* scope : {"L1", "L0A", "L0B", "L0C", "BT"}) {
+    EXPECT_EQ(blocks(in(scope)), 24);
+    EXPECT_EQ(blocks(in(scope) + in("UB")), 24);
+    EXPECT_EQ(blocks(in(scope) + "scratch { bytes: '32' }"), 24);
+  }
+}
+
+TEST(Space, NamesEveryScopeThatOverflows) {
+  const absl::Status status = Engine()
+                                  .Tile(SpaceRequest(R"(
+    containers { name: 'u' scope: SCOPE_UB tensors { bytes: '196352 + 32' } }
+    containers { name: 'a' scope: SCOPE_L0A tensors { bytes: '65536' } }
+    containers { name: 'b' scope: SCOPE_L0B copies: 2 tensors { bytes: '65536' } }
+    containers { name: 'l' scope: SCOPE_L1 tensors { bytes: '524032 + 64' } })"))
+                                  .status();
+  const v1::ErrorDetail detail = DetailOf(status);
+  std::vector<std::pair<v1::Scope, int64_t>> excesses;
+  for (const v1::Shortfall& each : detail.shortfalls()) {
+    excesses.emplace_back(each.scope(), each.needed_bytes() - each.available_bytes());
+    EXPECT_EQ(each.largest_buffers_size(), 1);
+  }
+  using testing::Pair;
+  EXPECT_THAT(excesses, testing::ElementsAre(Pair(v1::SCOPE_L0B, 65536), Pair(v1::SCOPE_L1, 64),
+                                             Pair(v1::SCOPE_UB, 32)));
+  EXPECT_EQ(detail.shortfall().scope(), v1::SCOPE_L0B);
+  EXPECT_THAT(
+      std::string(status.message()),
+      testing::AllOf(HasSubstr("fit L0B: needs 131072 B"), HasSubstr("nor L1: needs 524096 B"),
+                     HasSubstr("nor UB: needs 196384 B"), testing::Not(HasSubstr("L0A"))));
+}
+
+TEST(Space, TheFingerprintCoversAllButTheDimsAndTheObjective) {
+  const Engine engine;
+  const auto fingerprint = [&](const v1::TileRequest& request) {
+    return Must(engine.Tile(request)).plan().fingerprint();
+  };
+  const std::string plain = fingerprint(SpaceRequest(kQueues, Dim(1000)));
+  const auto changed = [&](absl::string_view from, absl::string_view to) {
+    return fingerprint(SpaceRequest(
+        absl::StrReplaceAll(absl::StrCat(kQueues, "#"), {{from, to}}) + "\n", Dim(1000)));
+  };
+  EXPECT_EQ(fingerprint(SpaceRequest(kQueues, Dim(77))), plain);
+  EXPECT_EQ(changed("#", "minimize: 'tile'"), plain);
+  EXPECT_EQ(changed("tile * 4", "(tile*4)"), plain);
+
+  auto elsewhere = SpaceRequest(kQueues, Dim(1000));
+  elsewhere.mutable_platform()->set_soc("950PR_9589");
+  std::set<std::string> different = {plain};
+  EXPECT_TRUE(different.insert(fingerprint(elsewhere)).second);
+  for (const auto& [from, to] : std::vector<std::pair<const char*, const char*>>{
+           {"copies: 2", "copies: 1"},
+           {"copies: 2", "copies: 2 align_bytes: 512"},
+           {"SCOPE_UB", "SCOPE_L1"},
+           {"tile * 4", "tile * 2"},
+           {"multiple_of: 8", "multiple_of: 16"},
+           {"max: 'n'", "max: 'n / 2'"},
+           {"#", "scratch { bytes: '64' }"},
+           {"#", "builtin_bytes: '64'"},
+           {"#", "reserved_bytes: '64'"},
+           {"#", "workspace_bytes: '64'"},
+           {"#", "block_dim: '2'"},
+           {"#", "tiling_key: 'n > 5'"},
+           {"#", "constraints: 'tile < 500'"},
+           {"#", "fields { name: 'tile' type: 'int64' value: 'tile * 4' }"}}) {
+    EXPECT_TRUE(different.insert(changed(from, to)).second) << to;
+  }
+}
+
+TEST(Space, CompilingAndDescribingSpendABudget) {
+  const v1::TileRequest request = SpaceRequest(kQueues);
+  const Chip chip = Must(Catalogue().Resolve(request.platform()));
+  WorkBudget ample(kCompileWork);
+  const auto kernel = Must(Compile(request.kernel(), chip, ample));
+  WorkBudget tight(ample.spent() - 1);
+  EXPECT_EQ(DetailOf(Compile(request.kernel(), chip, tight).status()).reason(), v1::REASON_LIMIT);
+  WorkBudget tiny(10);
+  EXPECT_EQ(DetailOf(kernel->Describe(tiny).status()).reason(), v1::REASON_LIMIT);
+  WorkBudget stopped(kCompileWork, [] { return true; });
+  EXPECT_TRUE(absl::IsCancelled(Compile(request.kernel(), chip, stopped).status()));
+  EXPECT_TRUE(absl::IsCancelled(kernel->Describe(stopped).status()));
+}
+
+TEST(Space, TheSearchForAReasonCountsItsWork) {
+  const v1::TileRequest request =
+      SpaceRequest("containers { scope: SCOPE_UB tensors { bytes: 'n' } }");
+  WorkBudget budget(kCompileWork);
+  const auto kernel =
+      Must(Compile(request.kernel(), Must(Catalogue().Resolve(request.platform())), budget));
+  Effort planned;
+  Effort refused;
+  EXPECT_TRUE(kernel->Solve({1000}, {}, planned).ok());
+  EXPECT_TRUE(DetailOf(kernel->Solve({999'999}, {}, refused).status()).has_shortfall());
+  EXPECT_GT(refused.steps, 2 * planned.steps);
+  // With only enough to prove that there is no plan, it says no more than that.
+  Effort scarce{.step_budget = planned.steps};
+  EXPECT_EQ(DetailOf(kernel->Solve({999'999}, {}, scarce).status()).reason(),
+            v1::REASON_UNSATISFIABLE);
+}
+
+TEST(Occupancy, ScratchTakesAFloorOnlyWhereItHasOne) {
+  const auto scopes = OccupancyOf(
+      {.containers = {{.scratch_bytes = 100},
+                      {.scratch_bytes = 100, .scratch_floor_bytes = kScratchFloorBytes}}});
+  EXPECT_EQ(scopes.at(0).buffers.at(0).use, v1::Buffer::USE_SCRATCH);
+  EXPECT_EQ(scopes.at(0).total_bytes.constant(), 128 + 8192);
 }
 
 TEST(Space, NeverReportsGivingUpAsNotFitting) {

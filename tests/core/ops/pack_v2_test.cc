@@ -133,6 +133,20 @@ TEST(PackV2Test, DescribesTheVendorsStruct) {
   }
   EXPECT_THAT(variants[0].occupancy(0).expression(), testing::HasSubstr("ubPartDataNum"));
   EXPECT_NE(variants[0].fingerprint(), VariantsOf(Stack({8}, 1, "int16"))[0].fingerprint());
+  EXPECT_NE(variants[0].fingerprint(),
+            VariantsOf(With(Stack({8}, 1), "platform { soc: '950PR_9589' }"))[0].fingerprint());
+  EXPECT_EQ(variants[0].fingerprint(), VariantsOf(Stack({3, 500}, 0))[0].fingerprint());
+}
+
+TEST(PackV2Test, TakesDimsNamedAsFunctionsOrMembers) {
+  for (const std::string name : {"min", "x2", "cores"}) {
+    auto request = Stack({-1}, 1);
+    request.mutable_kernel()->mutable_pack_v2()->mutable_x()->add_dynamic_dims(name);
+    request.mutable_kernel()->mutable_pack_v2()->mutable_y()->add_dynamic_dims(name);
+    (*request.mutable_dims())[name] = 4096;
+    EXPECT_EQ(Replayed(request).plan().tiling_data(),
+              Replayed(Stack({4096}, 1)).plan().tiling_data());
+  }
 }
 
 TEST(PackV2Test, HonoursTheOptions) {
@@ -182,7 +196,7 @@ TEST(PackV2Test, RefusesWithTheCause) {
       v1::REASON_MALFORMED, "size 3 on axis 0");
   ExpectRefusal(With(odd, "platform { soc: '310P3' }"), v1::REASON_UNSUPPORTED, "DataCopyPad");
   ExpectRefusal(With(odd, "options { tiling_key: 0 }"), v1::REASON_UNSATISFIABLE, "multiple of 8");
-  ExpectRefusal(With(odd, "options { tiling_key: 2 }"), v1::REASON_MALFORMED, "0 or 1");
+  ExpectRefusal(With(odd, "options { tiling_key: 2 }"), v1::REASON_MALFORMED, "one of 0, 1");
   ExpectRefusal(With(odd, "options { buffer_copies: 1 }"), v1::REASON_MALFORMED, "double-buffers");
   ExpectRefusal(With(odd, "options { pin { key: 'x2' value: 1 } }"), v1::REASON_MALFORMED,
                 "no variables");
@@ -191,6 +205,7 @@ TEST(PackV2Test, RefusesWithTheCause) {
   const v1::ErrorDetail small =
       ExpectRefusal(With(odd, "platform { ub_bytes: 127 }"), v1::REASON_DOES_NOT_FIT, "UB");
   EXPECT_EQ(small.shortfall().needed_bytes(), 4 * 32);
+  EXPECT_EQ(small.shortfalls_size(), 1);
 }
 
 }  // namespace

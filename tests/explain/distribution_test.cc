@@ -28,7 +28,7 @@ std::vector<double> ListItems(const v1::TileGrid& grid) {
   return items;
 }
 
-TEST(Deal, EqualsDealingTheItemsOneByOne) {
+TEST(Distribution, EqualsDistributingTheItemsOneByOne) {
   std::mt19937 random(7);
   const auto pick = [&](int low, int high) {
     return std::uniform_int_distribution(low, high)(random);
@@ -45,12 +45,12 @@ TEST(Deal, EqualsDealingTheItemsOneByOne) {
     }
     SCOPED_TRACE(grid.ShortDebugString());
     const std::vector<double> items = ListItems(grid);
-    const Deal deal = DealOf(grid);
-    ASSERT_EQ(std::ssize(deal.cores), grid.cores());
+    const Distribution distribution = DistributionOf(grid);
+    ASSERT_EQ(std::ssize(distribution.cores), grid.cores());
     for (int64_t core = 0; core < grid.cores(); ++core) {
       const std::vector<double> own(items.begin() + core * std::ssize(items) / grid.cores(),
                                     items.begin() + (core + 1) * std::ssize(items) / grid.cores());
-      const CoreLoad& load = deal.cores[core];
+      const CoreLoad& load = distribution.cores[core];
       EXPECT_EQ(load.items, std::ssize(own));
       EXPECT_EQ(load.tails, std::ranges::count_if(own, [](double work) { return work < 1; }));
       EXPECT_NEAR(load.work, std::accumulate(own.begin(), own.end(), 0.0), 1e-9);
@@ -59,14 +59,15 @@ TEST(Deal, EqualsDealingTheItemsOneByOne) {
   }
 }
 
-TEST(Deal, CountsMoreItemsThanCouldBeListed) {
+TEST(Distribution, CountsMoreItemsThanCouldBeListed) {
   // 10^9 rows of 10^9 tiles, the last of which is a tail in each row.
-  const Deal deal =
-      DealOf(test::FromText<v1::TileGrid>("cores: 40 parts: 1 axes { extent: 1000000000 tile: 1 } "
-                                          "axes { extent: 1999999999 tile: 2 }"));
-  EXPECT_EQ(deal.summary, "1,000,000,000,000,000,000 tiles (1,000,000,000 tails) on 40 cores");
-  EXPECT_EQ(deal.cores.back().items, 25'000'000'000'000'000);
-  EXPECT_EQ(deal.cores.back().tails, 25'000'000);
+  const Distribution distribution = DistributionOf(
+      test::FromText<v1::TileGrid>("cores: 40 parts: 1 axes { extent: 1000000000 tile: 1 } "
+                                   "axes { extent: 1999999999 tile: 2 }"));
+  EXPECT_EQ(distribution.summary,
+            "1,000,000,000,000,000,000 tiles (1,000,000,000 tails) on 40 cores");
+  EXPECT_EQ(distribution.cores.back().items, 25'000'000'000'000'000);
+  EXPECT_EQ(distribution.cores.back().tails, 25'000'000);
 }
 
 }  // namespace

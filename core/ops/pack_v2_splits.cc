@@ -1,4 +1,4 @@
-#include "core/ops/pack_v2_deals.h"
+#include "core/ops/pack_v2_splits.h"
 
 #include <algorithm>
 #include <limits>
@@ -16,7 +16,7 @@ constexpr int64_t kMaxOffset = std::numeric_limits<uint32_t>::max();
 int64_t Shares(int64_t whole, int64_t share) { return (whole - 1) / share + 1; }
 
 // Whole units, as evenly as they go.
-WordDeal DealEvenly(int64_t words, int64_t unit_words, int64_t tile_words, int64_t cores) {
+WordSplit SplitEvenly(int64_t words, int64_t unit_words, int64_t tile_words, int64_t cores) {
   const int64_t units = words / unit_words;
   cores = std::min(cores, units);
   const int64_t small_words = units / cores * unit_words;
@@ -26,29 +26,30 @@ WordDeal DealEvenly(int64_t words, int64_t unit_words, int64_t tile_words, int64
 
 // Equal numbers of whole tiles for all cores but the last, which takes one short tile. This keeps
 // tiles large when `blocks` has no large divisor. About one tile size in `cores` will do.
-std::optional<WordDeal> DealWithRemainder(int64_t blocks, int64_t max_tile_blocks, int64_t cores) {
+std::optional<WordSplit> SplitWithRemainder(int64_t blocks, int64_t max_tile_blocks,
+                                            int64_t cores) {
   const int64_t big_cores = cores - 1;
   for (int64_t tile = max_tile_blocks; tile > 0 && big_cores > 0;) {
     const int64_t loops = blocks / (big_cores * tile);
     const int64_t rest = blocks % (big_cores * tile);
     if (rest > 0 && rest <= tile) {
-      return WordDeal{tile * kPackBlockWords, cores, big_cores, loops * tile * kPackBlockWords,
-                      rest * kPackBlockWords};
+      return WordSplit{tile * kPackBlockWords, cores, big_cores, loops * tile * kPackBlockWords,
+                       rest * kPackBlockWords};
     }
     tile = blocks / (big_cores * (loops + 1));
   }
   return std::nullopt;
 }
 
-bool Addressable(const RowDeal& deal) {
-  const PackRows& rows = deal.rows;
-  const int64_t longest = std::max(deal.big_cores > 0 ? deal.big_rows : 0, deal.small_rows);
+bool Addressable(const RowSplit& split) {
+  const PackRows& rows = split.rows;
+  const int64_t longest = std::max(split.big_cores > 0 ? split.big_rows : 0, split.small_rows);
   const int64_t last_row = kMaxOffset / rows.width;
   if (longest > kMaxCount || (rows.paired ? 2 * longest : longest) - 1 > last_row) return false;
-  if (rows.paired) return deal.Start(deal.cores - 1) <= std::min(last_row, kMaxCount);
+  if (rows.paired) return split.Start(split.cores - 1) <= std::min(last_row, kMaxCount);
   if (rows.count / 2 <= last_row) return true;
-  for (int64_t core = 1; core < deal.cores; ++core) {
-    const int64_t start = deal.Start(core);
+  for (int64_t core = 1; core < split.cores; ++core) {
+    const int64_t start = split.Start(core);
     const int64_t x = rows.XBefore(start);
     const bool reads_x = x < rows.count / 2;
     if ((reads_x ? x : start - x) > last_row) return false;
@@ -58,41 +59,42 @@ bool Addressable(const RowDeal& deal) {
 
 }  // namespace
 
-std::vector<WordDeal> DealWords(int64_t words, int64_t max_tile_words, int64_t cores) {
+std::vector<WordSplit> SplitWords(int64_t words, int64_t max_tile_words, int64_t cores) {
   const int64_t blocks = words / kPackBlockWords;
   const int64_t max_tile_blocks = max_tile_words / kPackBlockWords;
   const int64_t share = Shares(blocks, cores);
   if (share <= max_tile_blocks) {
-    return {DealEvenly(words, kPackBlockWords, share * kPackBlockWords, cores)};
+    return {SplitEvenly(words, kPackBlockWords, share * kPackBlockWords, cores)};
   }
   // The largest tile may leave some cores a whole tile more to do; a sixteenth of a share cannot
   // unbalance them by much.
   const Divisors divisors(blocks, max_tile_blocks);
-  std::vector<WordDeal> deals;
-  deals.reserve(3);
+  std::vector<WordSplit> splits;
+  splits.reserve(3);
   for (const int64_t bound : {share, Shares(share, 16)}) {
     const int64_t tile_words = divisors.Largest(bound) * kPackBlockWords;
-    if (!deals.empty() && deals.back().tile_words == tile_words) continue;
-    deals.push_back(DealEvenly(words, tile_words, tile_words, cores));
+    if (!splits.empty() && splits.back().tile_words == tile_words) continue;
+    splits.push_back(SplitEvenly(words, tile_words, tile_words, cores));
   }
-  if (const auto deal = DealWithRemainder(blocks, max_tile_blocks, cores)) deals.push_back(*deal);
-  return deals;
+  if (const auto split = SplitWithRemainder(blocks, max_tile_blocks, cores))
+    splits.push_back(*split);
+  return splits;
 }
 
 int64_t PackRows::XBefore(int64_t row) const {
   return paired ? row : row / (2 * run) * run + std::min(row % (2 * run), run);
 }
 
-int64_t RowDeal::Start(int64_t core) const {
+int64_t RowSplit::Start(int64_t core) const {
   if (core >= cores) return rows.count;
   return core * big_rows - std::max<int64_t>(core - big_cores, 0);
 }
 
-void DealRows(const PackRows& rows, int64_t cores, std::vector<RowDeal>& deals) {
+void SplitRows(const PackRows& rows, int64_t cores, std::vector<RowSplit>& splits) {
   if (cores > rows.count || (!rows.paired && rows.count > kMaxCount)) return;
   const int64_t share = rows.count / cores;
-  if (const RowDeal even{rows, cores, rows.count % cores, share + 1, share}; Addressable(even)) {
-    deals.push_back(even);
+  if (const RowSplit even{rows, cores, rows.count % cores, share + 1, share}; Addressable(even)) {
+    splits.push_back(even);
     return;
   }
   // A core can start only where its input offsets fit 32 bits: up to `head_end`, and in the last
@@ -112,9 +114,9 @@ void DealRows(const PackRows& rows, int64_t cores, std::vector<RowDeal>& deals) 
       big_rows = std::min(big_rows, tail_end / big_cores);
     }
     if (in_head > 0) big_rows = std::min(big_rows, head_end / in_head);
-    const RowDeal deal{rows, cores, big_cores, big_rows, rows.count - big_cores * big_rows};
-    if (deal.big_rows > 0 && deal.small_rows > 0 && Addressable(deal)) {
-      deals.push_back(deal);
+    const RowSplit split{rows, cores, big_cores, big_rows, rows.count - big_cores * big_rows};
+    if (split.big_rows > 0 && split.small_rows > 0 && Addressable(split)) {
+      splits.push_back(split);
       return;
     }
   }

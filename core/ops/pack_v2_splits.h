@@ -1,4 +1,4 @@
-// The ways to deal a stack of two tensors to cores that the PackV2 kernel can follow.
+// The ways to split a stack of two tensors among cores that the PackV2 kernel can follow.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ inline constexpr int64_t kPackBlockWords = 8;
 
 // Key 0. The first `big_cores` take `big_words` each and the others `small_words`. A share is one
 // tile or a whole number of them, since the kernel reads a short last tile from the wrong place.
-struct WordDeal {
+struct WordSplit {
   int64_t tile_words = 0;
   int64_t cores = 0;
   int64_t big_cores = 0;
@@ -22,9 +22,9 @@ struct WordDeal {
   int64_t small_words = 0;
 };
 
-// Deals of `words`, in tiles of at most `max_tile_words`, to at most `cores`. Both counts of words
-// are positive multiples of kPackBlockWords.
-std::vector<WordDeal> DealWords(int64_t words, int64_t max_tile_words, int64_t cores);
+// Splits of `words`, in tiles of at most `max_tile_words`, among at most `cores`. Both counts of
+// words are positive multiples of kPackBlockWords.
+std::vector<WordSplit> SplitWords(int64_t words, int64_t max_tile_words, int64_t cores);
 
 // Key 1's view of the output, as `count` rows.
 struct PackRows {
@@ -41,7 +41,7 @@ struct PackRows {
 
 // Key 1. The first `big_cores` take `big_rows` each and the others `small_rows`. The kernel places
 // the others as if they took big_rows - 1, so only a lone one can take another number.
-struct RowDeal {
+struct RowSplit {
   PackRows rows;
   int64_t cores = 0;
   int64_t big_cores = 0;
@@ -52,8 +52,8 @@ struct RowDeal {
   int64_t Start(int64_t core) const;
 };
 
-// Appends the deals of `rows` to exactly `cores` in which none of the kernel's 32-bit offsets
+// Appends the splits of `rows` among exactly `cores` in which none of the kernel's 32-bit offsets
 // wraps.
-void DealRows(const PackRows& rows, int64_t cores, std::vector<RowDeal>& deals);
+void SplitRows(const PackRows& rows, int64_t cores, std::vector<RowSplit>& splits);
 
 }  // namespace tilesmith
