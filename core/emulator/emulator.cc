@@ -1,0 +1,188 @@
+// Runs an entry in a child process, which shares its outputs and its report with the parent.
+#include "core/emulator/emulator.h"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "core/emulator/core.h"
+#include "core/emulator/device.h"
+#include "core/emulator/memory.h"
+
+namespace tilesmith::emulator {
+namespace {
+
+using Entry = int (*)(void* const* buffers, const void* arguments);
+
+bool IsReturned(Role role) { return role == Role::kOutput || role == Role::kInOut; }
+
+void CheckOutputsAreKnown(const Machine& machine) {
+  for (const auto& [name, role, memory] : machine.allocations) {
+    if (!IsReturned(role)) continue;
+    const uint8_t* known = memory->known();
+    const int64_t at =
+        std::find_if(known, known + memory->bytes(), [](uint8_t bits) { return bits != 0xFF; }) -
+        known;
+    if (at == memory->bytes()) continue;
+    const Access* write = memory->LastWrite(at);
+    if (write == nullptr) {
+      machine.Fail(FaultKind::kUninitialised, machine.report->site, -1,
+                   absl::StrCat("nothing writes byte ", at, " of ", name));
+    }
+    const Step& step = machine.steps[write->step];
+    machine.Fail(FaultKind::kUninitialised, step.site, step.core,
+                 absl::StrCat(step.name, " leaves uninitialised data in byte ", at, " of ", name));
+  }
+}
+
+// Makes a crash end this process quietly, whatever handlers the parent had.
+void BecomeChild(int log) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const rlimit no_core_file = {};
+  setrlimit(RLIMIT_CORE, &no_core_file);
+  for (const int number : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) std::signal(number, SIG_DFL);
+  dup2(log, STDERR_FILENO);
+}
+
+[[noreturn]] void RunEntry(Machine& machine, Entry entry, Runtime*& runtime,
+                           std::string_view arguments) {
+  std::vector<void*> addresses;
+  for (const auto& [name, role, memory] : machine.allocations) {
+    if (role == Role::kInOut) std::fill_n(memory->known(), memory->bytes(), 0xFF);
+    addresses.push_back(memory->data());
+  }
+  // A copy on the heap is aligned for any struct.
+  const std::vector<char> aligned(arguments.begin(), arguments.end());
+  WithDevice(machine, [&](Runtime& device) {
+    runtime = &device;
+    machine.report->returned = entry(addresses.data(), aligned.data());
+  });
+  if (machine.report->returned == 0) CheckOutputsAreKnown(machine);
+  machine.report->state = Report::State::kReturned;
+  std::fflush(stdout);
+  _exit(0);
+}
+
+std::string DescribeCrash(int status, int log) {
+  std::string text(2000, '\0');
+  text.resize(std::max<int64_t>(0, pread(log, text.data(), text.size(), 0)));
+  text = absl::StrReplaceAll(absl::StripAsciiWhitespace(text), {{"\n", " "}});
+  return absl::StrCat("after this call the program ",
+                      WIFSIGNALED(status)
+                          ? absl::StrCat("was killed: ", strsignal(WTERMSIG(status)))
+                          : absl::StrCat("exited with ", WEXITSTATUS(status)),
+                      text.empty() ? "" : ": ", text);
+}
+
+}  // namespace
+
+std::string_view NameOf(FaultKind kind) {
+  static constexpr std::array kNames = {
+      "dtype", "round mode", "alignment",     "range",    "overlap",  "bounds", "uninitialised",
+      "race",  "cache",      "unpaired flag", "resource", "deadlock", "crash"};
+  return kNames[static_cast<int>(kind)];
+}
+
+std::string Fault::ToString() const {
+  return absl::StrCat(file, line > 0 ? absl::StrCat(":", line) : "", ": ",
+                      std::string(NameOf(kind)), core >= 0 ? absl::StrCat(" on core ", core) : "",
+                      ": ", message);
+}
+
+PipeCycles Outcome::Busiest() const {
+  PipeCycles most;
+  for (const PipeCycles& core : cycles) {
+    most = {std::max(most.scalar, core.scalar), std::max(most.vector, core.vector),
+            std::max(most.mte2, core.mte2), std::max(most.mte3, core.mte3)};
+  }
+  return most;
+}
+
+absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hardware,
+                                    std::vector<Buffer> buffers, std::string_view arguments) const {
+  const std::string symbol(entry);
+  const auto function = reinterpret_cast<Entry>(dlsym(library_.get(), symbol.c_str()));
+  auto* const runtime = static_cast<Runtime**>(dlsym(library_.get(), "tilesmith_runtime"));
+  if (function == nullptr || runtime == nullptr)
+    return absl::NotFoundError(absl::StrCat(file_name_, " has no entry named ", symbol));
+  if (hardware.vector_cores < 1 || hardware.ub_bytes < 0)
+    return absl::InvalidArgumentError("the emulator needs at least one vector core, and a UB");
+
+  const Pages report_pages(sizeof(Report), /*shared=*/true);
+  const Pages cycle_pages(hardware.vector_cores * sizeof(PipeCycles), /*shared=*/true);
+  if (report_pages.data() == nullptr || cycle_pages.data() == nullptr)
+    return absl::ResourceExhaustedError("the host is out of memory");
+  Machine machine = {.arch = arch_,
+                     .hardware = hardware,
+                     .report = new (report_pages.data()) Report(),
+                     .cycles = reinterpret_cast<PipeCycles*>(cycle_pages.data())};
+  if (hardware.ub_bytes == 0) machine.hardware.ub_bytes = (arch_ == Arch::k2201 ? 192 : 248) * 1024;
+
+  std::vector<std::unique_ptr<Pages>> pages;
+  for (const Buffer& buffer : buffers) {
+    const int64_t size = std::max<int64_t>(buffer.size, buffer.bytes.size());
+    const std::string name =
+        buffer.name.empty() ? absl::StrCat("buffer ", pages.size()) : buffer.name;
+    pages.push_back(std::make_unique<Pages>(size, IsReturned(buffer.role)));
+    auto memory = std::make_unique<Memory>(pages.back()->data(), size);
+    if (!memory->ok())
+      return absl::ResourceExhaustedError(absl::StrCat("the host has no ", size, " B for ", name));
+    std::ranges::copy(buffer.bytes, reinterpret_cast<char*>(memory->data()));
+    machine.allocations.push_back({name, buffer.role, std::move(memory)});
+  }
+
+  const int log = memfd_create("kernel-stderr", MFD_CLOEXEC);
+  const absl::Cleanup close_log = [log] { close(log); };
+  // Or else the child would write what is buffered a second time.
+  std::fflush(stdout);
+  const pid_t child = fork();
+  if (child < 0) return absl::ErrnoToStatus(errno, "cannot start the emulator's process");
+  if (child == 0) {
+    BecomeChild(log);
+    RunEntry(machine, function, *runtime, arguments);
+  }
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+
+  const Report& report = *machine.report;
+  if (report.state != Report::State::kReturned) {
+    return Outcome{
+        .fault = Fault{report.kind, report.site.file != nullptr ? report.site.file : file_name_,
+                       report.site.line, report.core,
+                       report.state == Report::State::kFaulted ? report.message.data()
+                                                               : DescribeCrash(status, log)}};
+  }
+  if (report.returned != 0)
+    return absl::FailedPreconditionError(absl::StrCat(symbol, " returned ", report.returned));
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const Memory& memory = *machine.allocations[i].memory;
+    if (IsReturned(buffers[i].role))
+      buffers[i].bytes.assign(reinterpret_cast<const char*>(memory.data()), memory.bytes());
+  }
+  return Outcome{.buffers = std::move(buffers),
+                 .cycles = {machine.cycles, machine.cycles + report.cores_used}};
+}
+
+}  // namespace tilesmith::emulator
