@@ -2,52 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
 
 #include "core/base/dtype.h"
+#include "core/replay/number.h"
 
 namespace tilesmith::replay {
 namespace {
 
-enum class Accuracy : uint8_t {
-  kExact,
-  // Exact but for the sign of a zero.
-  kEitherZero,
-  kRelative,
-  // It goes through exp(y log x), which scales the error of the logarithm.
-  kPower,
-  // Its last step may cancel, so the error is relative to 1.
-  kAbsolute,
-  // The same, and then it is multiplied by the operand.
-  kScaled,
-};
-
-Accuracy AccuracyOf(Op op) {
-  using enum Op;
-  // clang-format off
-  switch (op) {
-    case kExp: case kLog: case kSqrt: case kRsqrt: case kReciprocal: case kSigmoid: case kLeakyRelu:
-      return Accuracy::kRelative;
-    case kPow:
-      return Accuracy::kPower;
-    case kTanh: case kErf:
-      return Accuracy::kAbsolute;
-    case kGelu:
-      return Accuracy::kScaled;
-    case kNeg: case kSign: case kRelu: case kMin: case kMax: case kClip: case kReduceMax:
-    case kReduceMin:
-      return Accuracy::kEitherZero;
-    case kAbs: case kNot: case kIsNan: case kCast: case kAdd: case kSub: case kMul: case kDiv:
-    case kBitwiseAnd: case kAnd: case kOr: case kEqual: case kNotEqual: case kLess:
-    case kLessOrEqual: case kGreater: case kGreaterOrEqual: case kWhere: case kReduceSum:
-    case kReduceProd: case kArgMax: case kReduceMean: case kReduceAny: case kReduceAll:
-    case kGather: case kTranspose: case kReshape: case kSlice: case kConcat: case kExpand:
-    case kConstant: case kCopy: case kBroadcast: case kDuplicate:
-      break;
-  }
-  // clang-format on
-  return Accuracy::kExact;
-}
+// Sin and Cos are not defined on a chip beyond this.
+constexpr double kWidestAngle = 0x1p22;
 
 // At least 8 units in the last place of float32, and at least 2 of a 16-bit float.
 double UnitError(DType dtype) {
@@ -86,11 +49,14 @@ double MoveEnd(Accuracy accuracy, DType dtype, double operand_size, double end, 
 
 }  // namespace
 
-Interval WithChipError(const Formula& formula, Interval a, Interval result) {
-  const DType dtype = formula.result;
-  const Accuracy accuracy = AccuracyOf(formula.op);
+Interval WithChipError(const Operation& operation, Interval a, Interval result) {
+  const DType dtype = operation.result;
+  const Accuracy accuracy = MeaningOf(operation.op).accuracy;
   if (accuracy == Accuracy::kExact || !IsFloat(dtype) || result.unspecified()) return result;
   const double operand_size = std::max(std::abs(AsReal(a.low)), std::abs(AsReal(a.high)));
+  if (MeaningOf(operation.op).variation == Variation::kWave && operand_size > kWidestAngle) {
+    return Interval::Unspecified();
+  }
   return {AsWord(MoveEnd(accuracy, dtype, operand_size, AsReal(result.low), -1)),
           AsWord(MoveEnd(accuracy, dtype, operand_size, AsReal(result.high), 1))};
 }

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "core/replay/interval.h"
-#include "core/replay/number.h"
+#include "core/replay/meaning.h"
 
 namespace tilesmith::replay {
 
-// Widens `result`, which is Bound(formula, a, ...), to what a chip may give.
-Interval WithChipError(const Formula& formula, Interval a, Interval result);
+// Widens `result`, which is Bound(operation, a, ...), to what a chip may give.
+Interval WithChipError(const Operation& operation, Interval a, Interval result);
 
 }  // namespace tilesmith::replay

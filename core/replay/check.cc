@@ -48,6 +48,7 @@ std::vector<Parameter> OutputsOf(const Model& model) {
   std::vector<Parameter> outputs(model.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = ParameterOf(model.values[model.outputs[i]]);
+    outputs[i].in_place_of = model.in_place_of[i];
   }
   return outputs;
 }

@@ -29,7 +29,7 @@ absl::Status CheckNothingToDo(const Model& model) {
 
 bool IndexesEmptyAxis(const Model& model) {
   return std::ranges::any_of(model.values, [&](const Value& value) {
-    return value.formula.op == Op::kGather && value.elements > 0 &&
+    return value.operation.op == Op::kGather && value.elements > 0 &&
            model.values[value.operands[0]].elements == 0;
   });
 }
@@ -135,7 +135,7 @@ absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
     return absl::ResourceExhaustedError("the graph is too large to run on a CPU");
   }
   const bool gathers = std::ranges::any_of(
-      model.values, [](const Value& value) { return value.formula.op == Op::kGather; });
+      model.values, [](const Value& value) { return value.operation.op == Op::kGather; });
   if (gathers && !EvaluateGraph(model, readers, {})) return bad_index;
   TS_ASSIGN_OR_RETURN(const Execution execution,
                       Execute(program, readers, 2 * kRunEffort.operations));

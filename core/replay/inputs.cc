@@ -65,7 +65,7 @@ absl::string_view FlavourName(Flavour flavour) {
 
 std::vector<Source> MakeInputs(const Model& model, Flavour flavour) {
   const bool near_one = std::ranges::any_of(
-      model.values, [](const Value& value) { return value.formula.op == Op::kReduceProd; });
+      model.values, [](const Value& value) { return value.operation.op == Op::kReduceProd; });
   std::vector<Source> inputs;
   inputs.reserve(model.input_count);
   for (size_t place = 0; place < model.input_count; ++place) {

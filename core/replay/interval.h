@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "absl/types/span.h"
+#include "core/replay/meaning.h"
 #include "core/replay/number.h"
 
 namespace tilesmith::replay {
@@ -31,13 +31,12 @@ struct Tolerance {
 };
 inline constexpr Tolerance kChipTolerance = {std::numeric_limits<int64_t>::max(), true};
 
+// The least interval that holds both.
+Interval Hull(DType dtype, Interval a, Interval b);
+
 // NaN equals NaN, and the zeros equal each other.
 bool Contains(DType dtype, Interval interval, Word word);
 
-Interval Bound(const Formula& formula, Interval a, Interval b = {}, Interval c = {});
-
-// A reduction of `terms`, none of which passes through more than `roundings` partial results.
-Interval BoundReduction(const Formula& formula, absl::Span<const Interval> terms,
-                        int64_t roundings);
+Interval Bound(const Operation& operation, Interval a, Interval b = {}, Interval c = {});
 
 }  // namespace tilesmith::replay

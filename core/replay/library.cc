@@ -80,7 +80,8 @@ bool RunsOn910B(Op op, DType dtype) {
     case kGather:
       return BytesOf(dtype) == 2 || BytesOf(dtype) == 4;
     default:
-      return op >= kCopy || real || (IsComparison(op) && Among(dtype, {kInt32, kInt64}));
+      return FamilyOf(op) == Family::kCopy || real ||
+             (IsComparison(op) && Among(dtype, {kInt32, kInt64}));
   }
 }
 
@@ -109,8 +110,8 @@ Shape ReductionScratch(const Call& call) {
     last_is_reduced = call.reduced[i];
     (call.reduced[i] ? reduced : kept) = RoundUp(call.extents[i], 8);
   }
-  const Op op = call.formula.op;
-  const int64_t width = std::max<int64_t>(4, BytesOf(call.formula.operands));
+  const Op op = call.operation.op;
+  const int64_t width = std::max<int64_t>(4, BytesOf(call.operation.operands));
   const bool along_rows = last_is_reduced.value_or(false);
   const int64_t row = width * (along_rows ? RoundUp(kept, 8) : kept);
   int64_t bytes = width * kept * reduced;
@@ -120,9 +121,9 @@ Shape ReductionScratch(const Call& call) {
 }
 
 int64_t ComparisonScratch(const Call& call, int64_t elements) {
-  const DType dtype = call.formula.operands;
+  const DType dtype = call.operation.operands;
   const int64_t width = BytesOf(dtype);
-  const bool ordering = call.formula.op != Op::kEqual && call.formula.op != Op::kNotEqual;
+  const bool ordering = call.operation.op != Op::kEqual && call.operation.op != Op::kNotEqual;
   const int64_t last = call.extents.empty() ? 1 : call.extents.back();
   if (call.elements == last) return Capped((width == 8 ? 40 : width) * elements);
   // With the leading extents taken as one.
@@ -137,7 +138,7 @@ int64_t ComparisonScratch(const Call& call, int64_t elements) {
 
 int64_t BroadcastScratch(const Call& call, int64_t elements) {
   if (call.form != v1::FORM_ONE_RUN && call.form != v1::FORM_TWO_RUNS) return 0;
-  const int64_t width = BytesOf(call.formula.operands);
+  const int64_t width = BytesOf(call.operation.operands);
   if (call.extents.empty() || call.extents.back() == 1 || call.inputs[0].strides.back() != 0) {
     return kScratchFloor;
   }
@@ -146,8 +147,8 @@ int64_t BroadcastScratch(const Call& call, int64_t elements) {
 }
 
 int64_t CastScratch(const Call& call, int64_t elements) {
-  const DType from = AsStored(call.formula.operands);
-  const DType to = call.formula.result;
+  const DType from = AsStored(call.operation.operands);
+  const DType to = call.operation.result;
   if (from == DType::kUint8 && to != DType::kFloat16) return RoundUp(2 * elements, 32);
   const bool half_and_long = Among(DType::kInt64, {from, to}) && Among(DType::kFloat16, {from, to});
   return half_and_long ? RoundUp(4 * elements, 32) : kScratchFloor;
@@ -156,8 +157,8 @@ int64_t CastScratch(const Call& call, int64_t elements) {
 int64_t ScratchOn910B(const Program& program, const Call& call) {
   using enum Op;
   const int64_t elements = FirstInputElements(call);
-  const int64_t width = BytesOf(call.formula.operands);
-  switch (call.formula.op) {
+  const int64_t width = BytesOf(call.operation.operands);
+  switch (call.operation.op) {
     case kTranspose:
     case kTanh:
     case kSign:
@@ -179,10 +180,10 @@ int64_t ScratchOn910B(const Program& program, const Call& call) {
     case kErf:
       return (width == 2 ? 16 : 12) * elements;
     case kAbs:
-      return IsFloat(call.formula.operands) ? kScratchFloor : Capped(4 * elements);
+      return IsFloat(call.operation.operands) ? kScratchFloor : Capped(4 * elements);
     case kNot:
       return Capped(2 * elements + 32);
-    case kIsNan:
+    case kIsNaN:
       return Capped(std::max(kScratchFloor, width * elements + 32));
     case kWhere:
       return Capped((1 + 2 * width) * elements);
@@ -196,16 +197,16 @@ int64_t ScratchOn910B(const Program& program, const Call& call) {
                                           (call.extents.empty() ? 1 : call.extents.back()),
           81920, 136192);
     default:
-      return IsComparison(call.formula.op) ? ComparisonScratch(call, elements) : 0;
+      return IsComparison(call.operation.op) ? ComparisonScratch(call, elements) : 0;
   }
 }
 
 int64_t ScratchOn950(const Call& call) {
-  const DType dtype = call.formula.operands;
+  const DType dtype = call.operation.operands;
   const int64_t width = BytesOf(dtype);
-  if (call.formula.op == Op::kTranspose) return width * call.elements;
-  if (call.formula.op == Op::kGather) return 32;
-  if (call.formula.op != Op::kPow || dtype == DType::kInt32) return 0;
+  if (call.operation.op == Op::kTranspose) return width * call.elements;
+  if (call.operation.op == Op::kGather) return 32;
+  if (call.operation.op != Op::kPow || dtype == DType::kInt32) return 0;
   return Capped((width == 4 ? 3 : 6) * RoundUp(width * FirstInputElements(call), 32));
 }
 
@@ -213,25 +214,26 @@ int64_t ScratchOn950(const Call& call) {
 
 absl::Status CheckNative(const Program& program, const Call& call) {
   if (program.chip.arch != kArch910B) return absl::OkStatus();
-  const Formula& formula = call.formula;
-  if (formula.op == Op::kCast ? CastsOn910B(AsStored(formula.operands), AsStored(formula.result))
-                              : RunsOn910B(formula.op, AsStored(formula.operands))) {
+  const Operation& operation = call.operation;
+  if (operation.op == Op::kCast
+          ? CastsOn910B(AsStored(operation.operands), AsStored(operation.result))
+          : RunsOn910B(operation.op, AsStored(operation.operands))) {
     return absl::OkStatus();
   }
-  return Fault("the chip has no ", OpName(formula.op), " from ", NameOf(formula.operands), " to ",
-               NameOf(formula.result));
+  return Fault("the chip has no ", InfoOf(operation.op).name, " from ", NameOf(operation.operands),
+               " to ", NameOf(operation.result));
 }
 
 absl::Status CheckScratch(const Program& program, Call& call) {
   const bool is_950 = program.chip.arch == kArch950;
-  Shape needs = IsReduction(call.formula.op)
+  Shape needs = (FamilyOf(call.operation.op) == Family::kReduction)
                     ? ReductionScratch(call)
                     : Shape{is_950 ? ScratchOn950(call) : ScratchOn910B(program, call)};
   // Given no scratch for the call, the 950 reduces in its input. Three tiles for an ArgMax may be
   // the loop's alone.
   const size_t given = call.scratch.size();
-  call.spoils_input = is_950 && IsReduction(call.formula.op) &&
-                      (given < needs.size() || (call.formula.op == Op::kArgMax && given == 3 &&
+  call.spoils_input = is_950 && (FamilyOf(call.operation.op) == Family::kReduction) &&
+                      (given < needs.size() || (call.operation.op == Op::kArgMax && given == 3 &&
                                                 program.tiles[call.scratch[0]].bytes < needs[0]));
   if (call.spoils_input) needs.erase(needs.begin());
   for (size_t i = 0; i < needs.size(); ++i) {

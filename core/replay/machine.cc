@@ -139,9 +139,9 @@ class Machine final : public Observer {
       Spoil(AddressOf(scratch), program_.tiles[scratch].bytes, Harm::kScratch);
     }
     CountRoundings(call);
-    if (IsElementwise(call.formula.op)) {
+    if ((FamilyOf(call.operation.op) == Family::kElementwise)) {
       Elementwise(call);
-    } else if (IsReduction(call.formula.op)) {
+    } else if ((FamilyOf(call.operation.op) == Family::kReduction)) {
       Reduce(call);
     } else {
       return Rearrange(call);
@@ -286,7 +286,7 @@ class Machine final : public Observer {
 
   Cursor OpenInput(const Call& call, size_t i) const {
     const DType dtype =
-        call.formula.op == Op::kWhere && i == 0 ? DType::kBool : call.formula.operands;
+        call.operation.op == Op::kWhere && i == 0 ? DType::kBool : call.operation.operands;
     if (i >= call.inputs.size() || call.inputs[i].kind == v1::Operand::KIND_NOT_SET) {
       return {.scalar = Extreme(dtype, i == 2)};
     }
@@ -314,7 +314,7 @@ class Machine final : public Observer {
   static Poison Either(Poison first, Poison second) { return first != 0 ? first : second; }
 
   void CountRoundings(const Call& call) {
-    const Op op = call.formula.op;
+    const Op op = call.operation.op;
     int64_t& own = tile_roundings_[call.outputs[0].tile];
     int64_t longest = call.accumulate ? own : 0;
     for (const Operand& input : call.inputs) {
@@ -327,10 +327,10 @@ class Machine final : public Observer {
   }
 
   void Elementwise(const Call& call) {
-    Formula formula = call.formula;
+    Operation operation = call.operation;
     // The 910B has no bool: a cast to it is a cast to uint8.
-    if (formula.result == DType::kBool && program_.chip.arch == kArch910B) {
-      formula.result = DType::kUint8;
+    if (operation.result == DType::kBool && program_.chip.arch == kArch910B) {
+      operation.result = DType::kUint8;
     }
     std::array<Cursor, 3> inputs = {OpenInput(call, 0), OpenInput(call, 1), OpenInput(call, 2)};
     Cursor output = OpenView(call.outputs[0], call.extents);
@@ -341,24 +341,24 @@ class Machine final : public Observer {
         const Element a = ReadNext(inputs[0]);
         const Element b = ReadNext(inputs[1]);
         const Element c = ReadNext(inputs[2]);
-        const Poison rest = formula.op != Op::kWhere ? Either(b.poison, c.poison)
-                            : a.word != 0            ? b.poison
-                                                     : c.poison;
+        const Poison rest = operation.op != Op::kWhere ? Either(b.poison, c.poison)
+                            : a.word != 0              ? b.poison
+                                                       : c.poison;
         address = output.addresses.Next();
         WriteAt(output, address,
-                {Compute(formula, a.word, b.word, c.word), Either(a.poison, rest)});
+                {Compute(operation, a.word, b.word, c.word), Either(a.poison, rest)});
       }
       SpoilPadding(address + output.tile->width);
     }
   }
 
   // Sums and products of floats are folded in doubles, and rounded once a call.
-  static Word Fold(const Formula& formula, Word so_far, Word term) {
-    const DType dtype = IsFloat(formula.operands) ? DType::kFloat64 : formula.operands;
-    const Op op = formula.op == Op::kReduceSum    ? Op::kAdd
-                  : formula.op == Op::kReduceProd ? Op::kMul
-                  : formula.op == Op::kReduceMax  ? Op::kMax
-                                                  : Op::kMin;
+  static Word Fold(const Operation& operation, Word so_far, Word term) {
+    const DType dtype = IsFloat(operation.operands) ? DType::kFloat64 : operation.operands;
+    const Op op = operation.op == Op::kReduceSum    ? Op::kAdd
+                  : operation.op == Op::kReduceProd ? Op::kMul
+                  : operation.op == Op::kReduceMax  ? Op::kMax
+                                                    : Op::kMin;
     return Compute({op, dtype, dtype}, so_far, term);
   }
 
@@ -370,8 +370,8 @@ class Machine final : public Observer {
       (call.reduced[i] ? kept : reduced)[i] = 1;
       terms *= reduced[i];
     }
-    const bool arg_max = call.formula.op == Op::kArgMax;
-    const DType dtype = call.formula.operands;
+    const bool arg_max = call.operation.op == Op::kArgMax;
+    const DType dtype = call.operation.operands;
     // With one input or one output, the last is the first.
     Cursor values = OpenView(call.inputs.front(), kept);
     Cursor places = OpenView(call.inputs.back(), kept);
@@ -395,7 +395,7 @@ class Machine final : public Observer {
           winner = call.inputs.size() == 2 ? ReadAt(places, place)
                                            : Element{static_cast<Word>(Wide{call.index_base} + i)};
         } else if (!arg_max) {
-          result.word = Fold(call.formula, result.word, term.word);
+          result.word = Fold(call.operation, result.word, term.word);
         }
       }
       if (IsFloat(dtype)) result.word = AsWord(RoundTo(dtype, AsReal(result.word)));
@@ -412,7 +412,7 @@ class Machine final : public Observer {
 
   absl::Status Rearrange(const Call& call) {
     Cursor input = OpenInput(call, 0);
-    Cursor indices = call.formula.op == Op::kGather ? OpenInput(call, 1) : Cursor();
+    Cursor indices = call.operation.op == Op::kGather ? OpenInput(call, 1) : Cursor();
     Cursor output = OpenView(call.outputs[0], call.extents);
     const int64_t width = output.tile->width;
     for (int64_t i = 0; i < call.elements; ++i) {

@@ -1,112 +1,22 @@
 #include "core/replay/model.h"
 
 #include <algorithm>
-#include <numeric>
+#include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/base/error.h"
+#include "core/replay/shapes.h"
 
 namespace tilesmith::replay {
 namespace {
 
-template <typename... Parts>
-absl::Status Unreadable(const std::string& name, const Parts&... problem) {
-  return Malformed("kernel", "the replayer cannot make sense of \"", name, "\": ", problem...);
-}
-
-// For a Tensor or a Node.
-template <typename Shaped>
-absl::StatusOr<Shape> BindShape(const Shaped& shaped, const std::string& name,
-                                const v1::TileRequest& request) {
-  Shape shape(shaped.shape().begin(), shaped.shape().end());
-  int next = 0;
-  for (int64_t& size : shape) {
-    if (size == -1 && next < shaped.dynamic_dims_size()) {
-      const auto found = request.dims().find(shaped.dynamic_dims(next++));
-      if (found != request.dims().end()) size = found->second;
-    }
-    if (size < 0) return Unreadable(name, "a size is negative or unbound");
-  }
-  return shape;
-}
-
-absl::Status CountElements(const std::string& name, TensorType& type) {
-  type.elements = std::ranges::count(type.shape, 0) > 0 ? 0 : 1;
-  for (const int64_t size : type.shape) {
-    if (__builtin_mul_overflow(type.elements, size, &type.elements)) {
-      return Unreadable(name, "its size passes 64 bits");
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status BroadcastInto(Value& value, const Shape& other) {
-  Shape& shape = value.shape;
-  if (shape.size() < other.size()) shape.insert(shape.begin(), other.size() - shape.size(), 1);
-  for (size_t i = 0; i < other.size(); ++i) {
-    int64_t& size = shape[shape.size() - other.size() + i];
-    if (size == 1) size = other[i];
-    if (other[i] != 1 && other[i] != size) return Unreadable(value.name, "shapes clash");
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<int64_t> AxisOf(const Value& value, int64_t axis, const Shape& shape) {
-  const int64_t rank = std::ssize(shape);
-  if (axis < -rank || axis >= rank) return Unreadable(value.name, "there is no axis ", axis);
-  return axis < 0 ? axis + rank : axis;
-}
-
-absl::Status InferReduction(const v1::Node& node, const Shape& from, Value& value) {
-  for (const int64_t given : node.axes()) {
-    TS_ASSIGN_OR_RETURN(const int64_t axis, AxisOf(value, given, from));
-    value.axes.push_back(axis);
-  }
-  const Op op = value.formula.op;
-  const bool needs_terms = op == Op::kReduceMax || op == Op::kReduceMin || op == Op::kArgMax;
-  for (int64_t axis = 0; axis < std::ssize(from); ++axis) {
-    if (node.axes().empty()) value.axes.push_back(axis);
-    const bool reduced = std::ranges::count(value.axes, axis) > 0;
-    if (reduced && needs_terms && from[axis] == 0) return Unreadable(value.name, "it has no terms");
-    if (!reduced || node.keep_dims()) value.shape.push_back(reduced ? 1 : from[axis]);
-  }
-  if (op == Op::kArgMax) value.dtype = DType::kInt64;
-  if (op == Op::kReduceAny || op == Op::kReduceAll) value.dtype = DType::kBool;
-  return absl::OkStatus();
-}
-
-absl::Status InferTranspose(const v1::Node& node, const Shape& from, Value& value) {
-  for (int64_t i = 0; i < std::ssize(from); ++i) {
-    const int64_t given = i < node.perm_size() ? node.perm(static_cast<int>(i)) : -1 - i;
-    TS_ASSIGN_OR_RETURN(const int64_t axis, AxisOf(value, given, from));
-    if (std::ranges::count(value.axes, axis) > 0) return Unreadable(value.name, "an axis repeats");
-    value.axes.push_back(axis);
-    value.shape.push_back(from[axis]);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status InferSlice(const v1::Node& node, const Shape& from, Value& value) {
-  if (node.ends_size() != node.starts_size()) return Unreadable(value.name, "ends are missing");
-  value.shape = from;
-  value.starts.assign(from.size(), 0);
-  value.steps.assign(from.size(), 1);
-  for (int i = 0; i < node.starts_size(); ++i) {
-    TS_ASSIGN_OR_RETURN(const int64_t axis,
-                        AxisOf(value, i < node.axes_size() ? node.axes(i) : i, from));
-    const auto clamp = [size = from[axis]](int64_t place) {
-      return std::clamp<int64_t>(place < 0 ? place + size : place, 0, size);
-    };
-    const int64_t step = i < node.steps_size() ? node.steps(i) : 1;
-    if (step < 1) return Unreadable(value.name, "a step is not positive");
-    const int64_t length = clamp(node.ends(i)) - clamp(node.starts(i));
-    value.starts[axis] = clamp(node.starts(i));
-    value.shape[axis] = length <= 0 ? 0 : (length - 1) / step + 1;
-    value.steps[axis] = value.shape[axis] > 1 ? step : 1;
-  }
-  return absl::OkStatus();
+// Whether operand `i` of `op` holds indices.
+bool IsIndices(Op op, size_t i) {
+  const Family family = FamilyOf(op);
+  return i == 1 && (family == Family::kGather || family == Family::kGatherElements ||
+                    family == Family::kScatter);
 }
 
 class Inference {
@@ -120,19 +30,53 @@ class Inference {
       places_[input.name()] = Append({type, input.name()});
     }
     model_.input_count = model_.values.size();
-    for (const v1::Node& node : graph.nodes()) nodes_[node.output()] = &node;
+    const Places memories = places_;
+    for (const v1::Tensor& input : graph.inputs()) {
+      if (!input.strides().empty()) TS_RETURN_IF_ERROR(ViewWithStrides(input));
+    }
+    for (const v1::Node& node : graph.nodes()) {
+      if (node.outputs().empty()) nodes_[node.output()] = &node;
+      for (const std::string& output : node.outputs()) nodes_[output] = &node;
+    }
     for (const std::string& output : graph.outputs()) {
       TS_RETURN_IF_ERROR(Resolve(output));
       model_.outputs.push_back(places_[output]);
+      TS_RETURN_IF_ERROR(PlaceOutput(output, memories));
     }
     MarkIndices();
     return std::move(model_);
   }
 
  private:
+  using Places = absl::flat_hash_map<std::string, size_t>;
+
   size_t Append(Value value) {
     model_.values.push_back(std::move(value));
     return model_.values.size() - 1;
+  }
+
+  absl::Status ViewWithStrides(const v1::Tensor& input) {
+    size_t& place = places_[input.name()];
+    TensorType& memory = model_.values[place];
+    Value view = {memory, input.name(), {Op::kCopy}, {place}};
+    TS_ASSIGN_OR_RETURN(memory, InferStrides(request_, input, view));
+    place = Append(std::move(view));
+    return absl::OkStatus();
+  }
+
+  absl::Status PlaceOutput(const std::string& output, const Places& inputs) {
+    std::optional<size_t>& place = model_.in_place_of.emplace_back();
+    const auto& in_place = request_.kernel().graph().in_place();
+    const auto wanted = in_place.find(output);
+    if (wanted == in_place.end()) return absl::OkStatus();
+    const auto input = inputs.find(wanted->second);
+    const Value& value = model_.values[places_[output]];
+    if (input == inputs.end() || model_.values[input->second].dtype != value.dtype ||
+        model_.values[input->second].elements != value.elements) {
+      return Unreadable(output, "it does not fit the input whose memory it takes");
+    }
+    place = input->second;
+    return absl::OkStatus();
   }
 
   size_t AppendConstant(DType dtype, Word constant) {
@@ -169,7 +113,7 @@ class Inference {
         if (!input.empty() && !places_.contains(input)) stack.push_back(input);
       }
       if (stack.size() == depth) {
-        TS_ASSIGN_OR_RETURN(const size_t place, Infer(*found->second));
+        TS_ASSIGN_OR_RETURN(const size_t place, Infer(*found->second, name));
         places_[name] = place;
       } else if (!opened.insert(name).second) {
         return Unreadable(name, "it depends on itself");
@@ -187,9 +131,8 @@ class Inference {
 
   DType DataType(const v1::Node& node, Op op) const {
     DType dtype = DType::kInt64;
-    const int end = op == Op::kGather ? 1 : node.inputs_size();
-    for (int i = op == Op::kWhere ? 1 : 0; i < end; ++i) {
-      if (node.inputs(i).empty()) continue;
+    for (int i = op == Op::kWhere ? 1 : 0; i < node.inputs_size(); ++i) {
+      if (node.inputs(i).empty() || IsIndices(op, i)) continue;
       const DType own = model_.values[places_.at(node.inputs(i))].dtype;
       if (UntypedConstant(node.inputs(i)) == nullptr) return own;
       if (IsFloat(own)) dtype = own;
@@ -198,18 +141,18 @@ class Inference {
   }
 
   absl::Status BindOperands(const v1::Node& node, Value& value) {
-    const Op op = value.formula.op;
+    const Op op = value.operation.op;
     const int given = node.inputs_size();
-    const bool variadic = op == Op::kMin || op == Op::kMax || op == Op::kConcat;
-    const int most = IsElementwise(op) ? static_cast<int>(ArityOf(op)) : op == Op::kGather ? 2 : 1;
-    if (given < (variadic || op == Op::kClip ? 1 : most) || (!variadic && given > most)) {
+    const int most = InfoOf(op).max_inputs;
+    const bool variadic = most == kAnyNumber;
+    if (given < InfoOf(op).min_inputs || given > most) {
       return Unreadable(value.name, "it has ", given, " inputs");
     }
     value.dtype = DataType(node, op);
-    value.formula.operands = value.dtype;
+    value.operation.operands = value.dtype;
     for (int i = 0; i < (variadic ? given : most); ++i) {
       const bool is_condition = op == Op::kWhere && i == 0;
-      const bool is_index = op == Op::kGather && i == 1;
+      const bool is_index = IsIndices(op, i);
       const DType wanted = is_condition ? DType::kBool : is_index ? DType::kInt64 : value.dtype;
       size_t place = 0;
       if (i >= given || node.inputs(i).empty()) {
@@ -229,75 +172,31 @@ class Inference {
     return absl::OkStatus();
   }
 
-  absl::Status InferJoin(const v1::Node& node, const Shape& from, Value& value) const {
-    TS_ASSIGN_OR_RETURN(const int64_t axis, AxisOf(value, node.axis(), from));
-    value.axes = {axis};
-    value.shape = from;
-    if (value.formula.op == Op::kGather) {
-      const Shape& indices = model_.values[value.operands[1]].shape;
-      value.shape.insert(value.shape.erase(value.shape.begin() + axis), indices.begin(),
-                         indices.end());
-      return absl::OkStatus();
-    }
-    for (size_t i = 1; i < value.operands.size(); ++i) {
-      Shape part = model_.values[value.operands[i]].shape;
-      if (part.size() != from.size() ||
-          __builtin_add_overflow(value.shape[axis], std::exchange(part[axis], from[axis]),
-                                 &value.shape[axis]) ||
-          part != from) {
-        return Unreadable(value.name, "shapes clash");
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status InferShape(const v1::Node& node, Value& value) const {
-    const Op op = value.formula.op;
-    const Shape& from = model_.values[value.operands[0]].shape;
-    if (IsReduction(op)) return InferReduction(node, from, value);
-    if (op == Op::kTranspose) return InferTranspose(node, from, value);
-    if (op == Op::kSlice) return InferSlice(node, from, value);
-    if (op == Op::kConcat || op == Op::kGather) return InferJoin(node, from, value);
-    if (op == Op::kReshape || op == Op::kExpand) {
-      TS_ASSIGN_OR_RETURN(value.shape, BindShape(node, value.name, request_));
-      if (op == Op::kReshape) return absl::OkStatus();
-    }
-    for (const size_t operand : value.operands) {
-      TS_RETURN_IF_ERROR(BroadcastInto(value, model_.values[operand].shape));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<size_t> Infer(const v1::Node& node) {
+  absl::StatusOr<size_t> Infer(const v1::Node& node, const std::string& name) {
     const std::optional<Op> op = FindOp(node.op());
-    if (!op || *op > Op::kConstant || *op == Op::kBitwiseAnd) {
-      return Unreadable(node.output(), "its op is unknown");
-    }
-    DType named = node.has_int_value() ? DType::kInt64 : DType::kFloat32;
+    if (!op) return Unreadable(name, "its op is unknown");
+    DType named = node.has_int_value() || *op == Op::kIota ? DType::kInt64 : DType::kFloat32;
     if (*op == Op::kCast || !node.to().empty()) {
       TS_ASSIGN_OR_RETURN(named, ParseDType(node.to(), "to"));
     }
     if (*op == Op::kConstant) return AppendConstant(node, named);
 
     Value value;
-    value.name = node.output();
-    value.formula = {.op = *op,
-                     .alpha = node.has_alpha() ? node.alpha() : 0.01,
-                     .approximate = node.approximate()};
+    value.name = name;
+    value.operation = OperationOf(*op, node);
+    value.reverse = node.reverse();
+    value.gives_indices = node.outputs_size() > 1 && name == node.outputs(1);
     TS_RETURN_IF_ERROR(BindOperands(node, value));
-    TS_RETURN_IF_ERROR(InferShape(node, value));
-    TS_RETURN_IF_ERROR(CountElements(value.name, value));
-    if (*op == Op::kReshape && value.elements != model_.values[value.operands[0]].elements) {
-      return Unreadable(value.name, "it changes the number of elements");
-    }
-    if (*op == Op::kCast) value.dtype = named;
-    if (GivesBool(*op)) value.dtype = DType::kBool;
-    value.formula.result = value.dtype;
+    TS_RETURN_IF_ERROR(InferShape(request_, model_, node, value));
+    if (*op == Op::kArgMax || value.gives_indices) value.dtype = DType::kInt64;
+    if (*op == Op::kCast || *op == Op::kIota) value.dtype = named;
+    if (GivesBool(*op) || GivesBool(MeaningOf(*op).fold)) value.dtype = DType::kBool;
+    value.operation.result = value.dtype;
     if (*op == Op::kPow && model_.values[value.operands[1]].dtype != value.dtype) {
       const DType base = value.dtype;
       const DType wide = base == DType::kFloat64 ? base : DType::kFloat32;
       for (size_t& operand : value.operands) operand = Converted(operand, wide);
-      value.dtype = value.formula.operands = value.formula.result = wide;
+      value.dtype = value.operation.operands = value.operation.result = wide;
       return Converted(Append(std::move(value)), base);
     }
     return Append(std::move(value));
@@ -306,12 +205,15 @@ class Inference {
   void MarkIndices() {
     for (size_t place = model_.values.size(); place-- > model_.input_count;) {
       const Value& value = model_.values[place];
-      const Op op = value.formula.op;
+      const Op op = value.operation.op;
       for (size_t i = 0; i < value.operands.size(); ++i) {
         int64_t limit = value.index_limit;
-        if (op == Op::kGather && i == 1) {
-          limit = model_.values[value.operands[0]].shape[value.axes[0]];
-        } else if (op == Op::kArgMax || GivesBool(op) || (op == Op::kWhere && i == 0)) {
+        if (IsIndices(op, i)) {
+          const Shape& table = model_.values[value.operands[0]].shape;
+          limit = std::numeric_limits<int64_t>::max();
+          for (const int64_t axis : value.axes) limit = std::min(limit, table[axis]);
+        } else if (op == Op::kArgMax || value.gives_indices || GivesBool(op) ||
+                   (op == Op::kWhere && i == 0)) {
           limit = -1;
         }
         int64_t& own = model_.values[value.operands[i]].index_limit;
@@ -322,19 +224,11 @@ class Inference {
 
   const v1::TileRequest& request_;
   absl::flat_hash_map<std::string, const v1::Node*> nodes_;
-  absl::flat_hash_map<std::string, size_t> places_;
+  Places places_;
   Model model_;
 };
 
 }  // namespace
-
-absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor, const v1::TileRequest& request) {
-  TensorType type;
-  TS_ASSIGN_OR_RETURN(type.dtype, ParseDType(tensor.dtype(), "dtype"));
-  TS_ASSIGN_OR_RETURN(type.shape, BindShape(tensor, tensor.name(), request));
-  TS_RETURN_IF_ERROR(CountElements(tensor.name(), type));
-  return type;
-}
 
 absl::StatusOr<Model> InferModel(const v1::TileRequest& request) {
   return Inference(request).Run();

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "core/replay/meaning.h"
 #include "core/replay/number.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
@@ -23,24 +25,31 @@ struct TensorType {
 // An input or the result of one op. Implicit conversions and left-out bounds are values too.
 struct Value : TensorType {
   std::string name;
-  Formula formula;
+  Operation operation = {Op::kInput};
   // Places in Model::values, all earlier than this one.
   std::vector<size_t> operands;
   Word constant = 0;
-  // Reductions: the reduced axes. Transpose: the permutation. Concat and Gather: the one axis.
+  // The reduced axes, or the one axis that the op works along.
   std::vector<int64_t> axes;
-  // Slice: for every axis.
-  Shape starts;
-  Shape steps;
-  // If this feeds the indices of Gathers, the shortest axis that they index; else -1.
+  // CumSum: it runs from the end. TopK: this is its second result.
+  bool reverse = false;
+  bool gives_indices = false;
+  // An op that only moves its one operand: element `index` is that operand's element start +
+  // sum(index[i] * strides[i]), in row-major order.
+  int64_t start = 0;
+  Shape strides;
+  // If this feeds the indices of gathers or scatters, the shortest axis that they index; else -1.
   int64_t index_limit = -1;
 };
 
 struct Model {
-  // The inputs, then what the outputs need.
+  // The inputs, then what the outputs need. An input with strides is the flat run of elements from
+  // its first to its last, and a later value views it.
   std::vector<Value> values;
   size_t input_count = 0;
   std::vector<size_t> outputs;
+  // For each output: the input whose memory it takes, if it is in place.
+  std::vector<std::optional<size_t>> in_place_of;
 };
 
 // Gives an input's element by its place in row-major order, so that a huge table needs no memory.

@@ -1,11 +1,8 @@
 #include "core/replay/number.h"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
 #include <cstring>
 #include <limits>
-#include <numbers>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -17,21 +14,6 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-// In the order of Op.
-// clang-format off
-constexpr auto kOpNames = std::to_array<absl::string_view>({
-    "Neg", "Abs", "Sign", "Exp", "Log", "Sqrt", "Rsqrt", "Reciprocal", "Relu", "LeakyRelu",
-    "Sigmoid", "Tanh", "Erf", "Gelu", "Not", "IsNaN", "Cast",
-    "Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "BitwiseAnd", "And", "Or",
-    "Equal", "NotEqual", "Less", "LessOrEqual", "Greater", "GreaterOrEqual",
-    "Clip", "Where",
-    "ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "ArgMax", "ReduceMean", "ReduceAny",
-    "ReduceAll",
-    "Gather", "Transpose", "Reshape", "Slice", "Concat", "Expand", "Constant",
-    "Copy", "Broadcast", "Duplicate"});
-// clang-format on
-static_assert(kOpNames.size() == static_cast<size_t>(Op::kDuplicate) + 1);
 
 template <int kFractionBits>
 double RoundToShort(double real, double least_normal, double greatest) {
@@ -102,131 +84,6 @@ template <typename Integer>
 double ToReal(Integer value, DType to) {
   if (to == DType::kFloat64) return static_cast<double>(value);
   return RoundTo(to, static_cast<float>(value));
-}
-
-bool IsTrue(DType dtype, Word word) { return IsFloat(dtype) ? AsReal(word) != 0 : word != 0; }
-
-Word Pick(DType dtype, Word a, Word b, bool greater) {
-  if (IsNan(dtype, a)) return a;
-  if (IsNan(dtype, b)) return b;
-  return Precedes(dtype, a, b) == greater ? b : a;
-}
-
-template <typename T>
-bool Holds(Op op, T a, T b) {
-  switch (op) {
-    case Op::kEqual:
-      return a == b;
-    case Op::kNotEqual:
-      return a != b;
-    case Op::kLess:
-      return a < b;
-    case Op::kLessOrEqual:
-      return a <= b;
-    case Op::kGreater:
-      return a > b;
-    default:
-      return a >= b;
-  }
-}
-
-bool Decide(Op op, DType dtype, Word a, Word b) {
-  if (op == Op::kNot) return !IsTrue(dtype, a);
-  if (op == Op::kIsNan) return IsNan(dtype, a);
-  if (op == Op::kAnd) return IsTrue(dtype, a) && IsTrue(dtype, b);
-  if (op == Op::kOr) return IsTrue(dtype, a) || IsTrue(dtype, b);
-  if (IsFloat(dtype)) return Holds(op, AsReal(a), AsReal(b));
-  if (dtype == DType::kUint64) return Holds(op, static_cast<uint64_t>(a), static_cast<uint64_t>(b));
-  return Holds(op, a, b);
-}
-
-// Both forms avoid 1 + erf and 1 + tanh, which cancel far below zero.
-double Gelu(double x, bool approximate) {
-  if (!approximate) return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
-  const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return x / (1 + std::exp(-2 * inner));
-}
-
-double OnReals(const Formula& formula, double a, double b) {
-  switch (formula.op) {
-    case Op::kNeg:
-      return -a;
-    case Op::kAbs:
-      return std::abs(a);
-    case Op::kSign:
-      return a > 0 ? 1 : a < 0 ? -1 : std::abs(a);
-    case Op::kExp:
-      return std::exp(a);
-    case Op::kLog:
-      return std::log(a);
-    case Op::kSqrt:
-      return std::sqrt(a);
-    case Op::kRsqrt:
-      return 1 / std::sqrt(a);
-    case Op::kReciprocal:
-      return 1 / a;
-    case Op::kLeakyRelu:
-      return a < 0 ? a * static_cast<float>(formula.alpha) : a;
-    case Op::kSigmoid:
-      return 1 / (1 + std::exp(-a));
-    case Op::kTanh:
-      return std::tanh(a);
-    case Op::kErf:
-      return std::erf(a);
-    case Op::kGelu:
-      return Gelu(a, formula.approximate);
-    case Op::kAdd:
-      return a + b;
-    case Op::kSub:
-      return a - b;
-    case Op::kMul:
-      return a * b;
-    case Op::kDiv:
-      return a / b;
-    default:
-      return std::pow(a, b);
-  }
-}
-
-uint64_t IntegerPower(Word base, Word exponent, bool is_signed) {
-  if (is_signed && exponent < 0 && base != 1 && base != -1) return 0;
-  uint64_t result = 1;
-  auto factor = static_cast<uint64_t>(base);
-  for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest >>= 1, factor *= factor) {
-    if ((rest & 1) != 0) result *= factor;
-  }
-  return result;
-}
-
-uint64_t OnIntegers(const Formula& formula, Word a, Word b) {
-  const bool is_signed = !IsUnsigned(formula.operands);
-  const auto x = static_cast<uint64_t>(a);
-  const auto y = static_cast<uint64_t>(b);
-  switch (formula.op) {
-    case Op::kNeg:
-      return -x;
-    case Op::kAbs:
-      return is_signed && a < 0 ? -x : x;
-    case Op::kSign:
-      return is_signed && a < 0 ? ~uint64_t{0} : std::min<uint64_t>(x, 1);
-    case Op::kAdd:
-      return x + y;
-    case Op::kSub:
-      return x - y;
-    case Op::kMul:
-      return x * y;
-    case Op::kDiv:
-      if (b == 0) return 0;
-      return !is_signed ? x / y : b == -1 ? -x : static_cast<uint64_t>(a / b);
-    case Op::kPow:
-      return IntegerPower(a, b, is_signed);
-    case Op::kBitwiseAnd:
-      return x & y;
-    default:
-      const double real =
-          OnReals(formula, AsReal(Convert(a, formula.operands, DType::kFloat32)), 0);
-      return Saturate(RoundTo(DType::kFloat32, real), formula.result);
-  }
 }
 
 }  // namespace
@@ -312,6 +169,8 @@ void Encode(DType dtype, Word word, uint8_t* bytes) {
   }
 }
 
+bool IsTrue(DType dtype, Word word) { return IsFloat(dtype) ? AsReal(word) != 0 : word != 0; }
+
 bool IsNan(DType dtype, Word word) { return IsFloat(dtype) && std::isnan(AsReal(word)); }
 
 bool Precedes(DType dtype, Word left, Word right) {
@@ -321,46 +180,13 @@ bool Precedes(DType dtype, Word left, Word right) {
 }
 
 bool Beats(DType dtype, Word challenger, Word best) {
-  if (IsNan(dtype, best)) return false;
-  return IsNan(dtype, challenger) || Decide(Op::kGreater, dtype, challenger, best);
+  if (!IsFloat(dtype)) return Precedes(dtype, best, challenger);
+  return !IsNan(dtype, best) && (IsNan(dtype, challenger) || AsReal(challenger) > AsReal(best));
 }
 
 std::string Print(DType dtype, Word word) {
   if (IsFloat(dtype)) return absl::StrFormat("%.9g", AsReal(word));
   return dtype == DType::kUint64 ? absl::StrCat(static_cast<uint64_t>(word)) : absl::StrCat(word);
-}
-
-std::optional<Op> FindOp(absl::string_view name) {
-  const auto* found = std::ranges::find(kOpNames, name);
-  if (found == kOpNames.end()) return std::nullopt;
-  return static_cast<Op>(found - kOpNames.begin());
-}
-
-absl::string_view OpName(Op op) { return kOpNames[static_cast<size_t>(op)]; }
-
-Word Compute(const Formula& formula, Word a, Word b, Word c) {
-  const DType dtype = formula.operands;
-  switch (formula.op) {
-    case Op::kCast:
-      return Convert(a, dtype, formula.result);
-    case Op::kWhere:
-      return a != 0 ? b : c;
-    case Op::kRelu:
-      return Pick(dtype, a, 0, true);
-    case Op::kMin:
-      return Pick(dtype, a, b, false);
-    case Op::kMax:
-      return Pick(dtype, a, b, true);
-    case Op::kClip:
-      return Pick(dtype, Pick(dtype, a, b, true), c, false);
-    default:
-      break;
-  }
-  if (GivesBool(formula.op)) return Decide(formula.op, dtype, a, b) ? 1 : 0;
-  if (!IsFloat(dtype)) return WrapTo(formula.result, OnIntegers(formula, a, b));
-  const double real = OnReals(formula, AsReal(a), AsReal(b));
-  if (dtype == DType::kFloat64) return AsWord(real);
-  return AsWord(RoundTo(formula.result, static_cast<float>(real)));
 }
 
 Word Extreme(DType dtype, bool highest) {

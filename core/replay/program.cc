@@ -238,7 +238,7 @@ class Binder {
     for (int i = 0; i < source.outputs_size(); ++i) {
       TS_RETURN_IF_ERROR(BindView(source.outputs(i), call.outputs[i], step));
     }
-    call.formula.operands = call.formula.result = program_.tiles[call.outputs[0].tile].dtype;
+    call.operation.operands = call.operation.result = program_.tiles[call.outputs[0].tile].dtype;
     call.inputs.resize(source.inputs_size());
     bool typed = false;
     for (int i = 0; i < source.inputs_size(); ++i) {
@@ -248,8 +248,8 @@ class Binder {
       TS_RETURN_IF_ERROR(Bind(source.inputs(i).int_value(), input.scalar, step.other_numbers));
       if (!input.is_view()) continue;
       TS_RETURN_IF_ERROR(BindView(source.inputs(i).view(), input, step));
-      if ((call.formula.op != Op::kWhere || i > 0) && !std::exchange(typed, true)) {
-        call.formula.operands = program_.tiles[input.tile].dtype;
+      if ((call.operation.op != Op::kWhere || i > 0) && !std::exchange(typed, true)) {
+        call.operation.operands = program_.tiles[input.tile].dtype;
       }
     }
     return absl::OkStatus();
@@ -259,15 +259,14 @@ class Binder {
     if (source.outputs().empty()) return Fault(source.op(), " has no output");
     absl::StrAppend(&step.label, " (", source.op(), " into ", source.outputs(0).tile(), ")");
     const std::optional<Op> op = FindOp(source.op());
-    if (!op ||
-        (*op > Op::kArgMax && *op < Op::kCopy && *op != Op::kGather && *op != Op::kTranspose)) {
+    const Family family = op ? FamilyOf(*op) : Family::kInput;
+    if (family != Family::kElementwise && family != Family::kReduction && family != Family::kCopy &&
+        family != Family::kGather && family != Family::kTranspose) {
       return Fault("no call has that op");
     }
     step.call = std::make_unique<Call>();
     Call& call = *step.call;
-    call.formula = {.op = *op,
-                    .alpha = source.has_alpha() ? source.alpha() : 0.01,
-                    .approximate = source.approximate()};
+    call.operation = OperationOf(*op, source);
     call.accumulate = source.accumulate();
     call.form = source.form();
     call.extents.resize(source.extents_size());

@@ -76,7 +76,7 @@ struct Operand {
 
 struct Call {
   // `operands` is the dtype of the data operands.
-  Formula formula;
+  Operation operation;
   Shape extents;
   std::vector<Operand> outputs;
   std::vector<Operand> inputs;

@@ -2,30 +2,18 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "core/replay/accuracy.h"
 #include "core/replay/formula.h"
 #include "core/replay/odometer.h"
+#include "core/replay/reductions.h"
+#include "core/replay/shapes.h"
 
 namespace tilesmith::replay {
 namespace {
 
-Shape DenseStrides(const Shape& shape) {
-  Shape strides(shape.size(), 0);
-  if (std::ranges::count(shape, 0) > 0) return strides;
-  int64_t stride = 1;
-  for (size_t i = shape.size(); i-- > 0; stride *= shape[i]) strides[i] = stride;
-  return strides;
-}
-
-Odometer Broadcasting(const Shape& from, const Shape& to) {
-  Shape strides = DenseStrides(from);
-  for (size_t i = 0; i < from.size(); ++i) {
-    if (from[i] == 1) strides[i] = 0;
-  }
-  strides.insert(strides.begin(), to.size() - from.size(), 0);
-  return Odometer(to, strides, 0);
-}
+constexpr int64_t kSortPasses = 8;
 
 class Reference {
  public:
@@ -65,59 +53,81 @@ class Reference {
     return tensors_[place][index];
   }
 
+  Interval Loosen(const Value& value, Interval operand, Interval result) const {
+    return tolerance_.chip_functions ? WithChipError(value.operation, operand, result) : result;
+  }
+
   void Rearrange(size_t from, Odometer places, std::vector<Interval>& result) const {
     for (Interval& element : result) element = At(from, places.Next());
   }
 
   bool Evaluate(const Value& value, std::vector<Interval>& result) const {
-    const Op op = value.formula.op;
-    if (op == Op::kGather) return Gather(value, result);
-    if (op == Op::kConstant) {
-      result[0] = Interval::Exactly(value.constant);
-    } else if (IsElementwise(op)) {
-      Elementwise(value, result);
-    } else if (IsReduction(op)) {
-      Reduce(value, result);
-    } else if (op == Op::kConcat) {
-      Concat(value, result);
-    } else {
-      Rearrange(value.operands[0], SourcePlaces(value), result);
+    switch (FamilyOf(value.operation.op)) {
+      case Family::kElementwise:
+        Elementwise(value, result);
+        break;
+      case Family::kReduction:
+        Reduce(value, result);
+        break;
+      case Family::kGather:
+        return Gather(value, result);
+      case Family::kGatherElements:
+        return GatherElements(value, result);
+      case Family::kScatter:
+        Scatter(value, result);
+        break;
+      case Family::kCumSum:
+        AlongRows(value, result, [&](absl::Span<const Interval> terms) {
+          return BoundCumSum(value.operation, terms, tolerance_.roundings);
+        });
+        break;
+      case Family::kTopK:
+        AlongRows(value, result, [&](absl::Span<const Interval> terms) {
+          const int64_t k = value.shape[value.axes[0]];
+          return value.gives_indices ? BoundTopIndices(value.operation, terms, k)
+                                     : BoundTopValues(value.operation, terms, k);
+        });
+        break;
+      case Family::kIota:
+        Iota(value, result);
+        break;
+      case Family::kConcat:
+        Concat(value, result);
+        break;
+      case Family::kConstant:
+        result[0] = Interval::Exactly(value.constant);
+        break;
+      case Family::kTranspose:
+      case Family::kReshape:
+      case Family::kSlice:
+      case Family::kExpand:
+      case Family::kCopy:
+        Rearrange(value.operands[0], Odometer(value.shape, value.strides, value.start), result);
+        break;
+      case Family::kInput:
+        break;
     }
     return true;
-  }
-
-  Odometer SourcePlaces(const Value& value) const {
-    const Shape& from = model_.values[value.operands[0]].shape;
-    const Op op = value.formula.op;
-    if (op == Op::kExpand) return Broadcasting(from, value.shape);
-    if (op == Op::kReshape) return Odometer({value.elements}, {1}, 0);
-    const Shape dense = DenseStrides(from);
-    Shape strides(from.size());
-    int64_t start = 0;
-    for (size_t i = 0; i < from.size(); ++i) {
-      strides[i] = op == Op::kSlice ? dense[i] * value.steps[i] : dense[value.axes[i]];
-      if (op == Op::kSlice) start += dense[i] * value.starts[i];
-    }
-    return Odometer(value.shape, strides, start);
   }
 
   void Elementwise(const Value& value, std::vector<Interval>& result) const {
     std::vector<Odometer> places;
     places.reserve(value.operands.size());
     for (const size_t operand : value.operands) {
-      places.push_back(Broadcasting(model_.values[operand].shape, value.shape));
+      places.emplace_back(value.shape, BroadcastStrides(model_.values[operand].shape, value.shape),
+                          0);
     }
     const auto next = [&](size_t i) {
       return i < places.size() ? At(value.operands[i], places[i].Next()) : Interval();
     };
-    const bool variadic = value.formula.op == Op::kMin || value.formula.op == Op::kMax;
+    const bool variadic = InfoOf(value.operation.op).max_inputs == kAnyNumber;
     for (Interval& element : result) {
       const Interval first = element = next(0);
-      if (!variadic) element = Bound(value.formula, element, next(1), next(2));
+      if (!variadic) element = Bound(value.operation, element, next(1), next(2));
       for (size_t i = 1; variadic && i < places.size(); ++i) {
-        element = Bound(value.formula, element, next(i));
+        element = Bound(value.operation, element, next(i));
       }
-      if (tolerance_.chip_functions) element = WithChipError(value.formula, first, element);
+      element = Loosen(value, first, element);
     }
   }
 
@@ -134,8 +144,8 @@ class Reference {
     std::vector<Interval> terms(from.elements / value.elements);
     for (Interval& element : result) {
       Rearrange(value.operands[0], Odometer(reduced, strides, starts.Next()), terms);
-      element = BoundReduction(value.formula, terms, tolerance_.roundings);
-      if (tolerance_.chip_functions) element = WithChipError(value.formula, element, element);
+      element = BoundReduction(value.operation, terms, tolerance_.roundings);
+      element = Loosen(value, element, element);
     }
   }
 
@@ -143,6 +153,37 @@ class Reference {
     int64_t rows = 1;
     for (int64_t axis = 0; axis < value.axes[0]; ++axis) rows *= value.shape[axis];
     return rows;
+  }
+
+  // Gives `row` each run of the operand along the op's axis, and stores what it returns.
+  template <typename Row>
+  void AlongRows(const Value& value, std::vector<Interval>& result, const Row& row) const {
+    const int64_t length = model_.values[value.operands[0]].shape[value.axes[0]];
+    const int64_t stride = DenseStrides(value.shape)[value.axes[0]];
+    const int64_t rows = RowsBefore(value);
+    std::vector<Interval> terms(length);
+    for (int64_t outer = 0; outer < rows; ++outer) {
+      for (int64_t inner = 0; inner < stride; ++inner) {
+        Rearrange(value.operands[0], Odometer({length}, {stride}, outer * length * stride + inner),
+                  terms);
+        if (value.reverse) std::ranges::reverse(terms);
+        std::vector<Interval> results = row(terms);
+        if (value.reverse) std::ranges::reverse(results);
+        for (int64_t i = 0; i < std::ssize(results); ++i) {
+          result[(outer * std::ssize(results) + i) * stride + inner] =
+              Loosen(value, results[i], results[i]);
+        }
+      }
+    }
+  }
+
+  static void Iota(const Value& value, std::vector<Interval>& result) {
+    Shape strides(value.shape.size(), 0);
+    strides[value.axes[0]] = 1;
+    Odometer indices(value.shape, strides, 0);
+    for (Interval& element : result) {
+      element = Interval::Exactly(Convert(indices.Next(), DType::kInt64, value.dtype));
+    }
   }
 
   void Concat(const Value& value, std::vector<Interval>& result) const {
@@ -175,6 +216,50 @@ class Reference {
     return true;
   }
 
+  bool GatherElements(const Value& value, std::vector<Interval>& result) const {
+    const Shape& from = model_.values[value.operands[0]].shape;
+    const int64_t extent = from[value.axes[0]];
+    if (extent == 0) return false;
+    Shape strides = DenseStrides(from);
+    const int64_t stride = std::exchange(strides[value.axes[0]], 0);
+    Odometer starts(value.shape, strides, 0);
+    for (int64_t i = 0; i < value.elements; ++i) {
+      const Interval index = At(value.operands[1], i);
+      const int64_t place = starts.Next() + ClampIndex(index.low, extent) * stride;
+      result[i] = index.exact() ? At(value.operands[0], place) : Interval::Unspecified();
+    }
+    return true;
+  }
+
+  void Scatter(const Value& value, std::vector<Interval>& result) const {
+    Rearrange(value.operands[0], Odometer({value.elements}, {1}, 0), result);
+    const Shape strides = DenseStrides(value.shape);
+    const int64_t depth = std::ssize(value.axes);
+    const int64_t width = depth == 0 ? value.elements : strides[depth - 1];
+    std::vector<bool> updated(value.elements / width);
+    for (int64_t row = 0; row < model_.values[value.operands[2]].elements / width; ++row) {
+      int64_t start = 0;
+      bool in_range = true;
+      for (int64_t axis = 0; axis < depth; ++axis) {
+        const Interval index = At(value.operands[1], row * depth + axis);
+        if (!index.exact()) {
+          std::ranges::fill(result, Interval::Unspecified());
+          return;
+        }
+        in_range = in_range && index.low >= -value.shape[axis] && index.low < value.shape[axis];
+        start += ClampIndex(index.low, value.shape[axis]) * strides[axis];
+      }
+      if (!in_range) continue;
+      // Of the updates with one index, any may stay.
+      for (int64_t i = 0; i < width; ++i) {
+        const Interval update = At(value.operands[2], row * width + i);
+        Interval& element = result[start + i];
+        element = updated[start / width] ? Hull(value.dtype, element, update) : update;
+      }
+      updated[start / width] = true;
+    }
+  }
+
   const Model& model_;
   const std::vector<Source>& inputs_;
   Tolerance tolerance_;
@@ -194,7 +279,12 @@ int64_t ReferenceWork(const Model& model) {
   for (size_t place = model.input_count; place < model.values.size(); ++place) {
     const Value& value = model.values[place];
     work += value.elements;
-    if (IsReduction(value.formula.op)) work += model.values[value.operands[0]].elements;
+    const Family family = FamilyOf(value.operation.op);
+    const int64_t passes = family == Family::kTopK        ? kSortPasses
+                           : family == Family::kReduction ? 1
+                                                          : 0;
+    if (passes > 0) work += Wide{passes} * model.values[value.operands[0]].elements;
+    if (family == Family::kScatter) work += model.values[value.operands[2]].elements;
   }
   // An output is held twice, and compared.
   for (const size_t output : model.outputs) work += Wide{2} * model.values[output].elements;

@@ -64,7 +64,7 @@ bool WorksInPlace(Op op) {
 class CallChecker {
  public:
   CallChecker(const Program& program, Call& call)
-      : program_(program), call_(call), op_(call.formula.op) {}
+      : program_(program), call_(call), op_(call.operation.op) {}
 
   absl::Status Run() {
     TS_RETURN_IF_ERROR(CheckOperandKinds());
@@ -95,7 +95,10 @@ class CallChecker {
   }
 
   absl::Status CheckOperandKinds() const {
-    const size_t most = IsElementwise(op_)                         ? ArityOf(op_)
+    const size_t most = (FamilyOf(op_) == Family::kElementwise)
+                            ? (op_ == Op::kClip || op_ == Op::kWhere ? 3
+                               : op_ == Op::kMin || op_ == Op::kMax  ? 2
+                                                                     : InfoOf(op_).min_inputs)
                         : op_ == Op::kGather || op_ == Op::kArgMax ? 2
                                                                    : 1;
     const size_t least = op_ == Op::kClip || op_ == Op::kArgMax ? 1 : most;
@@ -104,7 +107,7 @@ class CallChecker {
       return Fault("it has ", call_.inputs.size(), " inputs and ", call_.outputs.size(),
                    " outputs");
     }
-    const bool takes_scalars = IsElementwise(op_) || op_ == Op::kDuplicate;
+    const bool takes_scalars = (FamilyOf(op_) == Family::kElementwise) || op_ == Op::kDuplicate;
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       const bool blank = call_.inputs[i].kind == v1::Operand::KIND_NOT_SET;
       if (blank ? op_ != Op::kClip || i == 0 : !takes_scalars && !call_.inputs[i].is_view()) {
@@ -115,23 +118,23 @@ class CallChecker {
     const auto count = std::ranges::count(reduced, true);
     const bool in_a_run =
         std::ranges::is_sorted(reduced) || std::ranges::is_sorted(reduced, std::greater());
-    if (IsReduction(op_) ? !in_a_run || (op_ == Op::kArgMax && count > 1)
-                         : count > 0 || call_.accumulate) {
+    if ((FamilyOf(op_) == Family::kReduction) ? !in_a_run || (op_ == Op::kArgMax && count > 1)
+                                              : count > 0 || call_.accumulate) {
       return Fault("it cannot reduce or accumulate along those axes");
     }
     return absl::OkStatus();
   }
 
   absl::Status CheckDTypes() const {
-    const DType data = call_.formula.operands;
-    const DType result = call_.formula.result;
+    const DType data = call_.operation.operands;
+    const DType result = call_.operation.result;
     const auto is_mask = [](DType dtype) {
       return dtype == DType::kBool || dtype == DType::kUint8;
     };
     const auto same = [&](DType a, DType b) { return a == b || (is_mask(a) && is_mask(b)); };
-    bool right =
-        op_ == Op::kCast || (op_ >= Op::kCopy ? BytesOf(data) == BytesOf(result)
-                                              : same(GivesBool(op_) ? DType::kBool : data, result));
+    bool right = op_ == Op::kCast || (FamilyOf(op_) == Family::kCopy
+                                          ? BytesOf(data) == BytesOf(result)
+                                          : same(GivesBool(op_) ? DType::kBool : data, result));
     if (op_ == Op::kArgMax) right = right && TileOf(call_.outputs[1]).dtype == DType::kInt64;
     for (size_t i = 0; i < call_.inputs.size(); ++i) {
       if (!call_.inputs[i].is_view()) continue;
@@ -171,7 +174,8 @@ class CallChecker {
     }
     if (IsTable(view) && call_.table_extent < 1) return Fault("its table is empty");
     Wide end = (view.offset + span + (IsTable(view) ? call_.table_extent - 1 : 0)) * tile.width;
-    if (IsElementwise(op_)) end = (end + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
+    if ((FamilyOf(op_) == Family::kElementwise))
+      end = (end + kBlockBytes - 1) / kBlockBytes * kBlockBytes;
     if (view.offset < 0 || end > tile.bytes) {
       return Fault(Describe(view), " leaves the tile's ", tile.bytes, " B: it ends at byte ",
                    static_cast<double>(end));
@@ -193,7 +197,8 @@ class CallChecker {
   }
 
   bool RowsStartOnBlocks(const Operand& view, bool is_output) const {
-    if (!IsElementwise(op_) && op_ != Op::kTranspose && (!IsReduction(op_) || is_output))
+    if (!(FamilyOf(op_) == Family::kElementwise) && op_ != Op::kTranspose &&
+        (!(FamilyOf(op_) == Family::kReduction) || is_output))
       return true;
     // A reduction takes neighbouring axes of one kind as one row, if they are contiguous.
     int64_t dense = 0;
@@ -202,10 +207,10 @@ class CallChecker {
       if (call_.extents[i] == 1) continue;
       const int64_t stride = view.strides[i];
       const bool on_blocks = stride * TileOf(view).width % kBlockBytes == 0;
-      if (IsElementwise(op_)) {
+      if ((FamilyOf(op_) == Family::kElementwise)) {
         if (i + 1 == call_.extents.size() ? stride != 1 : !on_blocks) return false;
-      } else if (stride == 1 ||
-                 (IsReduction(op_) && stride == dense && call_.reduced[i] == dense_is_reduced)) {
+      } else if (stride == 1 || ((FamilyOf(op_) == Family::kReduction) && stride == dense &&
+                                 call_.reduced[i] == dense_is_reduced)) {
         dense = stride * call_.extents[i];
         dense_is_reduced = call_.reduced[i];
       } else if (!on_blocks) {

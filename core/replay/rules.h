@@ -9,6 +9,10 @@
 
 namespace tilesmith::replay {
 
+inline bool IsComparison(Op op) {
+  return GivesBool(op) && op != Op::kAnd && op != Op::kOr && InfoOf(op).min_inputs == 2;
+}
+
 // Both need extents of at least 1.
 absl::Status CheckTransfer(const Program& program, const Transfer& transfer);
 absl::Status CheckCall(const Program& program, Call& call);

@@ -1,3 +1,9 @@
+add_library(tilesmith_random_graph STATIC random_arithmetic.cc random_graph.cc random_moves.cc shrink.cc)
+tilesmith_configure(tilesmith_random_graph)
+target_compile_options(tilesmith_random_graph PRIVATE -O0)
+target_link_libraries(tilesmith_random_graph PUBLIC tilesmith_base tilesmith_target)
+
 tilesmith_test(replay
-  SOURCES check_test.cc kernels_test.cc matmul_test.cc program_test.cc property_test.cc random_graph.cc reference_test.cc
-  DEPS tilesmith_replay tilesmith_engine)
+  SOURCES check_test.cc kernels_test.cc matmul_test.cc program_test.cc property_test.cc
+          reference_test.cc
+  DEPS tilesmith_engine tilesmith_random_graph tilesmith_replay)

@@ -10,8 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
 #include "core/engine/engine.h"
-#include "core/replay/fault.h"
-#include "core/replay/reference.h"
+#include "core/replay/inputs.h"
 #include "core/replay/verify.h"
 #include "gtest/gtest.h"
 #include "tests/core/replay/random_graph.h"
@@ -67,6 +66,59 @@ void PinSomeVariables(const v1::Variant& variant, v1::Options& options) {
   }
 }
 
+// `free` is the variant's answer with no pins. Pins may be refused only for a reason that they
+// cause.
+absl::Status ExcusePins(const absl::Status& refusal, const absl::Status& free) {
+  const v1::ErrorDetail detail = DetailOf(refusal);
+  const v1::Shortfall& shortfall = detail.shortfall();
+  const bool by_pins =
+      (detail.reason() == v1::REASON_MALFORMED &&
+       (detail.field() == "options.pin" || detail.field() == "options.bufferCopies")) ||
+      (detail.reason() == v1::REASON_UNSATISFIABLE &&
+       detail.field() == "options.maxTileElements") ||
+      (detail.reason() == v1::REASON_DOES_NOT_FIT &&
+       shortfall.needed_bytes() > shortfall.available_bytes());
+  Counts ignored;
+  return by_pins ? absl::OkStatus() : free.ok() ? refusal : Excuse(refusal, ignored);
+}
+
+absl::Status TryPins(const Engine& engine, v1::TileRequest request,
+                     const v1::DescribeKernelResponse& described, const v1::Variant& variant,
+                     Counts& counts) {
+  v1::Options& options = *request.mutable_options();
+  options.set_tiling_key(variant.tiling_key());
+  options.set_brief(false);
+  const auto with_options = [&](const absl::Status& status) {
+    if (status.ok()) return status;
+    return absl::Status(status.code(),
+                        absl::StrCat("with options ", ToJson(options), ": ", status.message()));
+  };
+  // What a plan chose must be accepted as pins.
+  const absl::StatusOr<v1::TileResponse> free = engine.Tile(request);
+  if (free.ok() && free->plan().block_dim() > 0) {
+    for (const v1::Variable& variable : variant.variables()) {
+      (*options.mutable_pin())[variable.name()] = free->plan().fields().at(variable.name());
+    }
+    TS_RETURN_IF_ERROR(with_options(engine.Tile(request).status()));
+    options.clear_pin();
+  }
+  PinSomeVariables(variant, options);
+  absl::StatusOr<v1::TileResponse> pinned = engine.Tile(request);
+  if (!pinned.ok()) {
+    ++counts["pins refused"];
+    TS_RETURN_IF_ERROR(with_options(ExcusePins(pinned.status(), free.status())));
+    // So must the pins that a refusal suggests.
+    const v1::Shortfall shortfall = DetailOf(pinned.status()).shortfall();
+    if (shortfall.nearest_fit().empty()) return absl::OkStatus();
+    for (const auto& [name, value] : shortfall.nearest_fit())
+      (*options.mutable_pin())[name] = value;
+    pinned = engine.Tile(request);
+    TS_RETURN_IF_ERROR(with_options(pinned.status()));
+  }
+  ++counts["variants pinned"];
+  return with_options(ReplayAll(engine, request, described, *pinned, counts));
+}
+
 absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts& counts) {
   v1::DescribeKernelRequest describe;
   *describe.mutable_platform() = request.platform();
@@ -88,14 +140,7 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
   }
   const v1::Variant& variant = described->variants(
       static_cast<int>(request.kernel().ByteSizeLong() % described->variants_size()));
-  request.mutable_options()->set_tiling_key(variant.tiling_key());
-  PinSomeVariables(variant, *request.mutable_options());
-  if (const absl::StatusOr<v1::TileResponse> pinned = engine.Tile(request); pinned.ok()) {
-    ++counts["variants pinned"];
-    const absl::Status status = ReplayAll(engine, request, *described, *pinned, counts);
-    return replay::Within(status, "with options ", ToJson(request.options()));
-  }
-  return absl::OkStatus();
+  return TryPins(engine, request, *described, variant, counts);
 }
 
 TEST(RandomGraphs, EveryPlanOfEveryVariantReplaysRight) {

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "core/replay/coverage.h"
 #include "core/replay/formula.h"
+#include "core/replay/reductions.h"
 #include "gmock/gmock.h"
 #include "tests/support/data.h"
 
@@ -91,6 +92,13 @@ TEST(ReplayReference, GivesEachOpItsMeaning) {
   const std::vector<double> count = {0, 1, 2, 3, 4, 5};
   const std::vector<double> mixed = {-128, -7, 0, 2, 100, 127};
   const std::vector<double> odd = {1, kNaN, 9, 4, 4, -300.7};
+  const std::vector<double> halves = {-2.5, -1.5, -0.5, 0.5, 1.5, 2.5};
+  const std::string top = "nodes { op: 'TopK' inputs: 'x' axis: -1 k: 2 ";
+  // Each row of x is an index and then its update.
+  const std::string scatter =
+      "nodes { op: 'Slice' inputs: 'x' output: 'i' axes: 1 starts: 0 ends: 2 }"
+      "nodes { op: 'Gather' inputs: ['x', 'c'] output: 'u' axis: 1 }" +
+      Scalar("int_value: 2") + OnX("ScatterND", "inputs: ['i', 'u']");
   struct Row {
     std::string dtype;
     std::vector<double> x;
@@ -127,6 +135,41 @@ TEST(ReplayReference, GivesEachOpItsMeaning) {
       {"int32", count, OnX("Expand", "shape: [2, 1, 1]"), "int32[2,2,3] 0 1 2 3 4 5 0 1 2 3 4 5"},
       {"int32", count, OnX("Gather", "inputs: 'c' axis: 1") + Scalar("int_value: -1"),
        "int32[2] 2 5"},
+      {"float32", halves, OnX("Round"), "float32[2,3] -2 -2 -0 0 2 2"},
+      {"float32", halves, OnX("Floor"), "float32[2,3] -3 -2 -1 0 1 2"},
+      {"float32", halves, OnX("Ceil"), "float32[2,3] -2 -1 -0 1 2 3"},
+      {"float16", {0, 1, 2, 0, 0, 0}, OnX("Sin"), "float16[2,3] 0 0.841308594 0.909179688 0 0 0"},
+      {"float16", {0, 1, 0, 0, 0, 0}, OnX("Cos"), "float16[2,3] 1 0.540527344 1 1 1 1"},
+      {"int8", mixed, OnX("Mod", "inputs: 'c'") + Scalar("int_value: -3"),
+       "int8[2,3] -2 -1 0 -1 -2 -2"},
+      {"int8", mixed, OnX("Mod", "inputs: 'c' fmod: true") + Scalar("int_value: -3"),
+       "int8[2,3] -2 -1 0 2 1 1"},
+      {"int8", mixed, OnX("Mod", "inputs: 'x'"), "int8[2,3] 0 0 ? 0 0 0"},
+      {"int8", mixed, OnX("BitShift", "inputs: 'c' direction: 'RIGHT'") + Scalar("int_value: 1"),
+       "int8[2,3] -64 -4 0 1 50 63"},
+      {"int8", mixed, OnX("BitShift", "inputs: 'x' direction: 'LEFT'"), "int8[2,3] 0 0 0 8 0 0"},
+      {"int32", count, OnX("BitwiseXor", "inputs: 'c'") + Scalar("int_value: 3"),
+       "int32[2,3] 3 2 1 0 7 6"},
+      {"int32", count, OnX("BitwiseOr", "inputs: 'c'") + Scalar("int_value: 3"),
+       "int32[2,3] 3 3 3 3 7 7"},
+      {"int32", count, "nodes { op: 'Iota' output: 'z' shape: [2, 2] axis: 0 to: 'int8' }",
+       "int8[2,2] 0 0 1 1"},
+      {"float32", count, OnX("CumSum", "axis: 0"), "float32[2,3] -0..0 1 2 3 5 7"},
+      {"int32", count, OnX("CumSum", "axis: 1 exclusive: true reverse: true"),
+       "int32[2,3] 3 2 0 9 5 0"},
+      {"float32", odd, top + "outputs: ['z', 'i'] }", "float32[2,2] nan 9 4 4"},
+      {"float32", odd, top + "outputs: ['v', 'z'] }", "int64[2,2] 1 2 0 1"},
+      {"float32", odd, top + "outputs: ['v', 'z'] smallest: true }", "int64[2,2] 0 2 2 0"},
+      {"int32", count, OnX("Slice", "axes: 1 starts: 9 ends: -9 steps: -2"), "int32[2,2] 2 0 5 3"},
+      {"int32", count, OnX("Slice", "axes: 1 starts: -1 ends: 0 steps: -1"), "int32[2,2] 2 1 5 4"},
+      {"int32", count, OnX("Slice", "axes: 1 starts: 1 ends: 1 steps: -2"), "int32[2,0]"},
+      {"int32",
+       {2, -3, 7, -1, 1, -9},
+       OnX("GatherElements", "inputs: 'x' axis: 1"),
+       "int32[2,3] 7 2 7 -9 1 -1"},
+      {"int32", {1, 0, 7, 0, -1, 8}, scatter, "int32[2,3] 1 0 8 7 -1 8"},
+      {"int32", {1, 0, 7, -1, 0, 8}, scatter, "int32[2,3] 1 0 7 7..8 0 8"},
+      {"int32", {2, 0, 7, 0, -4, 8}, scatter, "int32[2,3] 2 0 7 0 -4 8"},
       {"int32", count, OnX("Gather", "inputs: 'c'") + Scalar("int_value: 2"),
        "index out of range"}};
   for (const auto& [dtype, x, nodes, result] : rows)
@@ -147,28 +190,69 @@ TEST(ReplayReference, LeavesOpenOnlyWhatTheOrderOfASumDecides) {
   EXPECT_EQ(then("op: 'ArgMax' axes: 0"), "int64[] 0..1");
 }
 
+TEST(ReplayReference, TopKsBoundsHoldTheRankingOfEveryValueInItsTerms) {
+  std::mt19937_64 random(3);
+  int sure = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Operation top = {
+        .op = Op::kTopK, .operands = DType::kInt32, .smallest = random() % 2 == 0};
+    std::vector<Interval> terms;
+    std::vector<Interval> inside;
+    for (int i = 0; i < 5; ++i) {
+      const auto value = static_cast<Word>(random() % 9);
+      inside.push_back(Interval::Exactly(value));
+      terms.push_back({value - (random() % 5 == 0 ? 2 : 0), value + (random() % 5 == 0 ? 1 : 0)});
+    }
+    for (const auto bound : {BoundTopValues, BoundTopIndices}) {
+      const std::vector<Interval> wide = bound(top, terms, 4);
+      const std::vector<Interval> exact = bound(top, inside, 4);
+      for (int rank = 0; rank < 4; ++rank) {
+        ASSERT_TRUE(exact[rank].exact() && Contains(DType::kInt32, wide[rank], exact[rank].low));
+        if (bound == BoundTopIndices && wide[rank].exact()) ++sure;
+      }
+    }
+  }
+  EXPECT_GT(sure, 4000);
+}
+
+TEST(ReplayReference, ReadsAnInputThroughItsStrides) {
+  const Model model = Must(InferModel(test::FromText<v1::TileRequest>(R"(
+    dims { key: 'n' value: 1 }
+    kernel { graph { outputs: 'x' inputs { name: 'x' dtype: 'int32' shape: [-1, 2]
+                                           dynamic_dims: '2 * n' strides: ['5 * n', '2'] } } })")));
+  EXPECT_EQ(model.values[0].elements, 8);
+  const auto outputs = EvaluateGraph(model, {[](int64_t place) { return place; }}, {});
+  std::vector<Word> places;
+  for (const Interval each : outputs->front()) places.push_back(each.low);
+  EXPECT_THAT(places, testing::ElementsAre(0, 2, 5, 7));
+}
+
 TEST(ReplayReference, AnIntervalHoldsTheResultOfEveryValueInItsOperands) {
   std::mt19937_64 random(1);
   const auto any = [&] { return static_cast<double>(random() % 49) / 8 - 3; };
   for (int trial = 0; trial < 30'000; ++trial) {
-    const auto op = static_cast<Op>(random() % static_cast<int>(Op::kWhere));
-    if (op == Op::kBitwiseAnd) continue;
+    const OpInfo& info = GraphOps()[random() % GraphOps().size()];
+    const Op op = info.op;
+    if (FamilyOf(op) != Family::kElementwise || op == Op::kWhere ||
+        !info.meaningful.Has(DType::kFloat32)) {
+      continue;
+    }
     const DType result = GivesBool(op)     ? DType::kBool
                          : op == Op::kCast ? DType::kUint8
                                            : DType::kFloat32;
-    const Formula formula = {op, DType::kFloat32, result, -0.5};
+    const Operation operation = {op, DType::kFloat32, result, -0.5};
     std::array<Interval, 3> intervals;
     std::array<Word, 3> inside = {};
-    for (size_t i = 0; i < ArityOf(op); ++i) {
+    for (int i = 0; i < std::min(info.max_inputs, op == Op::kClip ? 3 : 2); ++i) {
       std::array<double, 3> values = {any(), any(), any()};
       std::ranges::sort(values);
       inside[i] = AsWord(values[1]);
       intervals[i] = random() % 3 == 0 ? Interval::Exactly(inside[i])
                                        : Interval{AsWord(values[0]), AsWord(values[2])};
     }
-    ASSERT_TRUE(Contains(result, Bound(formula, intervals[0], intervals[1], intervals[2]),
-                         Compute(formula, inside[0], inside[1], inside[2])))
-        << OpName(op) << " in trial " << trial;
+    ASSERT_TRUE(Contains(result, Bound(operation, intervals[0], intervals[1], intervals[2]),
+                         Compute(operation, inside[0], inside[1], inside[2])))
+        << info.name << " in trial " << trial;
   }
 }
 

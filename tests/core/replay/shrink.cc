@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <functional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "tests/core/replay/random_graph.h"
+
+namespace tilesmith::test {
+namespace {
+
+void DropUnused(v1::TileRequest& request) {
+  v1::Graph& graph = *request.mutable_kernel()->mutable_graph();
+  std::set<std::string> needed(graph.outputs().begin(), graph.outputs().end());
+  for (size_t before = 0; std::exchange(before, needed.size()) != needed.size();) {
+    for (const v1::Node& node : graph.nodes()) {
+      if (needed.contains(node.output())) needed.insert(node.inputs().begin(), node.inputs().end());
+    }
+  }
+  for (int i = graph.nodes_size(); i-- > 0;) {
+    if (!needed.contains(graph.nodes(i).output())) graph.mutable_nodes()->DeleteSubrange(i, 1);
+  }
+  for (int i = graph.inputs_size(); i-- > 0;) {
+    if (!needed.contains(graph.inputs(i).name())) graph.mutable_inputs()->DeleteSubrange(i, 1);
+  }
+}
+
+}  // namespace
+
+v1::TileRequest Shrink(const RandomGraph& graph,
+                       const std::function<bool(const v1::TileRequest&)>& fails) {
+  v1::TileRequest best = graph.request;
+  const auto attempt = [&](const std::function<void(v1::TileRequest&, v1::Graph&)>& edit) {
+    v1::TileRequest request = best;
+    edit(request, *request.mutable_kernel()->mutable_graph());
+    DropUnused(request);
+    if (request.ByteSizeLong() < best.ByteSizeLong() && fails(request)) best = request;
+  };
+  for (const auto& entry : graph.stand_ins) {
+    const std::string& name = entry.first;
+    const auto find = [&](v1::Graph& own) {
+      return std::find_if(own.mutable_nodes()->begin(), own.mutable_nodes()->end(),
+                          [&](const v1::Node& node) { return node.output() == name; });
+    };
+    attempt([&](v1::TileRequest& /*request*/, v1::Graph& own) {
+      if (find(own) == own.mutable_nodes()->end()) return;
+      own.clear_outputs();
+      own.add_outputs(name);
+    });
+    attempt([&](v1::TileRequest& /*request*/, v1::Graph& own) {
+      if (find(own) == own.mutable_nodes()->end()) return;
+      own.mutable_nodes()->erase(find(own));
+      *own.add_inputs() = entry.second;
+    });
+  }
+  for (int i = best.kernel().graph().outputs_size(); i-- > 0;) {
+    attempt([&](v1::TileRequest& /*request*/, v1::Graph& own) {
+      if (own.outputs_size() > 1) own.mutable_outputs()->DeleteSubrange(i, 1);
+    });
+  }
+  attempt([](v1::TileRequest& request, v1::Graph& /*own*/) { request.clear_options(); });
+  attempt([](v1::TileRequest& request, v1::Graph& /*own*/) {
+    request.mutable_platform()->clear_ub_bytes();
+    request.mutable_platform()->clear_vector_cores();
+  });
+  return best;
+}
+
+}  // namespace tilesmith::test
