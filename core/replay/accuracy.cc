@@ -9,25 +9,31 @@
 namespace tilesmith::replay {
 namespace {
 
-// Sin and Cos are not defined on a chip beyond this.
-constexpr double kWidestAngle = 0x1p22;
+// Sin and Cos are not defined on a chip from here on.
+constexpr double kWidestAngle = 0x1p31;
 
 // At least 8 units in the last place of float32, and at least 2 of a 16-bit float.
 double UnitError(DType dtype) {
   return dtype == DType::kFloat16 ? 0x1p-9 : dtype == DType::kBfloat16 ? 0x1p-6 : 0x1p-20;
 }
 
+// In float32 and bfloat16. Every float16 is a normal float32.
+bool IsSubnormal(double real) { return real != 0 && std::abs(real) < 0x1p-126; }
+
 // Moves one end of an interval outwards; `direction` is -1 or 1.
 double MoveEnd(Accuracy accuracy, DType dtype, double operand_size, double end, double direction) {
   if (!std::isfinite(end)) return end;
   const double size = std::abs(end);
-  // A subnormal result may be flushed to zero.
-  double error = size < (dtype == DType::kFloat16 ? 0x1p-14 : 0x1p-126) ? size : 0;
+  double error = IsSubnormal(end) ? size : 0;
+  // No 16-bit result is closer than its last place.
+  if (dtype == DType::kFloat16 && size > 0 && accuracy != Accuracy::kFlushing) error += 0x1p-24;
   switch (accuracy) {
     case Accuracy::kExact:
       return end;
     case Accuracy::kEitherZero:
       return end == 0 ? direction * 0.0 : end;
+    case Accuracy::kFlushing:
+      return error > 0 && (end > 0) != (direction > 0) ? std::copysign(0.0, end) : end;
     case Accuracy::kRelative:
       error += UnitError(dtype) * size;
       break;
@@ -49,13 +55,17 @@ double MoveEnd(Accuracy accuracy, DType dtype, double operand_size, double end, 
 
 }  // namespace
 
-Interval WithChipError(const Operation& operation, Interval a, Interval result) {
+Interval WithChipError(const Operation& operation, Interval a, Interval b, Interval result) {
   const DType dtype = operation.result;
   const Accuracy accuracy = MeaningOf(operation.op).accuracy;
   if (accuracy == Accuracy::kExact || !IsFloat(dtype) || result.unspecified()) return result;
   const double operand_size = std::max(std::abs(AsReal(a.low)), std::abs(AsReal(a.high)));
-  if (MeaningOf(operation.op).variation == Variation::kWave && operand_size > kWidestAngle) {
+  if (MeaningOf(operation.op).variation == Variation::kWave && operand_size >= kWidestAngle) {
     return Interval::Unspecified();
+  }
+  for (const Word end : {a.low, a.high, b.low, b.high}) {
+    if (accuracy != Accuracy::kEitherZero && IsSubnormal(AsReal(end)))
+      return Interval::Unspecified();
   }
   return {AsWord(MoveEnd(accuracy, dtype, operand_size, AsReal(result.low), -1)),
           AsWord(MoveEnd(accuracy, dtype, operand_size, AsReal(result.high), 1))};

@@ -7,7 +7,7 @@
 
 namespace tilesmith::replay {
 
-// Widens `result`, which is Bound(operation, a, ...), to what a chip may give.
-Interval WithChipError(const Operation& operation, Interval a, Interval result);
+// Widens `result`, which is Bound(operation, a, b, ...), to what a chip may give.
+Interval WithChipError(const Operation& operation, Interval a, Interval b, Interval result);
 
 }  // namespace tilesmith::replay

@@ -202,7 +202,7 @@ Meaning MeaningOf(Op op) {
     case kMul: return Arithmetic<std::multiplies<>>();
     case kDiv:
       return Elementwise(Numeric(kBinary<std::divides<>>, kIntegerQuotient), Variation::kQuotient,
-                         kExact);
+                         Accuracy::kFlushing);
     case kPow:
       return Elementwise(Numeric(kRealPower, kIntegerPower), Variation::kPower, Accuracy::kPower);
     case kNeg:

@@ -87,6 +87,8 @@ enum class Accuracy : uint8_t {
   kExact,
   // Exact but for the sign of a zero.
   kEitherZero,
+  // Exact but that a subnormal operand or result may count as zero, as it may for all below.
+  kFlushing,
   kRelative,
   // It goes through exp(y log x), which scales the error of the logarithm.
   kPower,

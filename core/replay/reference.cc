@@ -53,8 +53,8 @@ class Reference {
     return tensors_[place][index];
   }
 
-  Interval Loosen(const Value& value, Interval operand, Interval result) const {
-    return tolerance_.chip_functions ? WithChipError(value.operation, operand, result) : result;
+  Interval Loosen(const Value& value, Interval result, Interval a = {}, Interval b = {}) const {
+    return tolerance_.chip_functions ? WithChipError(value.operation, a, b, result) : result;
   }
 
   void Rearrange(size_t from, Odometer places, std::vector<Interval>& result) const {
@@ -122,12 +122,15 @@ class Reference {
     };
     const bool variadic = InfoOf(value.operation.op).max_inputs == kAnyNumber;
     for (Interval& element : result) {
-      const Interval first = element = next(0);
-      if (!variadic) element = Bound(value.operation, element, next(1), next(2));
-      for (size_t i = 1; variadic && i < places.size(); ++i) {
+      const Interval a = next(0);
+      const Interval b = next(1);
+      element = variadic && places.size() == 1
+                    ? a
+                    : Bound(value.operation, a, b, variadic ? Interval() : next(2));
+      for (size_t i = 2; variadic && i < places.size(); ++i) {
         element = Bound(value.operation, element, next(i));
       }
-      element = Loosen(value, first, element);
+      element = Loosen(value, element, a, b);
     }
   }
 
@@ -145,7 +148,7 @@ class Reference {
     for (Interval& element : result) {
       Rearrange(value.operands[0], Odometer(reduced, strides, starts.Next()), terms);
       element = BoundReduction(value.operation, terms, tolerance_.roundings);
-      element = Loosen(value, element, element);
+      element = Loosen(value, element);
     }
   }
 
@@ -170,8 +173,7 @@ class Reference {
         std::vector<Interval> results = row(terms);
         if (value.reverse) std::ranges::reverse(results);
         for (int64_t i = 0; i < std::ssize(results); ++i) {
-          result[(outer * std::ssize(results) + i) * stride + inner] =
-              Loosen(value, results[i], results[i]);
+          result[(outer * std::ssize(results) + i) * stride + inner] = Loosen(value, results[i]);
         }
       }
     }

@@ -16,7 +16,8 @@
 
 namespace tilesmith::test {
 
-// Static if it has no name. A name that starts with '?' is a dynamic size that no dim spells.
+// Static if it has no name, which is else an expr. A name that starts with '?' is a dynamic size
+// that no dim spells.
 struct Axis {
   int64_t size = 1;
   std::string name;
@@ -33,6 +34,8 @@ struct Made {
 
 // An axis of size 0 counts as 1.
 int64_t CountOf(const Axes& axes);
+// Whether the planner takes an op, or another feature, yet.
+bool Offered(const std::string& feature);
 bool CanSpell(const Axes& axes);
 std::optional<Axes> Broadcast(Axes a, Axes b);
 
@@ -68,6 +71,9 @@ class GraphBuilder {
 
   void ChoosePlatform();
   void ChooseOptions();
+  void ChooseStrides(const Axes& axes, v1::Tensor& input);
+  void ChooseInPlace();
+  std::string NewDim(int64_t size);
   DType AnyDType();
   Axis AnyAxis(int64_t most);
   Axes AnyAxes(int64_t rank, int64_t most);
@@ -80,13 +86,14 @@ class GraphBuilder {
   Made Recent();
   Made Real(const Made& x);
   Made Number(const Made& x);
+  Made Integer(const Made& x);
   Made Signed(const Made& x);
   Made Mask(const Made& x);
   // An operand that broadcasts with `axes`, which become the result's.
   Made Partner(DType dtype, Axes& axes, bool typed = false);
   void AddOp();
 
-  Made Binary(const std::string& op, const Made& x, DType result);
+  Made Binary(const std::string& op, const Made& x, DType result, const v1::Node& node = {});
   Made Compare(const Made& x);
   void Unary(Made x);
   void Pow(const Made& x);
@@ -94,6 +101,11 @@ class GraphBuilder {
   void Where(const Made& x);
   void Logic(const Made& x);
   void Reduce(Made x);
+  void Mod(const Made& x);
+  void Bitwise(const Made& x);
+  void Iota(const Made& x);
+  void CumSum(const Made& x);
+  void TopK(const Made& x);
 
   void Transpose(const Made& x);
   void Reshape(const Made& x);
@@ -101,6 +113,9 @@ class GraphBuilder {
   void Slice(const Made& x);
   void Concat(const Made& x);
   void Gather(const Made& x);
+  void GatherElements(const Made& x);
+  void Scatter(const Made& x);
+  Made Indices(const Axes& axes);
 
   std::mt19937_64 random_;
   int64_t most_elements_ = 0;

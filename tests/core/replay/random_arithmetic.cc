@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -7,12 +8,13 @@
 
 namespace tilesmith::test {
 
-Made GraphBuilder::Binary(const std::string& op, const Made& x, DType result) {
+Made GraphBuilder::Binary(const std::string& op, const Made& x, DType result,
+                          const v1::Node& node) {
   Axes axes = x.axes;
   std::vector<Made> inputs = {x, Partner(x.dtype, axes)};
   Shuffle(inputs);
   if ((op == "Min" || op == "Max") && Chance(10)) inputs.push_back(Partner(x.dtype, axes));
-  return Emit({}, op, inputs, result, axes);
+  return Emit(node, op, inputs, result, axes);
 }
 
 Made GraphBuilder::Compare(const Made& x) {
@@ -22,8 +24,10 @@ Made GraphBuilder::Compare(const Made& x) {
 
 void GraphBuilder::Unary(Made x) {
   const std::string op =
-      Pick({"Neg", "Abs", "Sign", "Relu", "Exp", "Log", "Sqrt", "Rsqrt", "Reciprocal", "LeakyRelu",
-            "Sigmoid", "Tanh", "Erf", "Gelu", "IsNaN"});
+      Pick({"Neg",   "Abs",        "Sign",      "Relu",    "Exp",  "Log",  "Sqrt",
+            "Rsqrt", "Reciprocal", "LeakyRelu", "Sigmoid", "Tanh", "Erf",  "Gelu",
+            "IsNaN", "Sin",        "Cos",       "Floor",   "Ceil", "Round"});
+  if (!Offered(op)) return;
   x = op == "Neg" || op == "Abs" || op == "Sign" || op == "Relu" ? Signed(x) : Real(x);
   v1::Node node;
   if (op == "LeakyRelu" && Chance(60)) node.set_alpha(Pick({0.2, -0.5, 2.0}));
@@ -89,6 +93,76 @@ void GraphBuilder::Reduce(Made x) {
   // The pattern of a softmax or a norm.
   if (node.keep_dims() && result.dtype == x.dtype && x.dtype != DType::kBool && Chance(55)) {
     Emit({}, Pick({"Sub", "Mul", "Div", "Max"}), {x, result}, x.dtype, x.axes);
+  }
+}
+
+void GraphBuilder::Mod(const Made& x) {
+  if (!Offered("Mod")) return;
+  const Made number = Chance(70) ? Integer(x) : Number(x);
+  v1::Node node;
+  node.set_fmod(IsFloat(number.dtype) || Chance(40));
+  Binary("Mod", number, number.dtype, node);
+}
+
+void GraphBuilder::Bitwise(const Made& x) {
+  const std::string op = Pick({"BitShift", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"});
+  if (!Offered(op)) return;
+  const Made integer = Integer(x);
+  v1::Node node;
+  if (op == "BitShift") node.set_direction(Pick({"LEFT", "RIGHT"}));
+  Binary(op, integer, integer.dtype, node);
+}
+
+void GraphBuilder::Iota(const Made& x) {
+  if (!Offered("Iota") || x.axes.empty() || !CanSpell(x.axes)) return;
+  const int64_t axis = Below(std::ssize(x.axes));
+  Axes axes = x.axes;
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    if (i != axis && Chance(50)) axes[i] = Axis();
+  }
+  const DType dtype = x.dtype == DType::kBool ? DType::kInt32 : x.dtype;
+  v1::Node node;
+  Spell(axes, node);
+  node.set_axis(MaybeNegative(axis, axes));
+  node.set_to(std::string(NameOf(dtype)));
+  const Made iota = Emit(node, "Iota", {}, dtype, axes);
+  if (dtype == x.dtype && Chance(70)) Emit({}, Pick({"Add", "Mul"}), {x, iota}, dtype, x.axes);
+}
+
+void GraphBuilder::CumSum(const Made& x) {
+  if (!Offered("CumSum") || x.axes.empty()) return;
+  const Made number = Number(x);
+  v1::Node node;
+  node.set_axis(MaybeNegative(Below(std::ssize(x.axes)), x.axes));
+  node.set_exclusive(Chance(30));
+  node.set_reverse(Chance(30));
+  Emit(node, "CumSum", {number}, number.dtype, x.axes);
+}
+
+void GraphBuilder::TopK(const Made& x) {
+  if (!Offered("TopK") || x.axes.empty()) return;
+  const int64_t axis = Chance(60) ? std::ssize(x.axes) - 1 : Below(std::ssize(x.axes));
+  if (x.axes[axis].size == 0) return;
+  const Made number = Number(x);
+  Axes axes = x.axes;
+  axes[axis] = {std::min<int64_t>(axes[axis].size, Pick({1, 2, 3, 8, 9, 33, 100, 2048}))};
+  v1::Node node;
+  node.set_axis(MaybeNegative(axis, axes));
+  node.set_k(axes[axis].size);
+  node.set_smallest(Chance(30));
+  const Made values = Emit(node, "TopK", {number}, number.dtype, axes);
+  made_.push_back({values.name + "_places", DType::kInt64, axes});
+  v1::Node& made = *graph().mutable_nodes()->rbegin();
+  made.clear_output();
+  made.add_outputs(values.name);
+  made.add_outputs(made_.back().name);
+  // The pattern of a router that picks experts.
+  if (Offered("GatherElements") && Chance(30)) {
+    v1::Node pick;
+    pick.set_axis(axis);
+    Emit(pick, "GatherElements", {x, made_.back()}, x.dtype, axes);
+  } else if (Chance(50)) {
+    std::swap(made_.back(), made_[made_.size() - 2]);
   }
 }
 

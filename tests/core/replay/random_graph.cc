@@ -1,11 +1,17 @@
 #include "tests/core/replay/random_graph.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <numeric>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/dtype.h"
+#include "core/target/op_table.h"
 #include "tests/core/replay/graph_builder.h"
 
 namespace tilesmith::test {
@@ -25,6 +31,12 @@ int64_t CountOf(const Axes& axes) {
   int64_t count = 1;
   for (const Axis& axis : axes) count *= std::max<int64_t>(axis.size, 1);
   return count;
+}
+
+bool Offered(const std::string& feature) {
+  const char* more = std::getenv("TILESMITH_DRAW");
+  return (more != nullptr && absl::StrContains(more, feature)) ||
+         std::ranges::any_of(GraphOps(), [&](const OpInfo& op) { return op.name == feature; });
 }
 
 bool CanSpell(const Axes& axes) {
@@ -55,6 +67,7 @@ RandomGraph GraphBuilder::Build() {
   if (Chance(20)) {
     graph().mutable_nodes()->SwapElements(0, graph().nodes_size() - 1);
   }
+  if (Offered("inPlace")) ChooseInPlace();
   ChooseOptions();
   return result_;
 }
@@ -93,9 +106,52 @@ Axis GraphBuilder::AnyAxis(int64_t most) {
   if (size > most) size = 1 + Below(std::max<int64_t>(most, 1));
   if (!Chance(25)) return {Chance(1) ? 0 : size};
   if (Chance(15)) size = Below(2);
-  const std::string name = absl::StrCat("d", result_.request.dims_size());
+  if (!Offered("exprs") || Chance(85)) return {size, NewDim(size)};
+  const int64_t factor = Pick({2, 3, 8});
+  const std::string multiple = absl::StrCat(factor, " * ", NewDim(size / factor));
+  return {size, size % factor == 0 ? multiple : absl::StrCat(multiple, " + ", size % factor)};
+}
+
+std::string GraphBuilder::NewDim(int64_t size) {
+  std::string name = absl::StrCat("d", result_.request.dims_size());
   (*result_.request.mutable_dims())[name] = size;
-  return {size, name};
+  return name;
+}
+
+// A view of a larger tensor, whose axes may be in another order, or broadcast.
+void GraphBuilder::ChooseStrides(const Axes& axes, v1::Tensor& input) {
+  std::vector<int> order(axes.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  if (Chance(25)) Shuffle(order);
+  for (size_t i = 0; i < axes.size(); ++i) input.add_strides("0");
+  int64_t stride = Pick({1, 1, 1, 1, 2, 3});
+  bool dynamic = false;
+  for (const int axis : order) {
+    if (Chance(10)) continue;
+    input.set_strides(axis, dynamic || Chance(15) ? NewDim(stride) : absl::StrCat(stride));
+    stride = stride * axes[axis].size + Pick({0, 0, 1, 5, 32});
+    dynamic = dynamic || !axes[axis].name.empty();
+  }
+}
+
+// Gives an output the memory of a dense input of its type.
+void GraphBuilder::ChooseInPlace() {
+  for (const v1::Node& node : graph().nodes()) {
+    const auto type = result_.stand_ins.find(node.output());
+    if (type == result_.stand_ins.end() ||
+        std::ranges::count(graph().outputs(), node.output()) == 0) {
+      continue;
+    }
+    for (v1::Tensor input : graph().inputs()) {
+      const std::string name = std::exchange(*input.mutable_name(), node.output());
+      const bool updates = node.op() == "ScatterND" && node.inputs(0) == name;
+      if (input.SerializeAsString() == type->second.SerializeAsString() &&
+          std::ranges::count(graph().outputs(), name) == 0 && Chance(updates ? 70 : 10)) {
+        (*graph().mutable_in_place())[node.output()] = name;
+        return;
+      }
+    }
+  }
 }
 
 Axes GraphBuilder::AnyAxes(int64_t rank, int64_t most) {
@@ -111,7 +167,8 @@ Axis GraphBuilder::Derived(const Axis& from, int64_t size) {
 
 Made GraphBuilder::Input(DType dtype, const Axes& axes) {
   made_.push_back({absl::StrCat("x", graph().inputs_size()), dtype, axes});
-  *graph().add_inputs() = AsTensor(made_.back());
+  v1::Tensor& input = *graph().add_inputs() = AsTensor(made_.back());
+  if (Offered("strides") && Chance(8)) ChooseStrides(axes, input);
   return made_.back();
 }
 
@@ -162,6 +219,10 @@ Made GraphBuilder::Number(const Made& x) {
   return x.dtype == DType::kBool ? Cast(x, DType::kInt32) : x;
 }
 
+Made GraphBuilder::Integer(const Made& x) {
+  return IsInteger(x.dtype) ? x : Cast(x, Pick({DType::kInt32, DType::kInt64}));
+}
+
 Made GraphBuilder::Signed(const Made& x) {
   return IsUnsigned(x.dtype) ? Cast(x, DType::kInt32) : Number(x);
 }
@@ -197,7 +258,7 @@ Made GraphBuilder::Partner(DType dtype, Axes& axes, bool typed) {
 
 void GraphBuilder::AddOp() {
   const Made x = Recent();
-  const int64_t roll = Below(100);
+  const int64_t roll = Below(115);
   if (roll < 12) {
     Unary(x);
   } else if (roll < 28) {
@@ -219,6 +280,11 @@ void GraphBuilder::AddOp() {
     Expand(Constant(AnyDType(), true));
   } else if (roll < 68) {
     Reduce(x);
+  } else if (roll >= 100) {
+    const auto draw = Pick({&GraphBuilder::Mod, &GraphBuilder::Bitwise, &GraphBuilder::Iota,
+                            &GraphBuilder::CumSum, &GraphBuilder::TopK,
+                            &GraphBuilder::GatherElements, &GraphBuilder::Scatter});
+    (this->*draw)(x);
   } else {
     const auto move = Pick({&GraphBuilder::Transpose, &GraphBuilder::Transpose,
                             &GraphBuilder::Reshape, &GraphBuilder::Expand, &GraphBuilder::Slice,

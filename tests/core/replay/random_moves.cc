@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,10 @@ void GraphBuilder::Reshape(const Made& x) {
   for (const Axis& axis : x.axes) {
     if (axis.name.empty() && !axes.empty() && axes.back().name.empty() && Chance(50)) {
       axes.back().size *= axis.size;
+    } else if (!axis.name.empty() && !axes.empty() && Offered("exprs") && Chance(40)) {
+      Axis& last = axes.back();
+      const std::string factor = last.name.empty() ? std::to_string(last.size) : last.name;
+      last = {last.size * axis.size, "(" + factor + ") * (" + axis.name + ")"};
     } else if (axis != Axis() || Chance(50)) {
       axes.push_back(axis);
     }
@@ -75,11 +80,17 @@ void GraphBuilder::Slice(const Made& x) {
         Chance(30) ? size : std::min(size, start + Below(size - start + 1) + (Chance(95) ? 1 : 0));
     const int64_t step = stepped ? Pick({1, 2, 2, 3, 16}) : 1;
     node.add_axes(MaybeNegative(i, axes));
+    axes[i] = Derived(axes[i], (end - start + step - 1) / step);
+    if (stepped && Offered("backwards") && end > start && Chance(50)) {
+      node.add_starts(Chance(25) ? end - 1 - size : end - 1);
+      node.add_ends(start > 0 ? start - 1 : Pick({-size - 1, std::numeric_limits<int64_t>::min()}));
+      node.add_steps(-step);
+      continue;
+    }
     node.add_starts(start < size && Chance(25) ? start - size : start);
     node.add_ends(end < size ? (Chance(25) ? end - size : end)
                              : Pick({size, size + 5, std::numeric_limits<int64_t>::max()}));
     if (stepped) node.add_steps(step);
-    axes[i] = Derived(axes[i], (end - start + step - 1) / step);
   }
   Emit(node, "Slice", {x}, x.dtype, axes);
 }
@@ -132,6 +143,41 @@ void GraphBuilder::Gather(const Made& x) {
   Axes axes = x.axes;
   axes.insert(axes.erase(axes.begin() + axis), indices.axes.begin(), indices.axes.end());
   Emit(node, "Gather", {x, indices}, x.dtype, axes);
+}
+
+Made GraphBuilder::Indices(const Axes& axes) {
+  const Made indices = Input(Pick({DType::kInt32, DType::kInt64}), axes);
+  return Chance(20) ? Cast(indices, Pick({DType::kInt32, DType::kInt64})) : indices;
+}
+
+void GraphBuilder::GatherElements(const Made& x) {
+  if (!Offered("GatherElements") || x.axes.empty() || !CanSpell(x.axes)) return;
+  const int64_t axis = Chance(50) ? std::ssize(x.axes) - 1 : Below(std::ssize(x.axes));
+  if (x.axes[axis].size == 0) return;
+  Axes axes = x.axes;
+  for (Axis& other : axes) {
+    if (other.name.empty() && other.size > 1 && Chance(10)) other.size = 1 + Below(other.size);
+  }
+  axes[axis] = AnyAxis(most_elements_ * x.axes[axis].size / CountOf(x.axes));
+  v1::Node node;
+  if (axis != 0 || Chance(50)) node.set_axis(MaybeNegative(axis, axes));
+  Emit(node, "GatherElements", {x, Indices(axes)}, x.dtype, axes);
+}
+
+void GraphBuilder::Scatter(const Made& x) {
+  if (!Offered("ScatterND") || x.axes.empty() || x.axes.size() > 4 || !CanSpell(x.axes)) return;
+  const int64_t depth = Chance(60) ? 1 : 1 + Below(std::ssize(x.axes));
+  const Axes row(x.axes.begin() + depth, x.axes.end());
+  // Few updates, so that most indices do not repeat.
+  Axes axes =
+      AnyAxes(Pick({0, 1, 1, 1, 2}), std::min<int64_t>(CountOf(x.axes) / CountOf(row), 300));
+  Axes updated = axes;
+  axes.push_back({depth});
+  updated.insert(updated.end(), row.begin(), row.end());
+  const Made indices = Indices(axes);
+  Made updates = Input(Chance(70) ? x.dtype : AnyDType(), updated);
+  if (updates.dtype != x.dtype) updates = Cast(updates, x.dtype);
+  Emit({}, "ScatterND", {x, indices, updates}, x.dtype, x.axes);
 }
 
 }  // namespace tilesmith::test

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -12,13 +13,25 @@ namespace {
 void DropUnused(v1::TileRequest& request) {
   v1::Graph& graph = *request.mutable_kernel()->mutable_graph();
   std::set<std::string> needed(graph.outputs().begin(), graph.outputs().end());
+  for (auto entry = graph.mutable_in_place()->begin(); entry != graph.mutable_in_place()->end();) {
+    const bool kept = needed.contains(entry->first);
+    if (kept) needed.insert(entry->second);
+    entry = kept ? std::next(entry) : graph.mutable_in_place()->erase(entry);
+  }
+  const auto is_needed = [&](const v1::Node& node) {
+    return node.outputs().empty()
+               ? needed.contains(node.output())
+               : std::ranges::any_of(node.outputs(), [&](const std::string& name) {
+                   return needed.contains(name);
+                 });
+  };
   for (size_t before = 0; std::exchange(before, needed.size()) != needed.size();) {
     for (const v1::Node& node : graph.nodes()) {
-      if (needed.contains(node.output())) needed.insert(node.inputs().begin(), node.inputs().end());
+      if (is_needed(node)) needed.insert(node.inputs().begin(), node.inputs().end());
     }
   }
   for (int i = graph.nodes_size(); i-- > 0;) {
-    if (!needed.contains(graph.nodes(i).output())) graph.mutable_nodes()->DeleteSubrange(i, 1);
+    if (!is_needed(graph.nodes(i))) graph.mutable_nodes()->DeleteSubrange(i, 1);
   }
   for (int i = graph.inputs_size(); i-- > 0;) {
     if (!needed.contains(graph.inputs(i).name())) graph.mutable_inputs()->DeleteSubrange(i, 1);
@@ -58,6 +71,10 @@ v1::TileRequest Shrink(const RandomGraph& graph,
       if (own.outputs_size() > 1) own.mutable_outputs()->DeleteSubrange(i, 1);
     });
   }
+  attempt([](v1::TileRequest& /*request*/, v1::Graph& own) { own.clear_in_place(); });
+  attempt([](v1::TileRequest& /*request*/, v1::Graph& own) {
+    for (v1::Tensor& input : *own.mutable_inputs()) input.clear_strides();
+  });
   attempt([](v1::TileRequest& request, v1::Graph& /*own*/) { request.clear_options(); });
   attempt([](v1::TileRequest& request, v1::Graph& /*own*/) {
     request.mutable_platform()->clear_ub_bytes();
