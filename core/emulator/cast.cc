@@ -119,25 +119,19 @@ void RunCast(Core& core, const VectorCall& call) {
   const int to_size = SizeOf(to);
   const int widest = std::max(from_size, to_size);
   const Sweep sweep = PlanSweep(core, call.extent, widest);
-  Operand dst = call.dst;
-  Operand src = call.a;
-  if (call.extent.form == Extent::Form::kCount) {
-    dst.repeat_stride = 8 * to_size / widest;
-    src.repeat_stride = 8 * from_size / widest;
-  }
 
   core.Issue(Pipe::kV, Overlap::kReadThenWrite);
   Register a;
   Register result;
   for (int64_t repeat = 0; repeat < sweep.repeats; ++repeat) {
     const LaneSet& lanes = sweep.LanesOf(repeat);
-    CheckOverlap(core, dst, src, repeat, lanes);
-    Load(core, src, repeat, lanes, a);
+    CheckOverlap(core, call.dst, call.a, repeat, lanes);
+    Load(core, call.a, repeat, lanes, a);
     for (int i = 0; i < lanes.end(); ++i) {
       result.Set(to_size, i, casts::Convert(core, from, to, rounding, a.Get(from_size, i)),
                  a.IsKnown(from_size, i));
     }
-    Store(core, dst, repeat, lanes, result);
+    Store(core, call.dst, repeat, lanes, result);
   }
   core.Charge(Pipe::kV, InstructionOf(call.op).Cycles(widest, sweep.repeats));
 }

@@ -108,7 +108,11 @@ class Device final : public Runtime {
     Enter(site, "SetDeqScale").core.deq_scale = scale;
   }
   uint64_t Vector(const VectorCall& call) override;
-  void Copy(const CopyCall& call) override { RunCopy(Enter(call.site, call.op).core, call); }
+  void Copy(const CopyCall& call) override {
+    Block& block = Enter(call.site, call.op);
+    block.scalar_unit.CheckNotDirty(call.src);
+    RunCopy(block.core, call);
+  }
   void Transpose(const TransposeCall& call) override {
     Block& block = Enter(call.site, Op::kTransDataTo5HD);
     RunTransDataTo5HD(block.core, block.tpipe, call);
@@ -145,7 +149,7 @@ uint64_t Device::Vector(const VectorCall& call) {
     case kLeakyRelu: case kShiftLeft: case kShiftRight: case kExp: case kLn: case kSqrt:
     case kRsqrt: case kReciprocal: case kAbs: case kRelu: case kNeg: case kNot: case kAxpy:
     case kMulAddDst: case kFusedMulAdd: case kDuplicate:
-      RunElementwise(core, call);
+      RunElementwise(core, WithDenseStrides(call));
       break;
     case kCompare: case kCompares:
       RunCompare(core, call);
@@ -167,7 +171,7 @@ uint64_t Device::Vector(const VectorCall& call) {
     case kErf: case kSin: case kCos: case kTanh: case kSigmoid: case kFloor: case kCeil:
       RunMath(core, call);
       break;
-    case kCast: RunCast(core, call); break;
+    case kCast: RunCast(core, WithDenseStrides(call)); break;
     case kCopy: RunVectorCopy(core, call); break;
     case kBrcb: RunBrcb(core, call); break;
     case kCreateVecIndex: RunCreateVecIndex(core, block.tpipe, call); break;

@@ -135,6 +135,14 @@ Sweep PlanSweep(Core& core, const Extent& extent, int size) {
   return {chosen.end() == 0 ? 0 : extent.repeats, chosen, chosen};
 }
 
+VectorCall WithDenseStrides(VectorCall call) {
+  if (call.extent.form != Extent::Form::kCount) return call;
+  const int widest = std::max(SizeOf(call.dst.tensor.type), SizeOf(call.a.tensor.type));
+  for (Operand* operand : {&call.dst, &call.a, &call.b})
+    operand->repeat_stride = 8 * SizeOf(operand->tensor.type) / widest;
+  return call;
+}
+
 void CheckCountForm(const Core& core, const VectorCall& call) {
   const Type type = call.a.tensor.type;
   if (call.extent.form != Extent::Form::kCount && SizeOf(type) != 2 && SizeOf(type) != 4)
@@ -196,6 +204,9 @@ void CheckOverlap(const Core& core, const Operand& dst, const Operand& src, int6
     for (int j = 0; j < src_blocks; ++j) {
       if (address(dst, i) == address(src, j) &&
           (lanes.BytesIn(i, dst_size) & lanes.BytesIn(j, src_size)) != 0) {
+        // An overrun into the next buffer is better reported as that.
+        core.Locate(dst.tensor, OffsetOf(dst, repeat, i), kBlockBytes, true);
+        core.Locate(src.tensor, OffsetOf(src, repeat, j), kBlockBytes, false);
         core.Fail(FaultKind::kOverlap,
                   "has a destination that partly overlaps a source, in repeat ", repeat);
       }

@@ -103,6 +103,8 @@ void SetMaskRegister(Core& core, int size, const Extent& mask);
 void CheckAmount(const Core& core, absl::string_view what, int64_t amount, int64_t most);
 // Checks the extent, and leaves the mask register as the call does. `size` is the widest element's.
 Sweep PlanSweep(Core& core, const Extent& extent, int size);
+// The call, with a count form's strides set so that operands of any width are dense.
+VectorCall WithDenseStrides(VectorCall call);
 // Most calls take 1 B and 8 B types only with a count.
 void CheckCountForm(const Core& core, const VectorCall& call);
 void CheckOperandsAligned(const Core& core, const VectorCall& call);

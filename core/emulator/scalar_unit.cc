@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/emulator/instructions.h"
 #include "core/emulator/lanes.h"
@@ -66,10 +67,13 @@ void ScalarUnit::Clean(const Tensor& line, bool all_lines) {
   (all_lines ? all_cleaned_ : cleaned_[number]) = core_.ClockOf(Pipe::kS);
 }
 
-void ScalarUnit::CheckNothingIsDirty() const {
-  if (dirty_.empty()) return;
-  core_.machine().Fail(FaultKind::kCache, dirty_.begin()->second.site, core_.index(),
-                       "SetValue may not reach GM, since no DataCacheCleanAndInvalid follows it");
+void ScalarUnit::CheckNotDirty(const std::optional<Tensor>& tensor) const {
+  const auto memory = [&](const Tensor& of) { return core_.Locate(of, 0, 0, false).memory; };
+  for (const auto& [line, dirty] : dirty_) {
+    if (tensor.has_value() && memory(*tensor) != memory(dirty.element)) continue;
+    core_.machine().Fail(FaultKind::kCache, dirty.site, core_.index(),
+                         "SetValue may not reach GM, since no DataCacheCleanAndInvalid follows it");
+  }
 }
 
 }  // namespace tilesmith::emulator

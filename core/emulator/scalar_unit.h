@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/emulator/core.h"
@@ -19,8 +20,9 @@ class ScalarUnit {
   void SetValue(const Tensor& element, uint64_t bits);
   void Clean(const Tensor& line, bool all_lines);
 
-  // For when other cores or the host are about to look.
-  void CheckNothingIsDirty() const;
+  // For when a copy, other cores or the host are about to look at the allocation that holds
+  // `tensor`, or at any.
+  void CheckNotDirty(const std::optional<Tensor>& tensor = std::nullopt) const;
 
  private:
   struct Dirty {

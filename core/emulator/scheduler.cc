@@ -38,7 +38,7 @@ void Scheduler::Resume(std::unique_ptr<Block> block) {
   block->waits_at.reset();
   swapcontext(&scheduler_, &block->context);
   machine_.report->core = -1;
-  block->scalar_unit.CheckNothingIsDirty();
+  block->scalar_unit.CheckNotDirty();
   if (block->waits_at.has_value()) {
     waiting_.push_back(std::move(block));
     return;

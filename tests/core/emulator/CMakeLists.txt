@@ -1,1 +1,3 @@
-tilesmith_test(emulator SOURCES module_test.cc DEPS tilesmith_emulator)
+tilesmith_test(emulator
+  SOURCES cases.cc faults_test.cc module_test.cc numbers_test.cc values_test.cc
+  DEPS tilesmith_emulator)

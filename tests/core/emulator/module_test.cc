@@ -83,6 +83,13 @@ TEST(Module, RunsAKernelAndCountsItsCycles) {
   EXPECT_NEAR(outcome->Busiest().mte2, 10 * (19 + 4096 / 55.0), 1e-6);
   EXPECT_NEAR(outcome->Busiest().mte3, 10 * (19 + 4096 / 55.0), 1e-6);
 
+  // Only two blocks of three run, and so the launch on line 30 is to blame.
+  const auto partial = module->Run(
+      "run", {}, {{.bytes = input}, {.name = "y", .role = Role::kOutput, .bytes = input}},
+      BytesOf<uint32_t>({2, 5}));
+  EXPECT_EQ(partial.value().fault.value().ToString(),
+            "twice.asc:30: uninitialised: nothing writes byte 40960 of y");
+
   EXPECT_EQ(module->Run("absent", {}, {}).status().code(), absl::StatusCode::kNotFound);
   EXPECT_EQ(module->Run("refuse", {}, {}).status().message(), "refuse returned 7");
 }
