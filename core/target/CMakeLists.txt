@@ -1,5 +1,12 @@
 tilesmith_library(target
-  SOURCES instructions.cc
+  SOURCES casts.cc
+          elementwise.cc
+          elementwise_compare.cc
+          elementwise_integers.cc
+          elementwise_math.cc
+          elementwise_recipe.cc
+          elementwise_strided.cc
+          instructions.cc
           op_table.cc
           target.cc
   DEPS tilesmith_expr tilesmith_platform)

@@ -145,8 +145,9 @@ constexpr InstructionSet Make910B() {
 // Of the 950's further dtypes, only those of its plain arithmetic are listed.
 constexpr InstructionSet Make950() {
   using enum Instruction;
-  return TableEditor{Make910B()}
-      .Set({kAdd, kSub, kMax, kMin}, kTwoOrFourBytes | kByteTypes | kLongs)
+  TableEditor editor{Make910B()};
+  editor.table.flushes_subnormals = true;
+  return editor.Set({kAdd, kSub, kMax, kMin}, kTwoOrFourBytes | kByteTypes | kLongs)
       .Set({kMul}, kTwoOrFourBytes | kLongs)
       .Set({kAdds, kMuls, kMaxs, kMins}, kArithmeticTypes | kLongs | DTypeSet{kBfloat16})
       .Cast(kFloat16, {kInt8, kUint8}, kRoundingModes)
@@ -157,8 +158,9 @@ constexpr InstructionSet Make950() {
 
 constexpr InstructionSet Make310B() {
   using enum Instruction;
-  return TableEditor{Make910B()}
-      .Set({kCompare, kCompareScalar}, kHalfAndFloat)
+  TableEditor editor{Make910B()};
+  editor.table.has_math_library = false;
+  return editor.Set({kCompare, kCompareScalar}, kHalfAndFloat)
       .Set({kGather, kGatherMask}, kShortsAndWords | kHalfAndFloat)
       .Set({kBrcb}, {})
       .table;
@@ -169,6 +171,7 @@ constexpr InstructionSet Make310P() {
   using enum Instruction;
   TableEditor editor{Make310B()};
   editor.table.brcb_uses_library_ub = true;
+  editor.table.has_math_library = true;
   return editor.Set({kDuplicate, kBrcb}, kShortsAndWords | kHalfAndFloat)
       .Set({kShiftLeft, kShiftRight, kCopy, kSort32, kMrgSort}, {})
       .Cast(kFloat32, {kFloat16}, kModeNone)
@@ -187,8 +190,9 @@ constexpr InstructionSet Make310P() {
 // Its Select takes one repeat's bits for all repeats, which is of no use to us.
 constexpr InstructionSet Make910A() {
   using enum Instruction;
-  return TableEditor{Make310P()}
-      .Set({kAdd, kSub, kMul, kMax, kMin}, {kFloat16, kFloat32, kInt32})
+  TableEditor editor{Make310P()};
+  editor.table.has_math_library = false;
+  return editor.Set({kAdd, kSub, kMul, kMax, kMin}, {kFloat16, kFloat32, kInt32})
       .Set({kAdds, kMuls}, kHalfAndFloat)
       .Set({kRelu, kWholeReduceSum, kWholeReduceMax, kWholeReduceMin, kBlockReduceSum,
             kBlockReduceMax, kBlockReduceMin, kPairReduceSum},

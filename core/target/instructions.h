@@ -58,6 +58,10 @@ struct InstructionSet {
   std::array<std::array<CastEntry, kAllDTypes.size()>, kAllDTypes.size()> casts;  // [from][to]
   // Whether Brcb overwrites the library's UB. Select always does.
   bool brcb_uses_library_ub = false;
+  // Whether Div, Exp, Ln and Sqrt take subnormal numbers for zero.
+  bool flushes_subnormals = false;
+  // Whether the API has Tanh, Erf, Gelu, Sign and Power.
+  bool has_math_library = true;
 };
 
 // As Ascend C spells them: "Adds" and "RoundMode::CAST_RINT".

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "core/target/call.h"
+#include "core/target/target.h"
+
+namespace tilesmith {
+
+// Implement, for elementwise ops. If an op and dtype has any form, it has that of one extent and
+// dense tiles. Most take literals too, and Add, Sub, Mul, Div, Min and Max take broadcast inputs.
+std::optional<Implementation> ImplementElementwise(const Target& target, const Call& call);
+
+}  // namespace tilesmith
