@@ -33,7 +33,7 @@ constexpr auto kRoutes = std::to_array<Route>({
     {kFloat, {kHalf}, kAny, kAny},
     {kFloat, {kBfloat16, kInt16, kInt32, kInt64, kFloat}, kR, kR},
     {kHalf, {kFloat}, kN, kN},
-    {kHalf, {kInt8, kUint8}, kR | kN, kR},
+    {kHalf, {kInt4, kInt8, kUint8}, kR | kN, kR},
     {kHalf, {kInt16, kInt32}, kR, kR},
     {kHalf, {kBfloat16}, kMissing, kR},
     {kBfloat16, {kFloat}, kN, kN},
@@ -41,13 +41,15 @@ constexpr auto kRoutes = std::to_array<Route>({
     {kBfloat16, {kHalf}, kMissing, kR},
     {kDouble, {kBfloat16, kFloat}, kMissing, kR},
     {kDouble, {kInt32, kInt64}, kMissing, {Rounding::kTruncate}},
+    {kInt4, {kHalf}, kN, kN},
+    {kInt4, {kInt16, kBfloat16}, kMissing, kN},
     {kInt8, {kHalf}, kN, kN},
     {kInt8, {kInt16, kInt32}, kMissing, kN},
     {kUint8, {kHalf}, kN, kN},
     {kUint8, {kUint16, kUint32}, kMissing, kN},
     {kInt16, {kHalf}, kR | kN, kR},
     {kInt16, {kFloat}, kN, kN},
-    {kInt16, {kUint8, kInt32, kUint32}, kMissing, kN},
+    {kInt16, {kInt4, kUint8, kInt32, kUint32}, kMissing, kN},
     {kUint16, {kUint8, kUint32}, kMissing, kN},
     {kInt32, {kFloat}, kR | kN, kR},
     {kInt32, {kHalf}, kAny, kAny},
@@ -81,13 +83,14 @@ double RoundToInteger(double value, Rounding rounding) {
 
 // No route ends in uint64.
 int64_t Saturate(Type type, int64_t value) {
+  if (type == kInt4) return std::clamp<int64_t>(value, -8, 7);
   const auto most = static_cast<int64_t>(AllBits(SizeOf(type)) >> (IsSigned(type) ? 1 : 0));
   return std::clamp(value, IsSigned(type) ? -most - 1 : 0, most);
 }
 
 uint64_t Convert(const Core& core, Type from, Type to, Rounding rounding, uint64_t bits) {
   if (!IsReal(from)) {
-    const int64_t value = DecodeInteger(from, bits);
+    const int64_t value = from == kInt4 ? (bits & 7) - (bits & 8) : DecodeInteger(from, bits);
     if (!IsReal(to)) return Saturate(to, value);
     if (from == kInt32 && to == kHalf) return EncodeReal(to, 1.0 * value * *core.deq_scale);
     const auto magnitude = static_cast<uint64_t>(value);
@@ -100,6 +103,31 @@ uint64_t Convert(const Core& core, Type from, Type to, Rounding rounding, uint64
   if (to == from) return EncodeReal(to, whole == 0 && core.arch() == Arch::k2201 ? 0 : whole);
   if (std::isnan(whole)) return 0;
   return Saturate(to, whole >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(std::max(whole, -0x1p63)));
+}
+
+// The lanes of bytes that hold these lanes of `type`.
+LaneSet Stored(const Core& core, Type type, const LaneSet& lanes) {
+  if (type != kInt4) return lanes;
+  uint64_t pairs = 0;
+  for (int i = 0; i < lanes.end(); i += 2) {
+    if (lanes.Has(i) != lanes.Has(i + 1))
+      core.Fail(FaultKind::kRange, "needs both int4 lanes of a byte, or neither");
+    pairs |= static_cast<uint64_t>(lanes.Has(i)) << i / 2;
+  }
+  return {pairs, 0};
+}
+
+// Gives each of the first `lanes` nibbles a byte, in place.
+void Unpack(int lanes, Register& values) {
+  for (int i = lanes - 1; i >= 0; --i) {
+    const int shift = i % 2 * 4;
+    values.Set(1, i, values.data[i / 2] >> shift & 15, (values.known[i / 2] >> shift & 15) == 15);
+  }
+}
+
+void Pack(int lanes, Register& values) {
+  for (auto* bytes : {&values.data, &values.known})
+    for (int i = 0; i < lanes; i += 2) (*bytes)[i / 2] = ((*bytes)[i] & 15) | (*bytes)[i + 1] << 4;
 }
 
 }  // namespace
@@ -125,13 +153,16 @@ void RunCast(Core& core, const VectorCall& call) {
   Register result;
   for (int64_t repeat = 0; repeat < sweep.repeats; ++repeat) {
     const LaneSet& lanes = sweep.LanesOf(repeat);
-    CheckOverlap(core, call.dst, call.a, repeat, lanes);
-    Load(core, call.a, repeat, lanes, a);
+    CheckOverlap(core, call.dst, call.a, repeat,
+                 casts::Stored(core, to == Type::kInt4 ? to : from, lanes));
+    Load(core, call.a, repeat, casts::Stored(core, from, lanes), a);
+    if (from == Type::kInt4) casts::Unpack(lanes.end(), a);
     for (int i = 0; i < lanes.end(); ++i) {
       result.Set(to_size, i, casts::Convert(core, from, to, rounding, a.Get(from_size, i)),
                  a.IsKnown(from_size, i));
     }
-    Store(core, call.dst, repeat, lanes, result);
+    if (to == Type::kInt4) casts::Pack(lanes.end(), result);
+    Store(core, call.dst, repeat, casts::Stored(core, to, lanes), result);
   }
   core.Charge(Pipe::kV, InstructionOf(call.op).Cycles(widest, sweep.repeats));
 }

@@ -1,5 +1,4 @@
-// Turns a kernel's text into a shared library in a temporary folder, and loads it.
-#include <dlfcn.h>
+// Turns a kernel's text into a shared library in a temporary folder.
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -11,7 +10,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <memory>
+#include <sstream>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -65,7 +64,8 @@ absl::Status RunCompiler(Arch arch, const std::string& folder) {
   std::vector<std::string> words =
       absl::StrSplit(chosen != nullptr ? chosen : "", ' ', absl::SkipEmpty());
   if (words.empty()) words = {"c++"};
-  // The library takes what little it needs of libc from this process, which makes linking quick.
+  // The library takes what little it needs of libc from the process that loads it, which makes
+  // linking quick.
   words.insert(words.end(), {"-std=c++17",
                              "-O0",
                              "-pipe",
@@ -141,11 +141,9 @@ absl::StatusOr<Module> Compile(std::string_view source, std::string_view file_na
   if (!written) return absl::ErrnoToStatus(errno, absl::StrCat("cannot write to ", folder));
   if (absl::Status status = RunCompiler(arch, folder); !status.ok()) return status;
 
-  void* library = dlopen((folder + "/kernel.so").c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr)
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot load ", std::string(file_name), ": ", dlerror()));
-  return Module(std::shared_ptr<void>(library, dlclose), file_name, arch);
+  std::ostringstream library;
+  library << std::ifstream(folder + "/kernel.so", std::ios::binary).rdbuf();
+  return Module(library.str(), file_name, arch);
 }
 
 }  // namespace tilesmith::emulator

@@ -12,11 +12,15 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/string_view.h"
 #include "core/emulator/instructions.h"
 
 namespace tilesmith::emulator {
 namespace {
+
+// Steps are kept, so an endless loop would otherwise take all the host's memory.
+constexpr uint32_t kMostSteps = 1 << 24;
 
 std::string NameOfFlag(Event event, int id) {
   return absl::StrCat(NameOf(event.from), "_", NameOf(event.to), " flag ", id);
@@ -29,11 +33,23 @@ std::string Describe(const Core::Place& place, ByteMask bytes) {
 
 }  // namespace
 
-void Machine::Fail(FaultKind kind, Site site, int core, absl::string_view message) const {
-  *report = {.state = Report::State::kFaulted, .site = site, .core = core, .kind = kind};
-  message.copy(report->message.data(), report->message.size() - 1);
+void Report::MoveTo(Site place) {
+  if (place.file != site.file) absl::SNPrintF(file.data(), file.size(), "%s", place.file);
+  site = place;
+}
+
+void Report::Exit(State result, absl::string_view text) {
+  absl::SNPrintF(message.data(), message.size(), "%s", text);
+  state = result;
   std::fflush(stdout);
   _exit(0);
+}
+
+void Machine::Fail(FaultKind kind, Site site, int core, absl::string_view message) const {
+  report->MoveTo(site);
+  report->core = core;
+  report->kind = kind;
+  report->Exit(Report::State::kFaulted, message);
 }
 
 void Clock::Join(const Clock& other) {
@@ -47,12 +63,14 @@ void Clock::Join(const Clock& other) {
 }
 
 void Core::Enter(Site site, absl::string_view name) {
-  machine_.report->site = site;
+  machine_.report->MoveTo(site);
   name_ = name;
 }
 
 void Core::Issue(Pipe pipe, Overlap overlap) {
   step_ = machine_.steps.size();
+  if (step_ == kMostSteps)
+    Fail(FaultKind::kDeadlock, "is the run's instruction ", step_, ", so it is taken never to end");
   pipe_ = pipe;
   overlap_ = overlap;
   machine_.steps.push_back({site(), name_, index_, pipe, ++issued_[static_cast<int>(pipe)]});

@@ -7,11 +7,13 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "core/emulator/emulator.h"
@@ -24,14 +26,19 @@ inline constexpr int kEventIds = 8;
 
 // What the process that runs the kernels leaves for its parent.
 struct Report {
-  enum class State : uint8_t { kRunning, kFaulted, kReturned } state = State::kRunning;
-  // The fault's place or, until then, the last call that was made.
+  enum class State : uint8_t { kRunning, kFaulted, kRefused, kReturned } state = State::kRunning;
+  // The fault's place or, until then, the last call that was made. The parent reads `file`, since
+  // `site` points into a library that it has not loaded.
   Site site = Site(0, nullptr);
+  std::array<char, 1024> file = {};
   int core = -1;
   FaultKind kind = FaultKind::kCrash;
+  absl::StatusCode refusal = absl::StatusCode::kOk;
   std::array<char, 1024> message = {};
-  int returned = 0;
   int64_t cores_used = 0;
+
+  void MoveTo(Site place);
+  [[noreturn]] void Exit(State result, absl::string_view text = "");
 };
 
 struct Allocation {
@@ -61,7 +68,7 @@ struct Machine {
   // For each physical core.
   PipeCycles* cycles;
   std::vector<Allocation> allocations;
-  std::vector<Step> steps;
+  std::deque<Step> steps;
   // Earlier steps belong to launches that have ended.
   uint32_t first_step = 0;
 };

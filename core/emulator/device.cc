@@ -28,7 +28,7 @@ class Device final : public Runtime {
           FaultKind::kRange, site, -1,
           absl::StrCat("the launch has ", blocks, " blocks, outside [1, ", kMostBlocks, "]"));
     }
-    machine_.report->site = site;
+    machine_.report->MoveTo(site);
     Scheduler scheduler(machine_, blocks, [=] { kernel(closure); });
     scheduler_ = &scheduler;
     scheduler.Run();

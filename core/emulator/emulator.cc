@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -27,6 +28,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "core/emulator/core.h"
 #include "core/emulator/device.h"
 #include "core/emulator/memory.h"
@@ -66,8 +68,25 @@ void BecomeChild(int log) {
   dup2(log, STDERR_FILENO);
 }
 
-[[noreturn]] void RunEntry(Machine& machine, Entry entry, Runtime*& runtime,
+[[noreturn]] void Refuse(Report& report, absl::StatusCode code, const std::string& message) {
+  report.refusal = code;
+  report.Exit(Report::State::kRefused, message);
+}
+
+void* LoadLibrary(Report& report, const std::string& bytes) {
+  const std::string path = absl::StrCat("/proc/self/fd/", memfd_create("kernel", 0));
+  std::ofstream(path, std::ios::binary) << bytes;
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library != nullptr) return library;
+  Refuse(report, absl::StatusCode::kInvalidArgument,
+         absl::StrCat("cannot load the kernels", absl::StripPrefix(dlerror(), path)));
+}
+
+[[noreturn]] void RunEntry(Machine& machine, void* library, const std::string& symbol,
                            std::string_view arguments) {
+  const auto entry = reinterpret_cast<Entry>(dlsym(library, symbol.c_str()));
+  if (entry == nullptr)
+    Refuse(*machine.report, absl::StatusCode::kNotFound, "there is no entry named " + symbol);
   std::vector<void*> addresses;
   for (const auto& [name, role, memory] : machine.allocations) {
     if (role == Role::kInOut) std::fill_n(memory->known(), memory->bytes(), 0xFF);
@@ -76,13 +95,13 @@ void BecomeChild(int log) {
   // A copy on the heap is aligned for any struct.
   const std::vector<char> aligned(arguments.begin(), arguments.end());
   WithDevice(machine, [&](Runtime& device) {
-    runtime = &device;
-    machine.report->returned = entry(addresses.data(), aligned.data());
+    *static_cast<Runtime**>(dlsym(library, "tilesmith_runtime")) = &device;
+    if (const int code = entry(addresses.data(), aligned.data()); code != 0)
+      Refuse(*machine.report, absl::StatusCode::kFailedPrecondition,
+             absl::StrCat(symbol, " returned ", code));
   });
-  if (machine.report->returned == 0) CheckOutputsAreKnown(machine);
-  machine.report->state = Report::State::kReturned;
-  std::fflush(stdout);
-  _exit(0);
+  CheckOutputsAreKnown(machine);
+  machine.report->Exit(Report::State::kReturned);
 }
 
 std::string DescribeCrash(int status, int log) {
@@ -122,11 +141,6 @@ PipeCycles Outcome::Busiest() const {
 
 absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hardware,
                                     std::vector<Buffer> buffers, std::string_view arguments) const {
-  const std::string symbol(entry);
-  const auto function = reinterpret_cast<Entry>(dlsym(library_.get(), symbol.c_str()));
-  auto* const runtime = static_cast<Runtime**>(dlsym(library_.get(), "tilesmith_runtime"));
-  if (function == nullptr || runtime == nullptr)
-    return absl::NotFoundError(absl::StrCat(file_name_, " has no entry named ", symbol));
   if (hardware.vector_cores < 1 || hardware.ub_bytes < 0)
     return absl::InvalidArgumentError("the emulator needs at least one vector core, and a UB");
 
@@ -161,21 +175,21 @@ absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hard
   if (child < 0) return absl::ErrnoToStatus(errno, "cannot start the emulator's process");
   if (child == 0) {
     BecomeChild(log);
-    RunEntry(machine, function, *runtime, arguments);
+    RunEntry(machine, LoadLibrary(*machine.report, *library_), std::string(entry), arguments);
   }
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
 
   const Report& report = *machine.report;
+  if (report.state == Report::State::kRefused)
+    return absl::Status(report.refusal, report.message.data());
   if (report.state != Report::State::kReturned) {
     return Outcome{
-        .fault = Fault{report.kind, report.site.file != nullptr ? report.site.file : file_name_,
+        .fault = Fault{report.kind, report.site.file != nullptr ? report.file.data() : file_name_,
                        report.site.line, report.core,
                        report.state == Report::State::kFaulted ? report.message.data()
                                                                : DescribeCrash(status, log)}};
   }
-  if (report.returned != 0)
-    return absl::FailedPreconditionError(absl::StrCat(symbol, " returned ", report.returned));
   for (size_t i = 0; i < buffers.size(); ++i) {
     const Memory& memory = *machine.allocations[i].memory;
     if (IsReturned(buffers[i].role))

@@ -94,17 +94,22 @@ class Module {
  public:
   // Calls `extern "C" int entry(void* const* buffers, const void* arguments)`, which launches
   // kernels and returns 0. It runs in a child process, so a crash is only a fault. NOT_FOUND if
-  // there is no such entry, and FAILED_PRECONDITION if it returns another value.
+  // there is no such entry, INVALID_ARGUMENT if a function is declared but not defined, and
+  // FAILED_PRECONDITION if it returns another value.
   absl::StatusOr<Outcome> Run(std::string_view entry, const Hardware& hardware,
                               std::vector<Buffer> buffers, std::string_view arguments = {}) const;
 
  private:
   friend absl::StatusOr<Module> Compile(std::string_view source, std::string_view file_name,
                                         Arch arch);
-  Module(std::shared_ptr<void> library, std::string_view file_name, Arch arch)
-      : library_(std::move(library)), file_name_(file_name), arch_(arch) {}
+  Module(std::string library, std::string_view file_name, Arch arch)
+      : library_(std::make_shared<const std::string>(std::move(library))),
+        file_name_(file_name),
+        arch_(arch) {}
 
-  std::shared_ptr<void> library_;
+  // The bytes of a shared library. Only a run's process loads it, so that modules share no symbols
+  // and none of their code runs in the caller's.
+  std::shared_ptr<const std::string> library_;
   std::string file_name_;
   Arch arch_;
 };

@@ -124,14 +124,14 @@ double CopyCycles(Arch arch, int64_t bytes) {
 }
 
 int SizeOf(Type type) {
-  static constexpr std::array kSizes = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
+  static constexpr std::array kSizes = {1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
   return kSizes[static_cast<int>(type)];
 }
 
 absl::string_view NameOf(Type type) {
-  static constexpr std::array kNames = {"bool",       "int8_t",   "uint8_t", "int16_t",  "uint16_t",
-                                        "int32_t",    "uint32_t", "int64_t", "uint64_t", "half",
-                                        "bfloat16_t", "float",    "double"};
+  static constexpr std::array kNames = {"bool",     "int4b_t",    "int8_t",   "uint8_t", "int16_t",
+                                        "uint16_t", "int32_t",    "uint32_t", "int64_t", "uint64_t",
+                                        "half",     "bfloat16_t", "float",    "double"};
   return kNames[static_cast<int>(type)];
 }
 

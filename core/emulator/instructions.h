@@ -34,6 +34,7 @@ constexpr bool IsReal(Type type) { return type >= Type::kHalf; }
 constexpr bool IsSigned(Type type) {
   return Types{Type::kInt8, Type::kInt16, Type::kInt32, Type::kInt64}.Has(type);
 }
+// For int4, which only Cast takes, the size of a pair.
 int SizeOf(Type type);
 absl::string_view NameOf(Type type);
 absl::string_view NameOf(Pipe pipe);

@@ -138,8 +138,10 @@ Sweep PlanSweep(Core& core, const Extent& extent, int size) {
 VectorCall WithDenseStrides(VectorCall call) {
   if (call.extent.form != Extent::Form::kCount) return call;
   const int widest = std::max(SizeOf(call.dst.tensor.type), SizeOf(call.a.tensor.type));
-  for (Operand* operand : {&call.dst, &call.a, &call.b})
-    operand->repeat_stride = 8 * SizeOf(operand->tensor.type) / widest;
+  for (Operand* operand : {&call.dst, &call.a, &call.b}) {
+    const Type type = operand->tensor.type;
+    operand->repeat_stride = (type == Type::kInt4 ? 4 : 8 * SizeOf(type)) / widest;
+  }
   return call;
 }
 

@@ -54,7 +54,7 @@ void Scheduler::Run() {
   machine_.report->cores_used =
       std::max(machine_.report->cores_used, std::min(block_count_, machine_.hardware.vector_cores));
   for (int index = 0; index < block_count_; ++index) {
-    machine_.report->site = site;
+    machine_.report->MoveTo(site);
     Resume(Start(index));
   }
   while (!waiting_.empty()) {
@@ -70,11 +70,11 @@ void Scheduler::Run() {
     }
     for (std::unique_ptr<Block>& block : std::exchange(waiting_, {})) {
       block->core.Learn({.all_cores = ended});
-      machine_.report->site = *block->waits_at;
+      machine_.report->MoveTo(*block->waits_at);
       Resume(std::move(block));
     }
   }
-  machine_.report->site = site;
+  machine_.report->MoveTo(site);
 }
 
 void Scheduler::SyncAll(bool vector_cores_only) {

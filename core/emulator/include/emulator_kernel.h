@@ -51,6 +51,11 @@ struct bfloat16_t {
   uint16_t bits;
 };
 
+namespace AscendC {
+// Two to a byte, the first in its low bits.
+struct int4b_t {};
+}  // namespace AscendC
+
 enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
 // clang-format off
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
@@ -66,6 +71,7 @@ struct TypeOf;
     static constexpr Type kType = Type::name; \
   }
 TILESMITH_TYPE(bool, kBool);
+TILESMITH_TYPE(AscendC::int4b_t, kInt4);
 TILESMITH_TYPE(int8_t, kInt8);
 TILESMITH_TYPE(uint8_t, kUint8);
 TILESMITH_TYPE(int16_t, kInt16);

@@ -16,7 +16,7 @@ struct Site {
 
 // clang-format off
 enum class Type : uint8_t {
-  kBool, kInt8, kUint8, kInt16, kUint16, kInt32, kUint32, kInt64, kUint64,
+  kBool, kInt4, kInt8, kUint8, kInt16, kUint16, kInt32, kUint32, kInt64, kUint64,
   kHalf, kBfloat16, kFloat, kDouble,
 };
 

@@ -25,8 +25,9 @@ class LocalTensor {
 
   LocalTensor operator[](uint32_t offset) const {
     LocalTensor rest = *this;
-    rest.raw.address += offset * sizeof(T);
-    rest.raw.bytes -= offset * sizeof(T);
+    const int64_t bytes = raw.type == emu::Type::kInt4 ? offset / 2 : offset * sizeof(T);
+    rest.raw.address += bytes;
+    rest.raw.bytes -= bytes;
     return rest;
   }
   template <typename U>

@@ -94,6 +94,20 @@ TEST(Module, RunsAKernelAndCountsItsCycles) {
   EXPECT_EQ(module->Run("refuse", {}, {}).status().message(), "refuse returned 7");
 }
 
+TEST(Module, SharesNoVariableWithAnother) {
+  const auto returning = [](const std::string& code) {
+    return Compile("inline int code = " + code + R"(;
+                   extern "C" int run(void* const*, const void*) { return code++; })",
+                   "a.asc", Arch::k2201)
+        .value();
+  };
+  const Module first = returning("1");
+  const Module second = returning("2");
+  EXPECT_EQ(first.Run("run", {}, {}).status().message(), "run returned 1");
+  EXPECT_EQ(second.Run("run", {}, {}).status().message(), "run returned 2");
+  EXPECT_EQ(first.Run("run", {}, {}).status().message(), "run returned 1");
+}
+
 std::string CompileError(std::string_view source, Arch arch = Arch::k2201) {
   return std::string(Compile(source, "my \"kernel\".asc", arch).status().message());
 }

@@ -87,6 +87,9 @@ TEST(Values, Casts) {
        "Cast(d, Iota<uint8_t>(), kNone, 200); Show(d, {199});"
        "SetDeqScale(half(0.5f)); Cast(d, Of<int32_t>({7}), kNone, 1); Show(d, 1);",
        Values{2050, 2048, 199, 3.5}},
+      {"auto n = New<int4b_t>(); auto h = New<half>(); Cast(n, Of<half>({-9, 2, 100}), kRint, 200); All();"
+       "Cast(h, n, kNone, 200); Show(h, {0, 1, 197}); Show(n.ReinterpretCast<uint8_t>(), 1);",
+       Values{-8, 2, 7, 0x28}},
       // By way of double this would be a tie, and round down.
       {"auto d = New(); Cast(d, Of<int64_t>({(int64_t{1} << 60) + (int64_t{1} << 36) + 1}), kRint, 1); Show(d, 1);",
        Values{0x1p60 + 0x1p37}},
