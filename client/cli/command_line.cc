@@ -93,6 +93,9 @@ struct CommandLine::Shared {
   absl::StatusOr<Session> Open(Source source) const {
     EngineOptions engine;
     if (!platform_dir.empty()) TS_RETURN_IF_ERROR(engine.catalogue.AddDirectory(platform_dir));
+    for (const SkippedFile& file : engine.catalogue.skipped()) {
+      std::cerr << "tilesmith: skipped " << Printable(file.name + ": " + file.reason) << "\n";
+    }
     if (server.empty() && source != Source::kServer) {
       return Session{Client::InProcess(engine), engine.catalogue};
     }

@@ -1,5 +1,6 @@
 // Figures from the platform files of CANN's runtime (hicann/runtime@681ef761, src/platform).
 #include <array>
+#include <string>
 
 #include "core/platform/spec.h"
 
@@ -10,25 +11,15 @@ constexpr int64_t kKiB = 1024;
 constexpr int64_t kMiB = 1024 * kKiB;
 constexpr int64_t kGiB = 1024 * kMiB;
 
-// The core that all the chips of a family share.
-struct Family {
-  const char* name;
-  int arch;
-  int64_t vector_cores_per_cube;
-  int64_t ub_kib;
-  int64_t l1_kib;
-  int64_t l0c_kib;
-  int64_t bt_bytes;
-  int64_t l2_rate;
-  bool has_data_copy_pad;
-};
-
-constexpr Family k310B{"Ascend310B", kArch310B, 1, 248, 1024, 128, 1024, 256, true};
-constexpr Family k310P{"Ascend310P", kArch310P, 1, 256, 1024, 256, 0, 114, false};
-constexpr Family k910{"Ascend910", kArch910A, 1, 256, 1024, 256, 0, 110, false};
-constexpr Family k910B{"Ascend910B", kArch910B, 2, 192, 512, 128, 1024, 110, true};
-constexpr Family k910C{"Ascend910_93", kArch910B, 2, 192, 512, 128, 1024, 110, true};
-constexpr Family k950{"Ascend950", kArch950, 2, 248, 512, 256, 4096, 100, true};
+// For the 310B, CANN's host side reports 2 MiB of library workspace, but its kernels skip 16.
+constexpr Family k310B{"Ascend310B", "", kArch310B, 1, 248, 1024, 128, 1024, 256, true, 0, 16};
+constexpr Family k310P{"Ascend310P", "", kArch310P, 1, 256, 1024, 256, 0, 114, false, 0, 2};
+constexpr Family k910{"Ascend910", "", kArch910A, 1, 256, 1024, 256, 0, 110, false, 0, 2};
+constexpr Family k910B{"Ascend910B", "", kArch910B, 2, 192, 512, 128, 1024, 110, true, 256, 16};
+constexpr Family k910C{"Ascend910_93", "", kArch910B, 2, 192, 512, 128, 1024, 110, true, 256, 16};
+constexpr Family k950{"Ascend950", "Ascend910_95", kArch950, 2,    248, 512,
+                      256,         4096,           100,      true, 0,   16};
+constexpr std::array kFamilies = {&k310B, &k310P, &k910, &k910B, &k910C, &k950};
 
 struct Bin {
   const char* soc;
@@ -106,13 +97,15 @@ constexpr std::array kBins = {
 
 }  // namespace
 
+absl::Span<const Family* const> Families() { return kFamilies; }
+
 std::vector<ChipSpec> BuiltInSpecs() {
   std::vector<ChipSpec> specs;
   specs.reserve(kBins.size());
   for (const Bin& bin : kBins) {
     const Family& family = *bin.family;
     specs.push_back({.soc = bin.soc,
-                     .family = family.name,
+                     .family = std::string(family.name),
                      .arch = family.arch,
                      .cube_cores = bin.ai_cores,
                      .vector_cores = bin.ai_cores * family.vector_cores_per_cube,
@@ -127,7 +120,9 @@ std::vector<ChipSpec> BuiltInSpecs() {
                      .clock_mhz = bin.clock_mhz,
                      .ddr_rate = bin.ddr_rate,
                      .l2_rate = family.l2_rate,
-                     .has_data_copy_pad = family.has_data_copy_pad});
+                     .has_data_copy_pad = family.has_data_copy_pad,
+                     .reserve_bytes = family.reserve_bytes,
+                     .library_workspace_mib = family.library_workspace_mib});
   }
   return specs;
 }

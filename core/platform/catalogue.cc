@@ -73,6 +73,12 @@ constexpr std::array kOverrides = {
     Override{"btBytes", &P::has_bt_bytes, &P::bt_bytes, &Chip::bt_bytes, 0, kMaxOnChipBytes},
 };
 
+absl::Status RefuseSkipped(absl::string_view soc, const SkippedFile& file) {
+  return Refuse(v1::REASON_UNKNOWN_CHIP, kSocField, Quote(soc), " is in ", Quote(file.name),
+                ", which was skipped because ", file.reason,
+                "; use a chip that ListPlatforms gives");
+}
+
 // Sorted, and without the hidden files that editors and macOS archives leave.
 absl::StatusOr<std::vector<std::filesystem::path>> ListIniFiles(
     const std::filesystem::path& directory) {
@@ -113,9 +119,15 @@ void Catalogue::Add(const ChipSpec& spec) {
 absl::Status Catalogue::AddDirectory(const std::filesystem::path& directory) {
   TS_ASSIGN_OR_RETURN(const auto paths, ListIniFiles(directory));
   std::vector<ChipSpec> specs;
+  std::vector<SkippedFile> skipped;
   absl::flat_hash_map<std::string, std::string> file_of_key;
   for (const std::filesystem::path& path : paths) {
-    TS_ASSIGN_OR_RETURN(ChipSpec spec, ReadPlatformFile(path));
+    TS_ASSIGN_OR_RETURN(PlatformFile file, ReadPlatformFile(path));
+    ChipSpec& spec = file.spec;
+    if (!file.unsupported.empty()) {
+      skipped.push_back({path.filename().string(), spec.soc, spec.family, file.unsupported});
+      continue;
+    }
     const auto [first, is_new] = file_of_key.emplace(NameKey(spec.soc), path.filename().string());
     if (!is_new) {
       return Malformed(path.string(), "describes ", spec.soc, ", as ", first->second,
@@ -124,11 +136,33 @@ absl::Status Catalogue::AddDirectory(const std::filesystem::path& directory) {
     specs.push_back(std::move(spec));
   }
   for (const ChipSpec& spec : specs) Add(spec);
+  skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
   return absl::OkStatus();
 }
 
+// Under a family's older name, "910_95" is "950", and the chip "910_9589" is "950PR_9589".
+std::string Catalogue::CurrentKey(const std::string& key) const {
+  if (index_of_key_.contains(key)) return key;
+  for (const Family* family : Families()) {
+    const std::string older = NameKey(family->older_name);
+    if (older.empty() || !key.starts_with(older)) continue;
+    if (key == older) return NameKey(family->name);
+    const absl::string_view series = family->older_name.substr(0, family->older_name.find('_'));
+    for (size_t i = 0; i < chips_.size(); ++i) {
+      const std::string& soc = chips_[i].soc;
+      const std::string older_soc = absl::StrCat(series, soc.substr(soc.find('_') + 1));
+      if (families_[i] == family->name && NameKey(older_soc) == key) return NameKey(soc);
+    }
+  }
+  return key;
+}
+
 absl::StatusOr<Chip> Catalogue::Resolve(const v1::Platform& platform) const {
-  const auto found = index_of_key_.find(NameKey(platform.soc()));
+  const std::string key = NameKey(platform.soc());
+  for (const SkippedFile& file : skipped_) {
+    if (NameKey(RequestName(file.soc)) == key) return RefuseSkipped(platform.soc(), file);
+  }
+  const auto found = index_of_key_.find(CurrentKey(key));
   if (found == index_of_key_.end()) return RefuseName(platform.soc());
   absl::StatusOr<Chip> chip = chips_[found->second];
   for (const Override& entry : kOverrides) {
@@ -147,7 +181,7 @@ absl::StatusOr<Chip> Catalogue::Resolve(const v1::Platform& platform) const {
 
 absl::Status Catalogue::RefuseName(absl::string_view soc) const {
   TS_RETURN_IF_ERROR(CheckName(soc, kSocField));
-  const std::string key = NameKey(soc);
+  const std::string key = CurrentKey(NameKey(soc));
   if (key.empty()) return Malformed(kSocField, "names no chip; give one, such as \"Ascend910B2\"");
 
   std::vector<std::string> choices;
@@ -168,6 +202,9 @@ absl::Status Catalogue::RefuseName(absl::string_view soc) const {
     return Refuse(v1::REASON_AMBIGUOUS_CHIP, kSocField, Quote(soc),
                   " is ambiguous: it names a family of chips; choose one of ",
                   absl::StrJoin(choices, ", "));
+  }
+  for (const SkippedFile& file : skipped_) {
+    if (NameKey(file.family) == key) return RefuseSkipped(soc, file);
   }
   std::ranges::sort(nearest);
   for (size_t i = 0; i < kNearestNames; ++i) choices.push_back(nearest[i].second);

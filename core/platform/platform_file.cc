@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -112,17 +113,35 @@ class IniValues {
   absl::Status status_;
 };
 
-// Files from before NpuArch existed give only the family.
-std::optional<int64_t> ArchOfFamily(absl::string_view family) {
-  for (const ChipSpec& spec : BuiltInSpecs()) {
-    if (spec.family == family) return spec.arch;
+// Fills in what the chip has from its family. Gives why it cannot, or nothing.
+std::string ApplyFamily(IniValues& file, ChipSpec& spec) {
+  constexpr int64_t kMaxInt = std::numeric_limits<int>::max();
+  constexpr int64_t kBlockBytes = 32;
+  spec.arch = static_cast<int>(file.Number("version", "NpuArch", 1, kMaxInt, 0));
+  const auto families = Families();
+  for (const Family* family : families) {
+    const bool is_older = absl::EqualsIgnoreCase(family->older_name, spec.family);
+    if (!is_older && !absl::EqualsIgnoreCase(family->name, spec.family)) continue;
+    spec.family = std::string(family->name);
+    spec.reserve_bytes = family->reserve_bytes;
+    // Older files give no NpuArch, or one that has changed along with the name.
+    if (spec.arch == 0 || is_older) spec.arch = family->arch;
   }
-  return std::nullopt;
+  if (spec.arch == 0) return absl::StrCat("its family ", Quote(spec.family), " is not known");
+  const auto* const like = std::ranges::find(families, spec.arch, &Family::arch);
+  if (like == families.end()) {
+    return absl::StrCat("its family ", Quote(spec.family), " has NpuArch ", spec.arch,
+                        ", which is not known");
+  }
+  spec.library_workspace_mib = (*like)->library_workspace_mib;
+  const int64_t block_bytes = file.Number("AICoreSpec", "ubblock_size", 0, kMaxInt, kBlockBytes);
+  if (block_bytes == kBlockBytes) return "";
+  return absl::StrCat("its UB has blocks of ", block_bytes, " B, not ", kBlockBytes);
 }
 
 }  // namespace
 
-absl::StatusOr<ChipSpec> ReadPlatformFile(const std::filesystem::path& path) {
+absl::StatusOr<PlatformFile> ReadPlatformFile(const std::filesystem::path& path) {
   IniValues file(path);
   ChipSpec spec;
   spec.soc = file.Text("version", "SoC_version");
@@ -135,11 +154,11 @@ absl::StatusOr<ChipSpec> ReadPlatformFile(const std::filesystem::path& path) {
   spec.family = file.Text("version", "Short_SoC_version");
   // The family decides the runtime's reserve, so a guess could overflow UB.
   if (spec.family.empty()) file.Fail("[version] has no Short_SoC_version; add it");
-  for (const ChipSpec& known : BuiltInSpecs()) {
-    if (absl::EqualsIgnoreCase(known.family, spec.family)) spec.family = known.family;
+  TS_RETURN_IF_ERROR(file.status());
+  if (std::string unsupported = ApplyFamily(file, spec);
+      !unsupported.empty() && file.status().ok()) {
+    return PlatformFile{std::move(spec), std::move(unsupported)};
   }
-  spec.arch = static_cast<int>(file.Number("version", "NpuArch", 1, std::numeric_limits<int>::max(),
-                                           ArchOfFamily(spec.family)));
 
   // As in the runtime: only a chip whose cores are all split counts them apart.
   const std::string core_types = file.Text("SoCInfo", "core_type_list");
@@ -169,7 +188,7 @@ absl::StatusOr<ChipSpec> ReadPlatformFile(const std::filesystem::path& path) {
   spec.l2_rate = rate("AICoreMemoryRates", "l2_rate", kAssumedL2Rate);
   spec.has_data_copy_pad = file.has_data_copy_pad();
   TS_RETURN_IF_ERROR(file.status());
-  return spec;
+  return PlatformFile{std::move(spec)};
 }
 
 }  // namespace tilesmith

@@ -5,16 +5,13 @@
 namespace tilesmith {
 
 Chip UsableChip(const ChipSpec& spec) {
-  // The runtime keeps the last 256 B of UB and of L1 on these two families.
-  const int64_t reserve = spec.family == "Ascend910B" || spec.family == "Ascend910_93" ? 256 : 0;
-  const int64_t workspace_mib = spec.arch == kArch910B || spec.arch == kArch950 ? 16 : 2;
   return {.soc = spec.soc,
           .arch = spec.arch,
           .vector_cores = spec.vector_cores,
           .physical_vector_cores = spec.vector_cores,
           .cube_cores = spec.cube_cores,
-          .ub_bytes = std::max<int64_t>(spec.ub_bytes - reserve, 0),
-          .l1_bytes = std::max<int64_t>(spec.l1_bytes - reserve, 0),
+          .ub_bytes = std::max<int64_t>(spec.ub_bytes - spec.reserve_bytes, 0),
+          .l1_bytes = std::max<int64_t>(spec.l1_bytes - spec.reserve_bytes, 0),
           .l0a_bytes = spec.l0a_bytes,
           .l0b_bytes = spec.l0b_bytes,
           .l0c_bytes = spec.l0c_bytes,
@@ -24,7 +21,7 @@ Chip UsableChip(const ChipSpec& spec) {
           .clock_mhz = spec.clock_mhz,
           .gm_bytes_per_cycle = spec.ddr_rate * std::max<int64_t>(spec.cube_cores, 1),
           .l2_bytes_per_core_cycle = spec.l2_rate,
-          .library_workspace_bytes = workspace_mib << 20,
+          .library_workspace_bytes = spec.library_workspace_mib << 20,
           .has_data_copy_pad = spec.has_data_copy_pad};
 }
 

@@ -60,7 +60,8 @@ TEST(CatalogueTest, HoldsEveryPublishedChip) {
                         .clock_mhz = number("cube_freq"),
                         .gm_bytes_per_cycle = number("ddr_rate") * number("ai_core_cnt"),
                         .l2_bytes_per_core_cycle = number("l2_rate"),
-                        .library_workspace_bytes = (split ? 16 : 2) << 20,
+                        .library_workspace_bytes = (split || number("NpuArch") == 3002 ? 16 : 2)
+                                                   << 20,
                         .has_data_copy_pad = number("has_data_copy_pad") == 1};
     const std::string name = cells[0] == "Ascend910B" ? "Ascend910B-gen1" : cells[0];
     EXPECT_EQ(Must(catalogue.Resolve(Named(name))), expected) << name;
@@ -76,7 +77,8 @@ TEST(CatalogueTest, ReadsTheNamesThatUsersHave) {
                                           {"910b4-1", "Ascend910B4-1"},
                                           {"Ascend910 9382", "Ascend910_9382"},
                                           {"ASCEND950PR_957B", "Ascend950PR_957b"},
-                                          {"950dt_95a1", "Ascend950DT_95A1"}}) {
+                                          {"950dt_95a1", "Ascend950DT_95A1"},
+                                          {"Ascend910_9589", "Ascend950PR_9589"}}) {
     EXPECT_EQ(Must(catalogue.Resolve(Named(typed))).soc, soc);
   }
 }
@@ -90,6 +92,7 @@ TEST(CatalogueTest, RefusesAFamilyAndListsItsChips) {
            {"ascend910_93", {"Ascend910_9391"}},
            {"310P", {"Ascend310P3"}},
            {"ascend950", {"Ascend950DT_950x", "Ascend950PR_9599"}},
+           {"Ascend910_95", {"Ascend950DT_950x", "Ascend950PR_9599"}},
            {"950PR", {"Ascend950PR_9579"}},
            {"dav-2201", {"Ascend910B1", "Ascend910_9392"}}}) {
     const absl::Status status = catalogue.Resolve(Named(family)).status();
@@ -219,6 +222,41 @@ TEST_F(PlatformFileTest, FollowsTheRuntimeOnOtherFamilies) {
   EXPECT_EQ(CapacityBytes(chip, v1::SCOPE_GM), std::nullopt);
 }
 
+TEST_F(PlatformFileTest, ReadsThe950UnderItsOlderName) {
+  for (const char* arch : {"", "NpuArch=3510", "NpuArch=3101"}) {
+    const Chip chip = Loaded(
+        Ini({{"Lab1", "Ascend910_9589"}, {"Ascend910B", "Ascend910_95"}, {"NpuArch=2201", arch}}),
+        "Ascend910_9589");
+    EXPECT_EQ(chip.arch, kArch950);
+    EXPECT_EQ(chip.cube_cores, 3);
+    EXPECT_EQ(chip.ub_bytes, 65536);
+    EXPECT_EQ(chip.library_workspace_bytes, 16 << 20);
+  }
+}
+
+TEST_F(PlatformFileTest, SkipsAnUnknownFamilyAndSaysWhyWhenItIsRequested) {
+  std::ofstream(directory_ / "a.ini") << Ini({{"Lab1", "Good"}});
+  for (const auto& [text, why] : std::map<std::string, std::string>{
+           {"[version]\nSoC_version=Lab1\nShort_SoC_version=New", "\"New\" is not known"},
+           {Ini({{"Ascend910B", "New"}, {"2201", "9999"}}), "NpuArch 9999"},
+           {Ini({{"Ascend910B", "New"}}) + "\nubblock_size=16", "blocks of 16 B"}}) {
+    catalogue_ = Catalogue();
+    EXPECT_EQ(Loaded(text, "Good").cube_cores, 3);
+    ASSERT_EQ(catalogue_.skipped().size(), 1);
+    EXPECT_EQ(catalogue_.skipped()[0].name, "lab.ini");
+    for (const char* name : {"lab1", "new"}) {
+      EXPECT_THAT(catalogue_.Resolve(Named(name)).status().ToString(),
+                  AllOf(HasSubstr("NOT_FOUND"), HasSubstr("lab.ini"), HasSubstr(why)));
+    }
+  }
+}
+
+TEST_F(PlatformFileTest, TakesANewFamilyOfAKnownArchitecture) {
+  const Chip chip = Loaded(Ini({{"Ascend910B", "New"}, {"2201", "3510"}}));
+  EXPECT_EQ(chip.ub_bytes, 65536);
+  EXPECT_EQ(chip.library_workspace_bytes, 16 << 20);
+}
+
 TEST_F(PlatformFileTest, ReplacesAChipOfTheSameName) {
   EXPECT_EQ(Loaded(Ini({{"Lab1", "Ascend910B2"}}), "910b2").cube_cores, 3);
   EXPECT_EQ(Loaded(Ini({{"Lab1", "Ascend910B"}}), "910B-gen1").cube_cores, 3);
@@ -232,7 +270,8 @@ TEST_F(PlatformFileTest, NamesTheFaultAndChangesNothing) {
   for (const auto& [text, cause] : std::map<std::string, std::string>{
            {"", "has no SoC_version"},
            {Ini({{"Short_SoC_version=Ascend910B\n", ""}}), "has no Short_SoC_version"},
-           {Ini({{"Ascend910B", "New"}, {"NpuArch=2201\n", ""}}), "has no NpuArch"},
+           {Ini({{"Ascend910B", "New"}, {"NpuArch=2201", "NpuArch=x"}}), "NpuArch is \"x\""},
+           {Ini({{"Ascend910B", "New"}, {"NpuArch=2201", "garbage"}}), "line 5"},
            {Ini({{"Lab1", "<b>"}}), "use only letters"},
            {Ini({{"=65536", "="}}), "has no ub_size"},
            {Ini({{"=65536", "=64K"}}), "ub_size is \"64K\""},
