@@ -14,6 +14,6 @@ services:
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
-    mem_limit: 1g
+    mem_limit: 640m
     stop_grace_period: 30s
     restart: unless-stopped

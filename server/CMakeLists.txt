@@ -2,11 +2,10 @@
 tilesmith_library(admission SOURCES admission.cc DEPS Threads::Threads)
 
 find_package(CLI11 CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
-add_executable(tilesmithd address.cc flags.cc log.cc main.cc metrics.cc service.cc tls.cc
-                          tls_files.cc)
+add_executable(tilesmithd address.cc flags.cc log.cc main.cc metrics.cc rpc.cc service.cc
+                          tls.cc tls_files.cc)
 tilesmith_configure(tilesmithd)
 target_compile_definitions(tilesmithd PRIVATE TILESMITH_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tilesmithd PRIVATE

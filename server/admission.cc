@@ -7,6 +7,7 @@ Admission::Verdict Admission::Enter() {
   if (draining_) return Verdict::kDraining;
   if (in_flight_ >= capacity_) return Verdict::kFull;
   ++in_flight_;
+  ++admitted_;
   return Verdict::kAdmitted;
 }
 
@@ -25,6 +26,19 @@ bool Admission::Drain(std::chrono::milliseconds patience) {
 int64_t Admission::in_flight() const {
   const std::scoped_lock lock(mutex_);
   return in_flight_;
+}
+
+bool Quota::Take(int64_t amount, std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  if (!given_.wait_for(lock, patience, [&] { return left_ >= amount; })) return false;
+  left_ -= amount;
+  return true;
+}
+
+void Quota::Give(int64_t amount) {
+  const std::scoped_lock lock(mutex_);
+  left_ += amount;
+  given_.notify_all();
 }
 
 bool Throttle::Allow(std::chrono::steady_clock::time_point now) {

@@ -27,6 +27,8 @@ class Admission {
   bool abandoned() const { return abandoned_; }
   int64_t capacity() const { return capacity_; }
   int64_t in_flight() const;
+  // How many have been admitted so far.
+  int64_t admitted() const { return admitted_; }
 
  private:
   const int64_t capacity_;
@@ -35,6 +37,22 @@ class Admission {
   int64_t in_flight_ = 0;
   bool draining_ = false;
   std::atomic<bool> abandoned_ = false;
+  std::atomic<int64_t> admitted_ = 0;
+};
+
+// An amount that calls take from and give back. Thread-safe.
+class Quota {
+ public:
+  explicit Quota(int64_t amount) : left_(amount) {}
+
+  // False if not enough is left, even after `patience`.
+  bool Take(int64_t amount, std::chrono::milliseconds patience = {});
+  void Give(int64_t amount);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable given_;
+  int64_t left_;
 };
 
 // Lets a number of events through in each second. Thread-safe.

@@ -1,5 +1,7 @@
 #include "server/metrics.h"
 
+#include <array>
+#include <cstddef>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,9 +45,11 @@ class EngineCollector : public prometheus::Collectable {
             labels);
       gauge("tilesmith_cache_bytes", "What the entries take.", cache.bytes, labels);
     }
+    count("tilesmith_compiles_total", "Kernels compiled or refused.", stats.compiles);
     count("tilesmith_searches_total", "Searches run.", stats.searches);
     count("tilesmith_search_candidates_total", "Candidates evaluated.", stats.candidates);
     gauge("tilesmith_calls_in_flight", "Calls being worked on.", admission_.in_flight());
+    gauge("tilesmith_calls_waiting", "Those that wait for memory.", stats.calls_waiting);
     gauge("tilesmith_build_info", "The release.", 1, {{"version", TILESMITH_VERSION}});
     return registry.Collect();
   }
@@ -125,14 +129,13 @@ void Metrics::RecordCall(Method method, absl::StatusCode code,
   }
 }
 
-void Metrics::RecordBatch(const v1::BatchTileResponse& response) {
+void Metrics::RecordItems(absl::Span<const absl::StatusCode> codes) {
   int good = 0;
-  for (const v1::TileResult& result : response.results()) {
-    if (result.has_error()) {
-      const auto code = static_cast<absl::StatusCode>(result.error().code());
-      state_->items.Add({{"code", absl::StatusCodeToString(code)}}).Increment();
-    } else {
+  for (const absl::StatusCode code : codes) {
+    if (code == absl::StatusCode::kOk) {
       ++good;
+    } else {
+      state_->items.Add({{"code", absl::StatusCodeToString(code)}}).Increment();
     }
   }
   state_->good_items.Increment(good);

@@ -1,19 +1,15 @@
-// The handlers use gRPC's synchronous API: a search in a callback handler would hold up the threads
-// that answer health checks.
 #include "server/service.h"
 
-#include <array>
-#include <chrono>
+#include <algorithm>
 #include <exception>
-#include <functional>
-#include <string>
+#include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/strip.h"
 #include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
-#include "grpcpp/support/byte_buffer.h"
-#include "grpcpp/support/method_handler.h"
 #include "server/log.h"
 #include "tilesmith/v1/tiling_service.grpc.pb.h"
 
@@ -26,18 +22,28 @@ using Clock = std::chrono::steady_clock;
 constexpr size_t kMaxDetailBytes = 3000;
 constexpr int64_t kFailureLinesPerSecond = 10;
 
+// Requests that are being received. Their sizes are not known until they are whole.
+constexpr int64_t kMaxUploads = 2;
+// Requests that have been received, and are being worked on or wait their turn. Those that flow
+// control lets through unasked do not count.
+constexpr int64_t kMaxHeldRequestBytes = 40 << 20;
+constexpr int64_t kSmallRequestBytes = 64 << 10;
+
 grpc::Status ToGrpc(const absl::Status& status) {
-  if (status.ok()) return grpc::Status::OK;
   v1::Error error = ToProto(status);
+  // Only long names make it too large. The reason and the numbers stay.
+  v1::ErrorDetail detail = DetailOf(status);
+  const auto drop_names = [&](v1::Shortfall& shortfall) {
+    if (error.ByteSizeLong() <= kMaxDetailBytes) return;
+    shortfall.clear_largest_buffers();
+    shortfall.clear_nearest_fit();
+    error.mutable_details(0)->set_value(SerializeSorted(detail));
+  };
   if (error.ByteSizeLong() > kMaxDetailBytes && !error.details().empty()) {
-    // Only very long names get here. The reason and the numbers stay.
-    v1::ErrorDetail detail = DetailOf(status);
     detail.set_field(Shorten(detail.field(), kMaxNameBytes));
-    if (detail.has_shortfall()) {
-      detail.mutable_shortfall()->clear_largest_buffers();
-      detail.mutable_shortfall()->clear_nearest_fit();
-    }
-    error.mutable_details(0)->set_value(detail.SerializeAsString());
+    error.mutable_details(0)->set_value(SerializeSorted(detail));
+    for (v1::Shortfall& shortfall : *detail.mutable_shortfalls()) drop_names(shortfall);
+    if (detail.has_shortfall()) drop_names(*detail.mutable_shortfall());
   }
   return {static_cast<grpc::StatusCode>(status.code()), error.message(), error.SerializeAsString()};
 }
@@ -45,13 +51,13 @@ grpc::Status ToGrpc(const absl::Status& status) {
 // Tells the engine when nobody waits for the answer any more.
 class CallWatch {
  public:
-  CallWatch(const grpc::ServerContext& context, const Admission& admission, Clock::time_point start)
-      : context_(context), admission_(admission), next_look_(start + kLookInterval) {}
+  CallWatch(Rpc& rpc, const Admission& admission, Clock::time_point start)
+      : rpc_(rpc), admission_(admission), next_look_(start + kLookInterval) {}
 
   bool ShouldStop() {
     if (const Clock::time_point now = Clock::now(); !stopped_ && now >= next_look_) {
       next_look_ = now + kLookInterval;
-      stopped_ = admission_.abandoned() || PastDeadline() || context_.IsCancelled();
+      stopped_ = admission_.abandoned() || PastDeadline() || rpc_.IsCancelled();
     }
     return stopped_;
   }
@@ -65,149 +71,129 @@ class CallWatch {
     return Refuse(v1::REASON_STOPPED, "", "the caller cancelled the call");
   }
 
-  bool stopped() const { return stopped_; }
-
  private:
-  // Asking gRPC about cancellation polls the network, which costs more than most whole searches.
   static constexpr std::chrono::milliseconds kLookInterval{2};
   // A client cancels at its own deadline, which is a little ahead of the server's copy.
   static constexpr std::chrono::milliseconds kDeadlineSlack{20};
 
   bool PastDeadline(std::chrono::milliseconds slack = {}) const {
-    return std::chrono::system_clock::now() + slack >= context_.deadline();
+    return std::chrono::system_clock::now() + slack >= rpc_.context().deadline();
   }
 
-  const grpc::ServerContext& context_;
+  Rpc& rpc_;
   const Admission& admission_;
   Clock::time_point next_look_;
   bool stopped_ = false;
 };
 
-// A method on wire forms.
-using Work = std::function<absl::StatusOr<std::string>(absl::string_view, const StopCheck&)>;
-
-template <typename Request, typename Answer>
-Work OnMessages(Answer answer) {
-  return [answer](absl::string_view bytes, const StopCheck& stop) -> absl::StatusOr<std::string> {
-    Request request;
-    TS_RETURN_IF_ERROR(Decode(bytes, request));
-    TS_ASSIGN_OR_RETURN(const auto response, answer(request, stop));
-    return SerializeSorted(response);
-  };
+std::optional<Method> MethodAt(absl::string_view path) {
+  static const std::string kPrefix = absl::StrCat("/", v1::TilingService::service_full_name(), "/");
+  if (!absl::ConsumePrefix(&path, kPrefix)) return std::nullopt;
+  const auto* name = std::ranges::find(kMethodNames, path);
+  if (name == kMethodNames.end()) return std::nullopt;
+  return static_cast<Method>(name - kMethodNames.begin());
 }
 
-template <typename Request, typename Response>
-Work OnMessages(const Engine& engine,
-                absl::StatusOr<Response> (Engine::*method)(const Request&) const) {
-  return OnMessages<Request>([&engine, method](const Request& request, const StopCheck&) {
-    return (engine.*method)(request);
-  });
+absl::Status TooManyLargeRequests() {
+  return Refuse(v1::REASON_BUSY, "", "the daemon holds as many large requests as it may; retry, ",
+                "on another replica if there is one");
 }
-
-// It takes and gives bytes, where the generated base class has messages. So a request is decoded
-// only once it is admitted, and maps are sorted, which gives identical requests identical bytes.
-class TilingService final : public grpc::Service {
- public:
-  TilingService(const Engine& engine, Admission& admission, Metrics* metrics, LogCalls log_calls)
-      : admission_(admission), metrics_(metrics), log_calls_(log_calls) {
-    Add(Method::kTile, std::bind_front(&Engine::TileEncoded, &engine));
-    Add(Method::kBatchTile,
-        OnMessages<v1::BatchTileRequest>([&engine, metrics](const auto& request, const auto& stop) {
-          auto batch = engine.BatchTile(request, stop);
-          if (metrics != nullptr && batch.ok()) metrics->RecordBatch(*batch);
-          return batch;
-        }));
-    Add(Method::kDescribeKernel, OnMessages(engine, &Engine::DescribeKernel));
-    Add(Method::kComputeOccupancy, OnMessages(engine, &Engine::ComputeOccupancy));
-    Add(Method::kPlanCall, OnMessages(engine, &Engine::PlanCall));
-    Add(Method::kListPlatforms, OnMessages(engine, &Engine::ListPlatforms));
-    Add(Method::kListOps, OnMessages(engine, &Engine::ListOps));
-  }
-
- private:
-  // As generated code registers a method.
-  void Add(Method method, Work work) {
-    using Handler =
-        grpc::internal::RpcMethodHandler<TilingService, grpc::ByteBuffer, grpc::ByteBuffer>;
-    const auto index = static_cast<size_t>(method);
-    paths_[index] =
-        absl::StrCat("/", v1::TilingService::service_full_name(), "/", kMethodNames[index]);
-    auto handle = [method, work = std::move(work)](
-                      TilingService* self, grpc::ServerContext* context,
-                      const grpc::ByteBuffer* request, grpc::ByteBuffer* response) {
-      return self->Serve(method, *context, *request, *response, work);
-    };
-    AddMethod(new grpc::internal::RpcServiceMethod(paths_[index].c_str(),
-                                                   grpc::internal::RpcMethod::NORMAL_RPC,
-                                                   new Handler(std::move(handle), this)));
-  }
-
-  // Admission, deadlines, metrics, logs and the status, for every method.
-  grpc::Status Serve(Method method, const grpc::ServerContext& context,
-                     const grpc::ByteBuffer& request, grpc::ByteBuffer& response,
-                     const Work& work) {
-    const Clock::time_point start = Clock::now();
-    absl::Status status = Admit();
-    if (status.ok()) {
-      CallWatch watch(context, admission_, start);
-      status = Perform(work, request, [&watch] { return watch.ShouldStop(); }, response);
-      if (watch.stopped()) status = watch.Why();
-      admission_.Leave();
-    }
-    Record(method, context, status, start);
-    return ToGrpc(status);
-  }
-
-  static absl::Status Perform(const Work& work, const grpc::ByteBuffer& request,
-                              const StopCheck& stop, grpc::ByteBuffer& response) try {
-    grpc::Slice bytes;
-    if (!request.DumpToSingleSlice(&bytes).ok()) return Malformed("request", "is missing");
-    TS_ASSIGN_OR_RETURN(const std::string answer,
-                        work({reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, stop));
-    const grpc::Slice slice(answer);
-    grpc::ByteBuffer(&slice, 1).Swap(&response);
-    return absl::OkStatus();
-  } catch (const std::exception& error) {
-    return absl::InternalError(error.what());
-  }
-
-  absl::Status Admit() {
-    const Admission::Verdict verdict = admission_.Enter();
-    if (verdict == Admission::Verdict::kAdmitted) return absl::OkStatus();
-    if (verdict == Admission::Verdict::kDraining) {
-      return Refuse(v1::REASON_BUSY, "", "the daemon is draining; retry on another replica");
-    }
-    return Refuse(v1::REASON_BUSY, "", "the daemon is at its limit of ", admission_.capacity(),
-                  " calls in flight (--max_in_flight); retry, on another replica if there is one");
-  }
-
-  void Record(Method method, const grpc::ServerContext& context, const absl::Status& status,
-              Clock::time_point start) {
-    const Clock::time_point now = Clock::now();
-    if (metrics_ != nullptr) metrics_->RecordCall(method, status.code(), now - start);
-    if (log_calls_ == LogCalls::kAll ||
-        (log_calls_ == LogCalls::kFailures && !status.ok() && failure_lines_.Allow(now))) {
-      Log(status.ok() ? Level::kInfo : Level::kWarning, "call",
-          {{"method", kMethodNames[static_cast<size_t>(method)]},
-           {"code", absl::StatusCodeToString(status.code())},
-           {"seconds", absl::StrCat(std::chrono::duration<double>(now - start).count())},
-           {"peer", context.peer()},
-           {"message", status.message()}});
-    }
-  }
-
-  std::array<std::string, kMethodNames.size()> paths_;  // gRPC keeps pointers to them.
-  Admission& admission_;
-  Metrics* const metrics_;
-  const LogCalls log_calls_;
-  Throttle failure_lines_{kFailureLinesPerSecond};
-};
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeService(const Engine& engine, Admission& admission,
-                                           Metrics* metrics, LogCalls log_calls) {
-  return std::make_unique<TilingService>(engine, admission, metrics, log_calls);
+TilingService::TilingService(const Engine& engine, Admission& admission, Metrics* metrics,
+                             LogCalls log_calls)
+    : engine_(engine),
+      admission_(admission),
+      metrics_(metrics),
+      log_calls_(log_calls),
+      failure_lines_(kFailureLinesPerSecond),
+      uploads_(kMaxUploads),
+      request_bytes_(kMaxHeldRequestBytes) {}
+
+void TilingService::Handle(Rpc& rpc) {
+  const Clock::time_point start = Clock::now();
+  const std::optional<Method> method = MethodAt(rpc.context().method());
+  if (!method) {
+    rpc.Finish(grpc::Status(grpc::StatusCode::UNIMPLEMENTED, "this release has no such method"));
+    return;
+  }
+  absl::StatusOr<Reply> reply;
+  if (const absl::Status admitted = Admit(); admitted.ok()) {
+    CallWatch watch(rpc, admission_, start);
+    reply = Perform(*method, rpc, [&watch] { return watch.ShouldStop(); });
+    if (DetailOf(reply.status()).reason() == v1::REASON_STOPPED) reply = watch.Why();
+    admission_.Leave();
+  } else {
+    reply = admitted;
+  }
+  Record(*method, rpc, reply, start);
+  if (reply.ok()) {
+    rpc.Finish(std::move(reply->pieces));
+  } else {
+    rpc.Finish(ToGrpc(reply.status()));
+  }
+}
+
+absl::Status TilingService::Admit() {
+  const Admission::Verdict verdict = admission_.Enter();
+  if (verdict == Admission::Verdict::kAdmitted) return absl::OkStatus();
+  if (verdict == Admission::Verdict::kDraining) {
+    return Refuse(v1::REASON_BUSY, "", "the daemon is draining; retry on another replica");
+  }
+  return Refuse(v1::REASON_BUSY, "", "the daemon is at its limit of ", admission_.capacity(),
+                " calls in flight (--max_in_flight); retry, on another replica if there is one");
+}
+
+// A small request is already here, so it gets through even while large ones take every upload slot.
+absl::StatusOr<std::string> TilingService::Receive(Rpc& rpc, const StopCheck& should_stop) {
+  constexpr std::chrono::milliseconds kWaitForSlot{50};
+  constexpr std::chrono::milliseconds kPollInterval{10};
+  const Clock::time_point give_up = Clock::now() + kTransferTime;
+  bool has_slot = uploads_.Take(1, kWaitForSlot);
+  const absl::Cleanup free_slot = [&] { uploads_.Give(has_slot ? 1 : 0); };
+  while (!rpc.Receive(kPollInterval)) {
+    has_slot = has_slot || uploads_.Take(1);
+    if (!has_slot) return TooManyLargeRequests();
+    if (should_stop()) return Stopped();
+    if (Clock::now() > give_up) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("the request did not arrive within ", kTransferTime.count(), " s"));
+    }
+  }
+  if (std::optional<std::string> request = rpc.TakeRequest()) return *std::move(request);
+  return rpc.IsCancelled() ? Stopped() : Malformed("request", "is missing");
+}
+
+absl::StatusOr<Reply> TilingService::Perform(Method method, Rpc& rpc,
+                                             const StopCheck& should_stop) try {
+  TS_ASSIGN_OR_RETURN(const std::string request, Receive(rpc, should_stop));
+  const int64_t bytes =
+      std::max<int64_t>(static_cast<int64_t>(request.size()) - kSmallRequestBytes, 0);
+  if (!request_bytes_.Take(bytes)) return TooManyLargeRequests();
+  const absl::Cleanup free_bytes = [&] { request_bytes_.Give(bytes); };
+  return engine_.Serve(method, request, should_stop);
+} catch (const std::exception& error) {
+  return absl::InternalError(error.what());
+}
+
+void TilingService::Record(Method method, const Rpc& rpc, const absl::StatusOr<Reply>& reply,
+                           Clock::time_point start) {
+  const Clock::time_point now = Clock::now();
+  const absl::Status& status = reply.status();
+  if (metrics_ != nullptr) {
+    metrics_->RecordCall(method, status.code(), now - start);
+    if (reply.ok()) metrics_->RecordItems(reply->item_codes);
+  }
+  if (log_calls_ == LogCalls::kAll ||
+      (log_calls_ == LogCalls::kFailures && !status.ok() && failure_lines_.Allow(now))) {
+    Log(status.ok() ? Level::kInfo : Level::kWarning, "call",
+        {{"method", kMethodNames[static_cast<size_t>(method)]},
+         {"code", absl::StatusCodeToString(status.code())},
+         {"seconds", absl::StrCat(std::chrono::duration<double>(now - start).count())},
+         {"peer", rpc.context().peer()},
+         {"message", status.message()}});
+  }
 }
 
 }  // namespace tilesmith::server

@@ -1,6 +1,6 @@
 find_package(GTest CONFIG REQUIRED)
 
-add_library(tilesmith_test_support STATIC support/data.cc)
+add_library(tilesmith_test_support STATIC support/data.cc support/heavy_requests.cc)
 tilesmith_configure(tilesmith_test_support)
 target_link_libraries(tilesmith_test_support PUBLIC tilesmith_base GTest::gmock)
 target_compile_definitions(tilesmith_test_support PRIVATE TILESMITH_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,3 +1,4 @@
 tilesmith_library(engine
-  SOURCES compile.cc engine.cc request.cc spare_threads.cc
+  SOURCES batch.cc compile.cc engine.cc kernel_store.cc memory_gate.cc request.cc solver.cc
+          spare_threads.cc
   DEPS tilesmith_ops tilesmith_schedule Threads::Threads)

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
@@ -13,8 +14,8 @@
 
 namespace tilesmith {
 
-// Keeps the most recently used values, within a bound in bytes. Thread-safe; a value stays alive
-// for those who hold it after it is evicted.
+// Keeps the most recently used values, within a bound in bytes. A value that somebody holds is not
+// evicted, since that would free nothing. Thread-safe.
 template <typename Value>
 class Cache {
  public:
@@ -35,21 +36,29 @@ class Cache {
     return found->second->value;
   }
 
-  // Does nothing if the key is present or the entry alone passes the bound.
-  void Insert(std::string key, std::shared_ptr<const Value> value, int64_t value_bytes) {
+  // False if the key is present or no room can be made.
+  bool Insert(std::string key, std::shared_ptr<const Value> value, int64_t value_bytes) {
     const int64_t bytes = value_bytes + static_cast<int64_t>(key.capacity()) + kOverheadBytes;
     std::list<Entry> evicted;  // Freed after the lock is released.
     const std::scoped_lock lock(mutex_);
-    if (bytes > capacity_bytes_ || index_.contains(key)) return;
-    while (stats_.bytes + bytes > capacity_bytes_) {
-      stats_.bytes -= entries_.back().bytes;
+    if (bytes > capacity_bytes_ || index_.contains(key)) return false;
+    std::vector<typename std::list<Entry>::iterator> victims;
+    int64_t kept_bytes = stats_.bytes;
+    for (auto entry = entries_.end(); kept_bytes + bytes > capacity_bytes_;) {
+      if (entry == entries_.begin()) return false;
+      if ((--entry)->value.use_count() > 1) continue;
+      victims.push_back(entry);
+      kept_bytes -= entry->bytes;
+    }
+    for (const auto victim : victims) {
       ++stats_.evictions;
-      index_.erase(entries_.back().key);
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+      index_.erase(victim->key);
+      evicted.splice(evicted.end(), entries_, victim);
     }
     entries_.push_front({std::move(key), std::move(value), bytes});
     index_.emplace(entries_.front().key, entries_.begin());
-    stats_.bytes += bytes;
+    stats_.bytes = kept_bytes + bytes;
+    return true;
   }
 
   CacheStats stats() const {

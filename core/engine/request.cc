@@ -6,17 +6,48 @@
 #include "core/base/error.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
-#include "google/protobuf/io/coded_stream.h"
+#include "core/engine/engine.h"
+#include "google/protobuf/arena.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 
 namespace tilesmith {
 namespace {
 
-// The tag of a field that holds a message.
-constexpr uint32_t TagOf(uint32_t field_number) { return field_number << 3U | 2U; }
+// Gives the parser a block at a time, and ends the input once the message has grown too large. A
+// few bytes on the wire can stand for hundreds in memory.
+class MeteredInput final : public google::protobuf::io::CopyingInputStream {
+ public:
+  MeteredInput(absl::string_view bytes, const google::protobuf::Arena& arena, Hold& hold)
+      : whole_bytes_(static_cast<int64_t>(bytes.size())),
+        rest_(bytes),
+        arena_(arena),
+        hold_(hold) {}
 
-constexpr uint32_t kPlatformTag = TagOf(v1::TileRequest::kPlatformFieldNumber);
-constexpr uint32_t kKernelTag = TagOf(v1::TileRequest::kKernelFieldNumber);
+  int Read(void* buffer, int size) override {
+    if (!Check().ok()) return -1;
+    const size_t count = rest_.copy(static_cast<char*>(buffer), size);
+    rest_.remove_prefix(count);
+    return static_cast<int>(count);
+  }
+
+  absl::Status Check() {
+    const auto decoded_bytes = static_cast<int64_t>(arena_.SpaceAllocated());
+    if (decoded_bytes > kMaxDecodedBytes) {
+      return Refuse(v1::REASON_LIMIT, "request", "passes the limit of ", kMaxDecodedBytes,
+                    " B once it is decoded; send fewer kernels or nodes at a time");
+    }
+    // Long strings lie outside the arena, and a kernel is encoded again for its key.
+    status_.Update(hold_.Set(decoded_bytes + 2 * whole_bytes_));
+    return status_;
+  }
+
+ private:
+  const int64_t whole_bytes_;
+  absl::string_view rest_;
+  const google::protobuf::Arena& arena_;
+  Hold& hold_;
+  absl::Status status_;
+};
 
 absl::Status UnknownField(absl::string_view field) {
   return Malformed(field, "holds a field that this release does not know; upgrade the daemon");
@@ -76,33 +107,21 @@ absl::StatusOr<std::vector<int64_t>> BindDims(const std::vector<std::string>& na
   return sizes;
 }
 
-std::string EncodeKernelPart(const v1::Platform& platform, const v1::Kernel& kernel) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    const auto write = [&](uint32_t tag, const google::protobuf::Message& field) {
-      stream.WriteTag(tag);
-      stream.WriteVarint64(field.ByteSizeLong());
-      field.SerializeWithCachedSizes(&stream);
-    };
-    write(kPlatformTag, platform);
-    write(kKernelTag, kernel);
-  }
-  return bytes;
+absl::Status DecodeRequest(absl::string_view bytes, google::protobuf::Message& request,
+                           Hold& hold) {
+  MeteredInput input(bytes, *request.GetArena(), hold);
+  google::protobuf::io::CopyingInputStreamAdaptor stream(&input);
+  const bool parsed = request.ParseFromZeroCopyStream(&stream);
+  TS_RETURN_IF_ERROR(input.Check());
+  if (parsed) return absl::OkStatus();
+  return Malformed("request", "is not a ", request.GetTypeName(),
+                   " in Protobuf's wire form, with its strings in UTF-8");
 }
 
-absl::string_view LeadingKernelPart(absl::string_view request) {
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(request.data()),
-                                                static_cast<int>(request.size()));
-  size_t end = 0;
-  for (uint32_t tag = stream.ReadTag(); tag == kPlatformTag || tag == kKernelTag;
-       tag = stream.ReadTag()) {
-    int size = 0;
-    if (!stream.ReadVarintSizeAsInt(&size) || !stream.Skip(size)) break;
-    end = stream.CurrentPosition();
-  }
-  return request.substr(0, end);
+absl::Status CheckReplySize(int64_t bytes, absl::string_view field, absl::string_view remedy) {
+  if (bytes <= kMaxReplyBytes) return absl::OkStatus();
+  return Refuse(v1::REASON_LIMIT, field, "the reply passes the limit of ", kMaxReplyBytes, " B; ",
+                remedy);
 }
 
 }  // namespace tilesmith

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "core/engine/memory_gate.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
 namespace tilesmith {
@@ -28,11 +29,9 @@ absl::Status NegativeDim(const std::string& name, int64_t size);
 absl::StatusOr<std::vector<int64_t>> BindDims(const std::vector<std::string>& names,
                                               const DimMap& dims);
 
-// The wire form of a TileRequest that holds just these two.
-std::string EncodeKernelPart(const v1::Platform& platform, const v1::Kernel& kernel);
+// Parses `bytes` into `request`, which is on an arena, and claims its memory as it grows.
+absl::Status DecodeRequest(absl::string_view bytes, google::protobuf::Message& request, Hold& hold);
 
-// The platform and kernel fields at the start of a TileRequest's wire form, where encoders put
-// them. It does not look inside them.
-absl::string_view LeadingKernelPart(absl::string_view request);
+absl::Status CheckReplySize(int64_t bytes, absl::string_view field, absl::string_view remedy);
 
 }  // namespace tilesmith

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/base/error.h"
 #include "core/base/work.h"
 #include "core/platform/chip.h"
 #include "core/search/search.h"
@@ -30,6 +31,12 @@ class CompiledKernel {
   virtual absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const = 0;
   // An upper estimate of the memory that it holds, for the cache.
   virtual int64_t RetainedBytes() const = 0;
+
+  // The kernel as one file of Ascend C, whose functions start with `name`.
+  virtual absl::StatusOr<std::string> Generate(absl::string_view /*name*/,
+                                               WorkBudget& /*budget*/) const {
+    return Refuse(v1::REASON_UNSUPPORTED, "kernel", "this kind of kernel has no generator");
+  }
 };
 
 // What a front end hands to the search.

@@ -66,9 +66,10 @@ spec:
               command: [tilesmith, health, --timeout=3s]
             periodSeconds: 20
             timeoutSeconds: 5
+          # The default caches take 192 MiB, and calls 256 MB. The probes run in this container too.
           resources:
-            requests: {cpu: "1", memory: 384Mi}
-            limits: {cpu: "2", memory: 1Gi}
+            requests: {cpu: "1", memory: 448Mi}
+            limits: {cpu: "2", memory: 640Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

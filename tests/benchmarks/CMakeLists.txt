@@ -5,7 +5,8 @@ target_link_libraries(tilesmith_baseline PUBLIC tilesmith_engine tilesmith_test_
 tilesmith_test(baseline SOURCES baseline_test.cc DEPS tilesmith_baseline)
 
 add_executable(tilesmith_bench
-  annealed_matmul.cc heap_meter.cc in_process.cc main.cc quality.cc report.cc round_trips.cc)
+  annealed_matmul.cc bounded_work.cc heap_meter.cc in_process.cc main.cc quality.cc report.cc
+  round_trips.cc)
 tilesmith_configure(tilesmith_bench)
 target_link_libraries(tilesmith_bench PRIVATE
   tilesmith_baseline tilesmith_grpc tilesmith_test_daemon absl::flags absl::flags_parse)

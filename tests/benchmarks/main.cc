@@ -21,13 +21,14 @@ struct Section {
   void (*measure)(Summary&);
 };
 
-constexpr std::array<Section, 7> kSections = {{{"round_trips", MeasureRoundTrips},
-                                               {"pack_v2", MeasurePackV2},
-                                               {"compile", MeasureCompiling},
-                                               {"cache", MeasureCacheCharges},
-                                               {"graph_plans", MeasureGraphPlans},
-                                               {"matmul_plans", MeasureMatmulPlans},
-                                               {"matmul_shortlist", MeasureMatmulShortlist}}};
+constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundTrips},
+                                                   {"bounded_work", MeasureBoundedWork},
+                                                   {"pack_v2", MeasurePackV2},
+                                                   {"compile", MeasureCompiling},
+                                                   {"cache", MeasureCacheCharges},
+                                                   {"graph_plans", MeasureGraphPlans},
+                                                   {"matmul_plans", MeasureMatmulPlans},
+                                                   {"matmul_shortlist", MeasureMatmulShortlist}});
 
 int Usage() {
   const auto name = [](std::string* text, const Section& section) { *text += section.name; };

@@ -3,14 +3,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/engine/engine.h"
-#include "google/protobuf/wrappers.pb.h"
-#include "grpcpp/create_channel.h"
-#include "grpcpp/impl/client_unary_call.h"
+#include "tests/benchmarks/connection.h"
 #include "tests/benchmarks/sections.h"
 #include "tests/benchmarks/workloads.h"
 #include "tests/server/daemon.h"
 #include "tests/support/data.h"
-#include "tilesmith/v1/tiling_service.grpc.pb.h"
 
 namespace tilesmith::bench {
 namespace {
@@ -21,27 +18,17 @@ constexpr int kKnownCallsPerPass = 50;
 constexpr int kFirstCallsPerPass = 5;
 
 // A daemon, and one connection on which both kinds of call block in the same way.
-class Connection {
+class TimedDaemon {
  public:
-  explicit Connection(std::vector<std::string> flags)
-      : daemon_(std::move(flags)),
-        channel_(grpc::CreateChannel(daemon_.address(), grpc::InsecureChannelCredentials())),
-        stub_(channel_),
-        check_("/grpc.health.v1.Health/Check", grpc::internal::RpcMethod::NORMAL_RPC, channel_) {}
+  explicit TimedDaemon(std::vector<std::string> flags)
+      : daemon_(std::move(flags)), connection_(daemon_.address()) {}
 
   void Tile(const v1::TileRequest& request) {
-    grpc::ClientContext context;
     v1::TileResponse response;
-    Require(stub_.Tile(&context, request, &response));
+    Require(connection_.Call("/tilesmith.v1.TilingService/Tile", request, response));
   }
 
-  // What a generated stub does, with messages that have the wire form of grpc.health.v1's.
-  void CheckHealth() {
-    grpc::ClientContext context;
-    google::protobuf::Int32Value health;
-    Require(grpc::internal::BlockingUnaryCall(channel_.get(), check_, &context,
-                                              google::protobuf::StringValue(), &health));
-  }
+  void CheckHealth() { Require(connection_.CheckHealth()); }
 
  private:
   static void Require(const grpc::Status& status) {
@@ -49,16 +36,14 @@ class Connection {
   }
 
   test::Daemon daemon_;
-  std::shared_ptr<grpc::Channel> channel_;
-  v1::TilingService::Stub stub_;
-  grpc::internal::RpcMethod check_;
+  Connection connection_;
 };
 
 struct Samples {
   std::vector<double> health_us;
   std::vector<double> tile_us;
 
-  void Take(Connection& connection, const v1::TileRequest& request) {
+  void Take(TimedDaemon& connection, const v1::TileRequest& request) {
     // The check that follows a long call finds the threads asleep, which would flatter the ratio.
     connection.CheckHealth();
     health_us.push_back(Microseconds([&] { connection.CheckHealth(); }));
@@ -96,8 +81,8 @@ struct Ratios {
 
 Ratios TimeWorkloads(const std::string& heading, const std::vector<Workload>& workloads) {
   for (const Workload& workload : workloads) RequireRenamingMisses(workload.request);
-  Connection without_plans({"--plan_cache_bytes=0"});
-  Connection as_shipped(std::vector<std::string>{});
+  TimedDaemon without_plans({"--plan_cache_bytes=0"});
+  TimedDaemon as_shipped(std::vector<std::string>{});
   std::vector<Samples> uncached(workloads.size());
   std::vector<Samples> cached(workloads.size());
   std::vector<Samples> first_sight(workloads.size());

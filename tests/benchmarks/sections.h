@@ -7,6 +7,7 @@ namespace tilesmith::bench {
 
 // Against real daemons on loopback.
 void MeasureRoundTrips(Summary& summary);
+void MeasureBoundedWork(Summary& summary);
 
 // In process.
 void MeasurePackV2(Summary& summary);

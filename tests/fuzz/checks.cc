@@ -89,7 +89,7 @@ std::string CheckExpression(absl::string_view text) {
 std::string CheckTile(absl::string_view encoded) {
   static const Engine engine(
       {.kernel_cache_bytes = 8 << 20, .plan_cache_bytes = 1 << 20, .search_budget = kBudget});
-  const absl::StatusOr<std::string> answer = engine.TileEncoded(encoded);
+  const absl::StatusOr<Reply> answer = engine.Serve(Method::kTile, encoded);
   v1::TileRequest request;
   if (!Decode(encoded, request).ok())
     return answer.ok() ? "a garbled request was answered" : CheckRefusal(answer.status());
@@ -98,7 +98,7 @@ std::string CheckTile(absl::string_view encoded) {
   if (!response.ok()) return CheckRefusal(response.status());
   const std::string bytes = SerializeSorted(*response);
   if (!v1::TileResponse().ParseFromString(bytes)) return "unreadable: " + response->DebugString();
-  if (*answer != bytes) return "the cache changed the answer";
+  if (answer->Join() != bytes) return "the cache changed the answer";
   std::string fault = CheckPlan(request, engine, response->plan());
   if (!fault.empty() || response->alternatives().empty()) return fault;
   return CheckPlan(request, engine, *response->alternatives().rbegin());

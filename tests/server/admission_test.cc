@@ -53,6 +53,14 @@ TEST(Admission, HoldsItsBoundUnderThreadsAndDrainsToNothing) {
   EXPECT_FALSE(admission.abandoned());
 }
 
+TEST(Quota, LendsNoMoreThanItHas) {
+  Quota quota(10);
+  ASSERT_TRUE(quota.Take(7));
+  EXPECT_FALSE(quota.Take(4, milliseconds(1)));
+  const std::jthread giver([&] { quota.Give(7); });
+  EXPECT_TRUE(quota.Take(10, std::chrono::minutes(1)));
+}
+
 TEST(Throttle, LetsItsShareThroughInEachSecond) {
   Throttle throttle(10);
   const auto start = std::chrono::steady_clock::now();

@@ -1,5 +1,6 @@
 import json
 import socket
+import threading
 import time
 import unittest
 
@@ -68,6 +69,30 @@ class Serving(TestCase):
         self.assertTrue(daemon.serving())
         self.assertTrue(daemon.serving("tilesmith.v1.TilingService"))
 
+    def test_reflection_lists_the_service(self):
+        path = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        list_services = b"\x3a\x00"
+        (answer,) = self.daemon().channel.stream_stream(path)(iter([list_services]), PATIENCE)
+        self.assertIn(b"tilesmith.v1.TilingService", answer)
+
+    def test_it_serves_each_method_of_the_proto_and_no_other(self):
+        daemon = self.daemon()
+        service = message_class("TileRequest").DESCRIPTOR.file.services_by_name["TilingService"]
+        for method in service.methods:
+            self.assertNotEqual(daemon.send(method.name, b"").code(), grpc.StatusCode.UNIMPLEMENTED)
+        self.assertEqual(daemon.send("Tiles", b"").code(), grpc.StatusCode.UNIMPLEMENTED)
+
+    def test_an_unknown_family_is_skipped_with_a_line(self):
+        folder = self.folder()
+        (folder / "New.ini").write_text("[version]\nSoC_version=New1\nShort_SoC_version=New\n")
+        daemon = self.daemon(f"--platform_dir={folder}")
+        line = daemon.log()[0]
+        self.assertEqual((line["event"], line["file"]), ("platform_file_skipped", "New.ini"))
+        self.assertIn(line["message"], self.refusal(self.client(daemon).list_ops, "New1").message)
+        result = run("tilesmith", "platforms", f"--platform_dir={folder}")
+        self.assertEqual((result.returncode, result.stderr),
+                         (0, f"tilesmith: skipped New.ini: {line['message']}\n"))
+
     def test_identical_requests_get_identical_bytes(self):
         workload = json.loads(WORKLOAD.read_text())
         wide = rows_request(topK=3)
@@ -93,7 +118,8 @@ class Serving(TestCase):
             self.assertEqual(failure.code(), grpc.StatusCode.INVALID_ARGUMENT)
             self.assertIn("wire form", failure.details())
         self.assertEqual(daemon.send("Tile", rows_request()).code(), grpc.StatusCode.OK)
-        self.assertEqual([line["event"] for line in daemon.log()], ["listening"] + 3 * ["call"])
+        wait_until(lambda: len(daemon.log()) >= 5)
+        self.assertEqual([line["event"] for line in daemon.log()], ["listening"] + 4 * ["call"])
 
     def test_a_limit_is_named(self):
         error = self.refusal(self.client(self.daemon()).batch_tile, **slow_batch(4097))
@@ -181,6 +207,24 @@ class Load(TestCase):
             call.cancel()
         wait_until(lambda: daemon.calls("BatchTile", "CANCELLED") == 2)
         self.assertEqual(daemon.send("Tile", rows_request()).code(), grpc.StatusCode.OK)
+
+    def test_requests_that_never_arrive_do_not_hold_up_small_ones(self):
+        daemon = self.daemon()
+        ended = threading.Event()
+        self.addCleanup(ended.set)
+
+        def nothing():
+            ended.wait()
+            yield from ()
+
+        tile = daemon.channel.stream_unary("/tilesmith.v1.TilingService/Tile")
+        stalled = [tile.future(nothing()) for _ in range(2)]
+        daemon.wait_for_calls_in_flight(2)
+        self.assertTrue(self.client(daemon).tile(**rows_request()))
+        self.assertIn("large requests", tile.future(nothing()).details())
+        ended.set()
+        for call in stalled:
+            self.assertEqual(call.details(), "request: is missing")
 
     def test_sigterm_finishes_the_calls_in_flight(self):
         daemon = self.daemon("--plan_cache_bytes=0", "--drain_timeout=2m")

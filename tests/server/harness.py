@@ -56,7 +56,7 @@ class Daemon:
         command = [BIN / "tilesmithd", "--listen=127.0.0.1:0", "--metrics_listen=127.0.0.1:0"]
         with self._log.open("w") as log:
             self.process = subprocess.Popen([*command, *flags], stderr=log)
-        first = wait_until(self.log)[0]
+        first = wait_until(lambda: [line for line in self.log() if line["level"] != "warning"])[0]
         assert first["event"] == "listening", first
         self.address = first["address"]
         self.metrics_address = first["metrics"]

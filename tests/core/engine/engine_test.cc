@@ -40,6 +40,15 @@ TEST(Cache, EvictsTheLeastRecentlyUsedToStayWithinItsBytes) {
   EXPECT_LE(cache.stats().bytes, 3000);
 }
 
+TEST(Cache, KeepsWhatIsInUse) {
+  Cache<int> cache(2000);
+  ASSERT_TRUE(cache.Insert("a", std::make_shared<int>(1), 1000));
+  std::shared_ptr<const int> held = cache.Find("a");
+  EXPECT_FALSE(cache.Insert("b", std::make_shared<int>(2), 1000));
+  held.reset();
+  EXPECT_TRUE(cache.Insert("b", std::make_shared<int>(2), 1000));
+}
+
 TEST(Engine, KeysItsCachesOnAllThatChangesTheAnswer) {
   const Engine cached;
   const Engine fresh({.kernel_cache_bytes = 0, .plan_cache_bytes = 0});
@@ -179,17 +188,19 @@ TEST(Engine, ReadsAnyEncodingOfARequestAsProtobufDoes) {
     const std::string bytes = fields[0] + fields[1] + fields[2] + fields[3];
     v1::TileRequest request;
     ASSERT_TRUE(request.ParseFromString(bytes));
-    EXPECT_EQ(test::Must(engine.TileEncoded(bytes)),
+    EXPECT_EQ(test::Must(engine.Serve(Method::kTile, bytes)).Join(),
               SerializeSorted(test::Must(fresh.Tile(request))));
-    EXPECT_EQ(DetailOf(engine.TileEncoded(bytes.substr(0, bytes.size() - 1)).status()).field(),
-              "request");
+    EXPECT_EQ(
+        DetailOf(engine.Serve(Method::kTile, bytes.substr(0, bytes.size() - 1)).status()).field(),
+        "request");
   } while (std::ranges::next_permutation(fields).found);
 }
 
 TEST(Engine, SharesItsCachesBetweenMessagesAndTheirWireForm) {
   const v1::TileRequest request = Workload("bert_bias_gelu", 49);
   const Engine engine;
-  const std::string bytes = test::Must(engine.TileEncoded(request.SerializeAsString()));
+  const std::string bytes =
+      test::Must(engine.Serve(Method::kTile, request.SerializeAsString())).Join();
   EXPECT_EQ(SerializeSorted(test::Must(engine.Tile(request))), bytes);
   EXPECT_EQ(engine.stats().searches, 1);
 }
@@ -208,6 +219,7 @@ TEST(Engine, RefusesFieldsFromALaterRelease) {
        {engine.Tile(later(Workload("bert_bias_gelu", 49))).status(),
         engine.BatchTile(later(BatchOfSizes(1))).status(),
         engine.DescribeKernel(later(v1::DescribeKernelRequest())).status(),
+        engine.GenerateKernel(later(v1::GenerateKernelRequest())).status(),
         engine.ComputeOccupancy(later(v1::ComputeOccupancyRequest())).status(),
         engine.PlanCall(later(v1::PlanCallRequest())).status(),
         engine.ListPlatforms(later(v1::ListPlatformsRequest())).status(),
