@@ -1,5 +1,9 @@
 #include "client/client.h"
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
 #include <atomic>
 #include <future>
 #include <utility>
@@ -39,6 +43,31 @@ absl::StatusOr<std::string> ReadPem(const std::filesystem::path& path, absl::str
   return pem;
 }
 
+template <typename Object>
+std::unique_ptr<Object, void (*)(Object*)> ParsePem(const std::string& pem,
+                                                    Object* (*read)(BIO*, Object**,
+                                                                    pem_password_cb*, void*),
+                                                    void (*release)(Object*)) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> source(
+      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), BIO_free);
+  // Without this, an encrypted key makes OpenSSL wait for a password from the terminal.
+  pem_password_cb* no_password = [](char*, int, int, void*) { return 0; };
+  return {read(source.get(), nullptr, no_password, nullptr), release};
+}
+
+// gRPC would report a bad pair only as "empty address list", and only when a call is made.
+absl::Status CheckKeyPair(const ClientTls& tls, const grpc::SslCredentialsOptions& pems) {
+  const auto cert = ParsePem(pems.pem_cert_chain, PEM_read_bio_X509, X509_free);
+  const auto key = ParsePem(pems.pem_private_key, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  const bool match = cert && key && X509_check_private_key(cert.get(), key.get()) == 1;
+  ERR_clear_error();
+  if (match) return absl::OkStatus();
+  if (!cert) return absl::InvalidArgumentError(tls.cert.string() + " is not a usable certificate");
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the key ", tls.key.string(),
+      key ? " does not match the certificate " + tls.cert.string() : " is encrypted or damaged"));
+}
+
 absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
     const std::optional<ClientTls>& tls) {
   if (!tls) return grpc::InsecureChannelCredentials();
@@ -49,6 +78,7 @@ absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> Credentials(
   TS_ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->ca, "CERTIFICATE"));
   TS_ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->cert, "CERTIFICATE"));
   TS_ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key, "PRIVATE KEY"));
+  if (!tls->key.empty()) TS_RETURN_IF_ERROR(CheckKeyPair(*tls, options));
   return grpc::SslCredentials(options);
 }
 
@@ -165,6 +195,12 @@ absl::StatusOr<v1::DescribeKernelResponse> Client::DescribeKernel(
     const v1::DescribeKernelRequest& request) const {
   return state_->Call(&Stub::DescribeKernel, request,
                       [&](const Engine& e) { return e.DescribeKernel(request); });
+}
+
+absl::StatusOr<v1::GenerateKernelResponse> Client::GenerateKernel(
+    const v1::GenerateKernelRequest& request) const {
+  return state_->Call(&Stub::GenerateKernel, request,
+                      [&](const Engine& e) { return e.GenerateKernel(request); });
 }
 
 absl::StatusOr<v1::ComputeOccupancyResponse> Client::ComputeOccupancy(

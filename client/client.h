@@ -53,6 +53,8 @@ class Client {
   absl::StatusOr<v1::BatchTileResponse> BatchTile(const v1::BatchTileRequest& request) const;
   absl::StatusOr<v1::DescribeKernelResponse> DescribeKernel(
       const v1::DescribeKernelRequest& request) const;
+  absl::StatusOr<v1::GenerateKernelResponse> GenerateKernel(
+      const v1::GenerateKernelRequest& request) const;
   absl::StatusOr<v1::ComputeOccupancyResponse> ComputeOccupancy(
       const v1::ComputeOccupancyRequest& request) const;
   absl::StatusOr<v1::PlanCallResponse> PlanCall(const v1::PlanCallRequest& request) const;

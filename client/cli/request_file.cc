@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -52,6 +53,23 @@ std::string HolderOfNull(const std::string& key, const google::protobuf::Value& 
   return "";
 }
 
+// Protobuf's parser points at a syntax error with a caret, but gives no line. The line is the first
+// at which the text so far is no longer the start of some JSON.
+std::string LineOfSyntaxError(absl::string_view text) {
+  std::vector<absl::string_view> starts;
+  for (const absl::string_view line :
+       absl::StrSplit(absl::StripTrailingAsciiWhitespace(text), '\n')) {
+    starts.push_back(text.substr(0, line.data() + line.size() + 1 - text.data()));
+  }
+  const auto is_sound = [](absl::string_view start) {
+    google::protobuf::Value plain;
+    const auto status = util::JsonStringToMessage(std::string(start), &plain);
+    return status.ok() || absl::StartsWith(std::string(status.message()), "Unexpected end");
+  };
+  const auto first_bad = std::partition_point(starts.begin(), starts.end() - 1, is_sound);
+  return absl::StrCat("line ", first_bad - starts.begin() + 1, ": ");
+}
+
 // Each of these gives what is wrong, or nothing.
 
 std::string ParseJson(const std::string& text, google::protobuf::Message& request) {
@@ -63,7 +81,8 @@ std::string ParseJson(const std::string& text, google::protobuf::Message& reques
     // The parser quotes the text that it stopped at, over several lines.
     const std::string message(status.message());
     return absl::StrCat(
-        "not a ", request.GetDescriptor()->name(), " in JSON: ",
+        "not a ", request.GetDescriptor()->name(),
+        " in JSON: ", message.ends_with('^') ? LineOfSyntaxError(text) : "",
         absl::StrJoin(absl::StrSplit(message, absl::ByAnyChar(" \t\r\n^"), absl::SkipEmpty()),
                       " "));
   }

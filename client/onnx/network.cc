@@ -42,12 +42,9 @@ Tensor InferResult(const v1::Graph& graph) {
   const absl::StatusOr<Graph> read = ReadGraph(graph);
   if (!read.ok()) {
     // The field and the name "result" are of our making, and mean nothing to the user.
-    constexpr absl::string_view kName = "result\": ";
-    absl::string_view why = read.status().message();
-    const size_t name = why.find(kName);
-    why.remove_prefix(name != absl::string_view::npos ? name + kName.size() : why.find(": ") + 2);
-    if (DetailOf(read.status()).reason() == v1::REASON_LIMIT) throw Unsupported(why);
-    throw Invalid(why.substr(0, why.rfind(';')));
+    const v1::ErrorDetail detail = DetailOf(read.status());
+    if (detail.reason() == v1::REASON_LIMIT) throw Unsupported(detail.problem());
+    throw Invalid(detail.problem());
   }
   const TensorType& type = (*read)[read->outputs[0]].type;
   Tensor result{.dtype = type.dtype};

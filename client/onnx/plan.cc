@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/bytes.h"
 
 namespace tilesmith::importer {
@@ -88,13 +87,10 @@ class Planner {
     return absl::OkStatus();
   }
 
-  // The place in Network::nodes that the error's field points to.
-  static std::optional<int> Culprit(const Group& group, absl::string_view field) {
-    size_t index = 0;
-    if (absl::ConsumePrefix(&field, "kernel.graph.nodes[") &&
-        absl::SimpleAtoi(field.substr(0, field.find(']')), &index) &&
-        index < group.node_origins.size()) {
-      return group.node_origins[index];
+  // The place in Network::nodes of the node at fault.
+  static std::optional<int> Culprit(const Group& group, const v1::ErrorDetail& detail) {
+    if (detail.has_node() && static_cast<size_t>(detail.node()) < group.node_origins.size()) {
+      return group.node_origins[detail.node()];
     }
     return group.origins.size() == 1 ? std::optional(*group.origins.begin()) : std::nullopt;
   }
@@ -106,17 +102,13 @@ class Planner {
                                             v1::REASON_UNSATISFIABLE, v1::REASON_OVERFLOW,
                                             v1::REASON_BUDGET,        v1::REASON_LIMIT};
     if (!of_kernel.contains(detail.reason())) return error;
-    const std::optional<int> culprit = Culprit(group, detail.field());
+    const std::optional<int> culprit = Culprit(group, detail);
     if (!culprit) {
       exceptions_.unfused.insert(group.origins.begin(), group.origins.end());
       return absl::OkStatus();
     }
-    // The field and any name are of a request that the user has not seen.
-    absl::string_view why = absl::StripPrefix(error.message(), detail.field() + ": ");
-    if (const size_t name = why.rfind("\": "); name != absl::string_view::npos) {
-      why.remove_prefix(name + 3);
-    }
-    exceptions_.left_out.emplace(*culprit, why.substr(0, why.rfind(';')));
+    // The message's field and node are of a request that the user has not seen.
+    exceptions_.left_out.emplace(*culprit, detail.problem());
     return absl::OkStatus();
   }
 

@@ -102,6 +102,18 @@ class CommandLine(TestCase):
         self.assertIn("No such file", self.failure(1, "tile", self.folder() / "absent"))
         self.assertIn("Is a directory", self.failure(1, "tile", self.folder()))
 
+    def test_a_json_syntax_error_gives_its_line(self):
+        lines = ROWS.split("\n")
+        at = next(i for i, line in enumerate(lines) if '"copies": 2,' in line)
+        for wrong, blamed in [('"copies": 2', at + 2), ('"copies" 2,', at + 1),
+                              ('"copies": two,', at + 1), ('"copies": "2,', at + 1),
+                              ('"copies": 2,,', at + 1), ('// A remark.', at + 1)]:
+            for end in ["\n", "\r\n"]:
+                with self.subTest(wrong):
+                    path = self.file(end.join([*lines[:at], wrong, *lines[at + 1:]]).encode())
+                    self.assertIn(f"line {blamed}: ", self.failure(1, "tile", path))
+        self.assertIn("line 5: ", self.failure(1, "tile", "-", stdin="\n".join(lines[:5]) + "\n"))
+
     def test_bad_usage_exits_with_2(self):
         for arguments, part in [
             (["tile"], "FILE"),

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import shutil
 import struct
 import subprocess
@@ -45,11 +46,20 @@ class PythonClient(TestCase):
         shortfall = error.shortfall
         self.assertEqual((shortfall["scope"], shortfall["needed_bytes"], shortfall["nearest_fit"]),
                          ("SCOPE_UB", 2 * 96 * 1024, {"rows": 95}))
+        self.assertEqual((error.shortfalls, error.node), ([shortfall], None))
         self.assertEqual(vars(pickle.loads(pickle.dumps(error))), vars(error))
 
         error = self.refusal(client.list_ops, "Ascend910B")
         self.assertEqual((error.reason, error.field), ("REASON_AMBIGUOUS_CHIP", "platform.soc"))
         self.assertIsNone(error.shortfall)
+
+    def test_a_refusal_gives_the_node_and_the_problem(self):
+        request = json.loads(WORKLOAD.read_text())
+        request["kernel"]["graph"]["nodes"][1]["op"] = "Gleu"
+        error = self.refusal(self.client(self.daemon()).tile, **request)
+        self.assertEqual((error.field, error.node), ("kernel.graph.nodes[1]", 1))
+        self.assertRegex(error.problem, '^"Gleu" is not an op')
+        self.assertTrue(error.message.endswith(f": {error.problem}"))
 
     def test_a_bad_item_fails_alone(self):
         items = [{"dims": {"n": 5}}, {"dims": {"n": 5}, "platform": "Ascend1"}, {"dims": {"n": 9}}]
@@ -101,19 +111,21 @@ class PythonClient(TestCase):
         packaged = ROOT / "client/python/tilesmith/api.binpb"
         self.assertTrue(ours(packaged) == ours(fresh), "proto/ changed: run ./dev python-api")
 
-    def test_pip_installs_it(self):
+    def test_the_documented_install_needs_no_index(self):
         folder = self.folder()
-        shutil.copytree(ROOT / "client/python", folder / "source")
-        subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--no-index",
-                        "--no-build-isolation", "--no-deps", "--root-user-action=ignore",
-                        "--target=site", "./source"], cwd=folder, check=True)
-        self.assertTrue((folder / "site/tilesmith/py.typed").exists())
+        shutil.copytree(ROOT / "client/python", folder / "client/python")
+        subprocess.run([sys.executable, "-m", "venv", "--system-site-packages", "--without-pip",
+                        "venv"], cwd=folder, check=True)
+        python = folder / "venv/bin/python"
+        (command,) = re.findall("^pip install .*", (ROOT / "docs/clients.md").read_text(), re.M)
+        subprocess.run([python, "-m", *command.split(), "--quiet"], cwd=folder, check=True,
+                       env={"PIP_NO_INDEX": "1", "PIP_NO_CACHE_DIR": "1"})
+        self.assertTrue(list(folder.glob("venv/lib/*/site-packages/tilesmith/py.typed")))
         script = f"""import importlib.metadata, tilesmith
 with tilesmith.Client({self.daemon().address!r}) as client:
     assert client.list_platforms()
 print("tilesmith", importlib.metadata.version("tilesmith"))"""
-        printed = subprocess.check_output([sys.executable, "-c", script], cwd=folder, text=True,
-                                          env={"PYTHONPATH": folder / "site"})
+        printed = subprocess.check_output([python, "-c", script], cwd=folder, text=True, env={})
         self.assertEqual(printed, run("tilesmith", "--version").stdout)
 
 

@@ -104,10 +104,14 @@ class Security(TestCase):
         for flags, part in [(self.flags(ca="absent"), "No such file"),
                             (self.flags(ca="empty"), "not a PEM file"),
                             (self.flags(ca="server.key"), "CERTIFICATE"),
-                            (self.flags(cert="client.crt"), "its key")]:
+                            (self.flags(cert="client.crt"), "its key"),
+                            (self.flags(cert="client.crt", key="server.key"),
+                             "server.key does not match")]:
             result = run("tilesmith", "health", "--server", daemon.address, *flags)
             self.assertEqual(result.returncode, 2)
             self.assertIn(part, result.stderr)
+        with self.assertRaisesRegex(ValueError, "server.key does not match"):
+            self.client(daemon, tls=Tls(cert=self.pem / "client.crt", key=self.pem / "server.key"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import ssl
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -13,6 +14,7 @@ from ._types import OccupancyResponse, TileResponse
 
 Values = Mapping[str, Any]
 Platform = str | Values
+Ranges = Mapping[str, Values]
 
 _SERVICE = "tilesmith.v1.TilingService"
 
@@ -63,6 +65,16 @@ def _read_pem(path: str | PathLike[str] | None) -> bytes | None:
     return pem
 
 
+def _check_key_pair(cert: str | PathLike[str], key: str | PathLike[str]) -> None:
+    """gRPC would report a bad pair only as "empty address list", and only when a call is made."""
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(cert, key, password="")
+    except ssl.SSLError:
+        raise ValueError(
+            f"the key {key} does not match the certificate {cert}, or is encrypted or damaged"
+        ) from None
+
+
 def _open_channel(target: str, tls: Tls | None) -> Any:
     options = list(_CHANNEL_OPTIONS.items())
     if tls is None:
@@ -72,6 +84,8 @@ def _open_channel(target: str, tls: Tls | None) -> Any:
     if tls.server_name:
         options.append(("grpc.ssl_target_name_override", tls.server_name))
     credentials = grpc.ssl_channel_credentials(*map(_read_pem, (tls.ca, tls.key, tls.cert)))
+    if tls.cert is not None and tls.key is not None:
+        _check_key_pair(tls.cert, tls.key)
     return grpc.secure_channel(target, credentials, options)
 
 
@@ -128,9 +142,21 @@ class Client:
             for result in response.results
         ]
 
-    def describe_kernel(self, platform: Platform, kernel: Values) -> list[dict[str, Any]]:
-        response = self._call("DescribeKernel", platform=platform, kernel=kernel)
+    def describe_kernel(
+        self, platform: Platform, kernel: Values, ranges: Ranges | None = None
+    ) -> list[dict[str, Any]]:
+        """`ranges` maps a dim to its "min" and "max"."""
+        response = self._call("DescribeKernel", platform=platform, kernel=kernel, ranges=ranges)
         return [to_values(variant) for variant in response.variants]
+
+    def generate_kernel(
+        self, platform: Platform, kernel: Values, name: str = "", ranges: Ranges | None = None
+    ) -> dict[str, Any]:
+        """The answer has `files`, each a `path` and a `content`, and `max_workspace_bytes`."""
+        response = self._call(
+            "GenerateKernel", platform=platform, kernel=kernel, name=name, ranges=ranges
+        )
+        return dict(to_values(response))
 
     def compute_occupancy(
         self, platform: Platform, space: Values, dims: Mapping[str, int] | None = None

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
@@ -13,7 +14,9 @@ class TilesmithError(Exception):
 
     `code` is a gRPC code's name, such as "FAILED_PRECONDITION". `reason` is one of error.proto's,
     such as "REASON_DOES_NOT_FIT", or None if the failure was the transport's. `field` is the path
-    of the request's field at fault.
+    of the request's field at fault, and `node` the place of the graph's node at fault, if one is.
+    `problem` is the message without those two. `shortfalls` has each scope that overflows, and
+    `shortfall` the worst.
     """
 
     def __init__(
@@ -23,6 +26,10 @@ class TilesmithError(Exception):
         reason: str | None = None,
         field: str = "",
         shortfall: Shortfall | None = None,
+        *,
+        node: int | None = None,
+        problem: str = "",
+        shortfalls: Sequence[Shortfall] = (),
     ) -> None:
         super().__init__(code, message)
         self.code = code
@@ -30,6 +37,9 @@ class TilesmithError(Exception):
         self.reason = reason
         self.field = field
         self.shortfall = shortfall
+        self.node = node
+        self.problem = problem or message
+        self.shortfalls = list(shortfalls)
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -40,8 +50,7 @@ def from_message(error: Any) -> TilesmithError:
     detail = message_class("ErrorDetail")()
     if not any(packed.Unpack(detail) for packed in error.details):
         return TilesmithError(code, error.message)
-    values = to_values(detail)
-    return TilesmithError(code, error.message, values["reason"], detail.field, values["shortfall"])
+    return TilesmithError(code, error.message, **to_values(detail))
 
 
 def from_rpc(failure: Any) -> TilesmithError:
