@@ -26,7 +26,7 @@ double MoveEnd(Accuracy accuracy, DType dtype, double operand_size, double end, 
   const double size = std::abs(end);
   double error = IsSubnormal(end) ? size : 0;
   // No 16-bit result is closer than its last place.
-  if (dtype == DType::kFloat16 && size > 0 && accuracy != Accuracy::kFlushing) error += 0x1p-24;
+  if (dtype == DType::kFloat16 && accuracy != Accuracy::kFlushing) error += 0x1p-24;
   switch (accuracy) {
     case Accuracy::kExact:
       return end;
