@@ -38,6 +38,12 @@ Command& Command::Text(const std::string& name, std::string& target, const std::
   return *this;
 }
 
+Command& Command::RequiredText(const std::string& name, std::string& target,
+                               const std::string& help) {
+  app_->add_option(name, target, help)->check(HasValue)->required();
+  return *this;
+}
+
 Command& Command::Count(const std::string& name, int64_t& target, const std::string& help) {
   const auto parse = [name, &target](const std::string& text) {
     if (!absl::SimpleAtoi(text, &target) || target < 1) {
@@ -62,6 +68,31 @@ Command& Command::Bindings(const std::string& name,
   };
   app_->add_option_function<std::vector<std::string>>(name, parse, help)
       ->type_name("NAME=N")
+      ->allow_extra_args(false);
+  return *this;
+}
+
+Command& Command::Ranges(const std::string& name,
+                         google::protobuf::Map<std::string, v1::Range>& target,
+                         const std::string& help) {
+  const auto parse = [name, &target](const std::vector<std::string>& ranges) {
+    using Halves = std::pair<std::string, std::string>;
+    for (const std::string& range : ranges) {
+      const Halves sides = absl::StrSplit(range, absl::MaxSplits('=', 1));
+      const Halves ends = absl::StrSplit(sides.second, absl::MaxSplits(':', 1));
+      const std::string& dim = sides.first;
+      int64_t min = 0;
+      int64_t max = 0;
+      if (dim.empty() || !absl::SimpleAtoi(ends.first, &min) ||
+          !absl::SimpleAtoi(ends.second, &max)) {
+        throw CLI::ValidationError(name, Quote(range) + " is not DIM=MIN:MAX");
+      }
+      target[dim].set_min(min);
+      target[dim].set_max(max);
+    }
+  };
+  app_->add_option_function<std::vector<std::string>>(name, parse, help)
+      ->type_name("DIM=MIN:MAX")
       ->allow_extra_args(false);
   return *this;
 }

@@ -37,11 +37,15 @@ class Command {
 
   Command& Flag(const std::string& name, bool& target, const std::string& help);
   Command& Text(const std::string& name, std::string& target, const std::string& help);
+  Command& RequiredText(const std::string& name, std::string& target, const std::string& help);
   // Takes 1 or more.
   Command& Count(const std::string& name, int64_t& target, const std::string& help);
   // NAME=INTEGER, any number of times.
   Command& Bindings(const std::string& name, google::protobuf::Map<std::string, int64_t>& target,
                     const std::string& help);
+  // NAME=MIN:MAX, any number of times.
+  Command& Ranges(const std::string& name, google::protobuf::Map<std::string, v1::Range>& target,
+                  const std::string& help);
 
  private:
   CLI::App* app_;

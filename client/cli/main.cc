@@ -2,10 +2,12 @@
 #include "client/cli/commands.h"
 #include "client/explain/command.h"
 #include "client/onnx/command.h"
+#include "client/run/command.h"
 
 int main(int argc, char** argv) {
   tilesmith::cli::CommandLine line(TILESMITH_VERSION);
   tilesmith::cli::AddServiceCommands(line);
+  tilesmith::run::AddRunCommand(line);
   tilesmith::explain::AddExplainCommand(line);
   tilesmith::importer::AddOnnxCommand(line);
   return line.Run(argc, argv);

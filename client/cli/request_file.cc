@@ -109,13 +109,20 @@ std::string ParseRequest(absl::string_view text, google::protobuf::Message& requ
                       " in textproto (JSON would start with '{'): ", error.text);
 }
 
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  return path == "-" ? ReadInput() : ReadFile(path);
+}
+
+absl::Status BadFile(const std::string& path, const std::string& fault) {
+  if (fault.empty()) return absl::OkStatus();
+  return Malformed(path == "-" ? "standard input" : path, fault);
+}
+
 }  // namespace
 
 absl::Status ReadRequest(const std::string& path, google::protobuf::Message& request) {
-  TS_ASSIGN_OR_RETURN(const std::string text, path == "-" ? ReadInput() : ReadFile(path));
-  const std::string fault = ParseRequest(text, request);
-  if (fault.empty()) return absl::OkStatus();
-  return Malformed(path == "-" ? "standard input" : path, fault);
+  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
+  return BadFile(path, ParseRequest(text, request));
 }
 
 absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message) {
@@ -142,6 +149,23 @@ absl::Status RequestFile::CheckDimsAreNamedIn(const google::protobuf::Message& r
     return Malformed("--dim", "the request has no dim ", Quote(dim.first), "; check its spelling");
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<v1::GenerateKernelRequest> RequestFile::ReadKernel() const {
+  TS_ASSIGN_OR_RETURN(const std::string text, ReadText(path_));
+  v1::GenerateKernelRequest request;
+  if (const std::string fault = ParseRequest(text, request); !fault.empty()) {
+    v1::TileRequest tile;
+    const std::string tile_fault = ParseRequest(text, tile);
+    const bool meant_for_ranges = !tile_fault.empty() && absl::StrContains(text, "ranges");
+    TS_RETURN_IF_ERROR(BadFile(path_, meant_for_ranges ? fault : tile_fault));
+    request.Clear();
+    *request.mutable_platform() = tile.platform();
+    *request.mutable_kernel() = tile.kernel();
+  }
+  TS_RETURN_IF_ERROR(CheckDimsAreNamedIn(request));
+  if (!soc_.empty()) request.mutable_platform()->set_soc(soc_);
+  return request;
 }
 
 void RequestFile::AddTo(Command& command) {

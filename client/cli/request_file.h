@@ -33,6 +33,10 @@ class RequestFile {
     return request;
   }
 
+  // For a command that needs no dims. The file may also be a DescribeKernelRequest or a
+  // GenerateKernelRequest.
+  absl::StatusOr<v1::GenerateKernelRequest> ReadKernel() const;
+
  private:
   // A misspelt --dim would leave the file's own size in force.
   absl::Status CheckDimsAreNamedIn(const google::protobuf::Message& request) const;

@@ -8,8 +8,10 @@ source "$root/.ci/daemon.sh"
 work=$(mktemp -d)
 cd "$work"
 cp -r "$root/examples/cpp_client" example
+cp "$root/examples/workloads/bert_bias_gelu.json" request.json
 
 # try_example NAME PREFIX CMAKE_OPTION: builds the example, and runs it against PREFIX's daemon.
+# PREFIX's command also generates a kernel and runs it.
 try_example() {
   cmake -S example -B "$1" -G Ninja --log-level=WARNING "${@:3}"
   cmake --build "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
@@ -17,6 +19,8 @@ try_example() {
   "$2/bin/tilesmith" health --server="$daemon_address"
   # 95 rows fit twice in UB, which makes 11 tiles, and 91 rows are the fewest that do.
   "$1/tile_rows" "$daemon_address" | grep -x '91 rows, from the server'
+  "$2/bin/tilesmith" generate request.json --out "$1/kernel" --server="$daemon_address"
+  "$2/bin/tilesmith" run request.json --dim tokens=3 --source "$1/kernel/kernel.asc" | grep '^passed'
   stop_daemon
   "$1/tile_rows" "$daemon_address" | grep -x '91 rows, from the fallback'
 }
