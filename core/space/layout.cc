@@ -4,18 +4,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/stable_hash.h"
 
 namespace tilesmith {
 namespace {
 
 int64_t RoundUp(int64_t value, int64_t unit) { return (value + unit - 1) / unit * unit; }
-
-// FNV-1a. Abseil's and the standard library's hashes may differ between processes or builds.
-std::string StableHash(absl::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325U;
-  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001B3U;
-  return absl::StrCat(absl::Hex(hash, absl::kZeroPad16));
-}
 
 }  // namespace
 

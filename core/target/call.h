@@ -51,6 +51,11 @@ struct Call {
   bool accumulate = false;
   Expr index_base;           // ArgMax with one input, and Iota.
   Expr table_extent;         // Gather.
+  Expr table_stride = 1;     // Gather.
+  Expr k;                    // TopK: how many results the outputs hold afterwards.
+  Expr held;                 // TopK with `accumulate`: how many they hold before, at most `k`.
+  bool smallest = false;     // TopK.
+  bool exclusive = false;    // CumSum.
   double alpha = 0;          // LeakyRelu.
   bool approximate = false;  // Gelu.
   bool fmod = false;         // Mod.

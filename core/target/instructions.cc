@@ -65,7 +65,7 @@ constexpr auto kInstructionRows = [] {
   {kGather, "Gather", {kTwoOrFourBytes, Fit16(17, .1873), Fit32(15, .1875)}},
   {kGatherMask, "GatherMask", {kTwoOrFourBytes, Fit16(14, .0156), Fit32(14, .0313)}},
   {kTranspose, "Transpose", {{kInt16, kUint16, kFloat16}, {13, 2}, {13, 2}}},
-  {kTransDataTo5HD, "TransDataTo5HD", {kShortsAndWords | kHalfAndFloat | kByteTypes, {13, 2}, {13, 2}}},
+  {kTransDataTo5HD, "TransDataTo5HD", {kShortsAndWords | kHalfAndFloat | kByteTypes, {20, 2}, {20, 2}}},
   {kWholeReduceSum, "WholeReduceSum", {kHalfAndFloat, Fit16(35, .0547), Fit32(32, .1094)}},
   {kWholeReduceMax, "WholeReduceMax", {kHalfAndFloat, Fit16(21, .0547), Fit32(20, .1094)}},
   {kWholeReduceMin, "WholeReduceMin", {kHalfAndFloat, Fit16(21, .0547), Fit32(20, .1094)}},
@@ -172,6 +172,7 @@ constexpr InstructionSet Make310P() {
   TableEditor editor{Make310B()};
   editor.table.brcb_uses_library_ub = true;
   editor.table.has_math_library = true;
+  editor.table.gather_mask_counts_each_repeat = false;
   return editor.Set({kDuplicate, kBrcb}, kShortsAndWords | kHalfAndFloat)
       .Set({kShiftLeft, kShiftRight, kCopy, kSort32, kMrgSort}, {})
       .Cast(kFloat32, {kFloat16}, kModeNone)

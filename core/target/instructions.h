@@ -62,6 +62,8 @@ struct InstructionSet {
   bool flushes_subnormals = false;
   // Whether the API has Tanh, Erf, Gelu, Sign and Power.
   bool has_math_library = true;
+  // Whether GatherMask's counter gives the length of each repeat, and not of all together.
+  bool gather_mask_counts_each_repeat = true;
 };
 
 // As Ascend C spells them: "Adds" and "RoundMode::CAST_RINT".

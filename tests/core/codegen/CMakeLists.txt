@@ -1,0 +1,7 @@
+add_library(tilesmith_call_runner STATIC call_runner.cc)
+tilesmith_configure(tilesmith_call_runner)
+target_link_libraries(tilesmith_call_runner PUBLIC tilesmith_device tilesmith_emulator)
+
+tilesmith_test(moves
+  SOURCES device_library_test.cc drawn_call.cc moves_test.cc reductions_test.cc
+  DEPS tilesmith_call_runner tilesmith_replay)
