@@ -173,7 +173,7 @@ MaybeImplementation Iota(const Target& target, const Call& call) {
   return Implementation{
       .function = "CountFrom",
       .arguments = {call.outputs[0], Literal{kInt32, {.integer = call.index_base}}, count},
-      .cost = {{additions + 1, add->issue_cycles}, {CeilDiv(count, 64), add->repeat_cycles}}};
+      .cost = {{1, fill->issue_cycles}, {additions, add->issue_cycles}, {CeilDiv(count, 64), add->repeat_cycles}}};
 }
 
 MaybeImplementation Dispatch(const Target& target, const Call& call) {
@@ -247,6 +247,13 @@ MaybeImplementation Dispatch(const Target& target, const Call& call) {
 
 }  // namespace
 }  // namespace elementwise
+
+DType SignedOf(DType dtype) {
+  if (!IsUnsigned(dtype)) return dtype;
+  const int64_t bytes = BytesOf(dtype);
+  if (bytes <= 2) return bytes == 1 ? DType::kInt8 : DType::kInt16;
+  return bytes == 4 ? DType::kInt32 : DType::kInt64;
+}
 
 std::optional<Implementation> ImplementElementwise(const Target& target, const Call& call) {
   const OpInfo& info = InfoOf(call.op);

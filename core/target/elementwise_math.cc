@@ -64,7 +64,10 @@ MaybeImplementation ReciprocalRoot(Recipe recipe) {
 }
 
 MaybeImplementation Sigmoid(Recipe recipe) {
-  return InOwnType(recipe.TakeBlock(), {kMuls, kExp, kAdds, kDiv}, "Logistic", "Logistic<float>");
+  // In halves, the exponential would overflow while the result is still above 0.
+  const bool widens = recipe.call().outputs[0].dtype != kFloat32;
+  recipe.TakeBlock().Run(kFloat32, {kMuls, kExp, kAdds, kDiv});
+  return widens ? MapFloats(recipe, "Logistic") : recipe.Calls("Logistic");
 }
 
 MaybeImplementation Tanh(Recipe recipe) {

@@ -144,13 +144,6 @@ std::optional<double> ValueOf(const Literal& literal) {
   return integer ? std::optional(static_cast<double>(*integer)) : std::nullopt;
 }
 
-DType SignedOf(DType dtype) {
-  if (!IsUnsigned(dtype)) return dtype;
-  const int64_t bytes = BytesOf(dtype);
-  if (bytes <= 2) return bytes == 1 ? DType::kInt8 : DType::kInt16;
-  return bytes == 4 ? DType::kInt32 : DType::kInt64;
-}
-
 Call Reinterpreted(Call call, DType dtype) {
   call.outputs[0].dtype = dtype;
   for (CallInput& input : call.inputs)

@@ -10,6 +10,7 @@
 
 #include "core/base/dtype.h"
 #include "core/target/call.h"
+#include "core/target/elementwise.h"
 #include "core/target/instructions.h"
 #include "core/target/target.h"
 
@@ -73,8 +74,6 @@ DType DTypeOf(const CallInput& input);
 const Literal* LiteralAt(const Call& call, size_t input);
 // The literal's value, unless it depends on the dims.
 std::optional<double> ValueOf(const Literal& literal);
-// The signed type of an unsigned one's width, and else `dtype` itself.
-DType SignedOf(DType dtype);
 // The call with all of its operands seen as `dtype`, which is as wide as they are.
 Call Reinterpreted(Call call, DType dtype);
 // "Operation::kAdd" and the like.

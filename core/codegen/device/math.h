@@ -15,14 +15,12 @@ __aicore__ inline void OneOverSqrt(const LocalTensor<T>& dst, const LocalTensor<
   OneOver(dst, dst, scratch, n);
 }
 
-template <typename T>
-__aicore__ inline void Logistic(const LocalTensor<T>& dst, const LocalTensor<T>& x, Arena scratch,
-                                int32_t n) {
-  Muls(dst, x, static_cast<T>(-1.0f), n);
+__aicore__ inline void Logistic(const Floats& dst, const Floats& x, Arena scratch, int32_t n) {
+  Muls(dst, x, -1.0f, n);
   PipeBarrier<PIPE_V>();
   Exp(dst, dst, n);
   PipeBarrier<PIPE_V>();
-  Adds(dst, dst, static_cast<T>(1.0f), n);
+  Adds(dst, dst, 1.0f, n);
   OneOver(dst, dst, scratch, n);
 }
 
