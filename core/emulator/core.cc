@@ -101,12 +101,17 @@ void Core::CheckType(Op op, Type type) const {
     Fail(FaultKind::kDType, "does not take ", NameOf(type), " on this chip");
 }
 
+void Core::FailBounds(bool writes, int64_t offset, int64_t bytes, absl::string_view name,
+                      int64_t size) const {
+  Fail(FaultKind::kBounds, writes ? "writes" : "reads", " bytes [", offset, ", ", offset + bytes,
+       ") of ", name, ", which has ", size);
+}
+
 Core::Place Core::Locate(const Tensor& tensor, int64_t offset, int64_t bytes, bool writes) const {
   const int64_t address = tensor.address + offset;
   const auto check = [&](int64_t begin, int64_t end, absl::string_view name) {
-    if (address >= begin && address <= end - bytes) return;
-    Fail(FaultKind::kBounds, writes ? "writes" : "reads", " bytes [", address - begin, ", ",
-         address - begin + bytes, ") of ", name, ", which has ", end - begin);
+    if (address < begin || address > end - bytes)
+      FailBounds(writes, address - begin, bytes, name, end - begin);
   };
   if (tensor.scope == Scope::kUb) {
     check(tensor.begin, tensor.end, "a buffer in UB");
@@ -135,23 +140,28 @@ bool Core::Covers(const Clock& clock, uint32_t step) const {
          earlier.time <= (*clock.all_cores)[earlier.core * kPipes + pipe];
 }
 
-void Core::CheckOrder(const Place& place, const Access& earlier, ByteMask bytes, bool writes) {
-  if (earlier.step == step_) {
-    if (writes == earlier.writes || overlap_ == Overlap::kAny) return;
-    if (overlap_ == Overlap::kNone)
-      Fail(FaultKind::kOverlap, "may not both read and write ", Describe(place, bytes));
-    if (!writes)
-      Fail(FaultKind::kOverlap, "reads ", Describe(place, bytes),
-           ", which an earlier repeat wrote");
-    return;
+void Core::CheckOwnOverlap(const Place& place, ByteMask bytes, bool writes) const {
+  if (overlap_ == Overlap::kNone)
+    Fail(FaultKind::kOverlap, "may not both read and write ", Describe(place, bytes));
+  if (overlap_ == Overlap::kReadThenWrite && !writes)
+    Fail(FaultKind::kOverlap, "reads ", Describe(place, bytes), ", which an earlier repeat wrote");
+}
+
+bool Core::Follows(const Access& earlier) const {
+  const Step& other = machine_.steps[earlier.step];
+  if (other.core == index_) {
+    // S is serial, and has its value before it issues anything else.
+    if (other.pipe == Pipe::kS && (pipe_ == Pipe::kS || !earlier.writes)) return true;
+    if (other.pipe == Pipe::kV && pipe_ == Pipe::kV && arch() == Arch::k3510) return true;
   }
   // S issues every instruction, so all pipes know what it knows.
-  if (Covers(ClockOf(pipe_), earlier.step) || Covers(ClockOf(Pipe::kS), earlier.step)) return;
+  return Covers(ClockOf(pipe_), earlier.step) || Covers(ClockOf(Pipe::kS), earlier.step);
+}
+
+void Core::FailRace(const Place& place, const Access& earlier, ByteMask bytes, bool writes) const {
   const Step& other = machine_.steps[earlier.step];
   std::string remedy = "SyncAll";
   if (other.core == index_) {
-    if (other.pipe == Pipe::kS && (pipe_ == Pipe::kS || !earlier.writes)) return;
-    if (other.pipe == Pipe::kV && pipe_ == Pipe::kV && arch() == Arch::k3510) return;
     remedy = other.pipe == pipe_ ? absl::StrCat("PipeBarrier<PIPE_", NameOf(pipe_), ">")
                                  : absl::StrCat(NameOf(other.pipe), "_", NameOf(pipe_), " event");
   }
@@ -162,17 +172,22 @@ void Core::CheckOrder(const Place& place, const Access& earlier, ByteMask bytes,
 }
 
 void Core::TouchBlock(const Place& place, ByteMask bytes, bool writes) {
+  const auto meet = [&](const Access& earlier) {
+    if (!writes && !earlier.writes) {
+      // Whatever waits for this read also waits for its pipe's earlier ones.
+      if (earlier.step == step_) return true;
+      const Step& other = machine_.steps[earlier.step];
+      return other.core == index_ && other.pipe == pipe_;
+    }
+    if (earlier.step == step_) {
+      if (writes != earlier.writes) CheckOwnOverlap(place, earlier.bytes & bytes, writes);
+    } else if (!Follows(earlier)) {
+      FailRace(place, earlier, earlier.bytes & bytes, writes);
+    }
+    return writes;
+  };
   place.memory->Record(place.offset / kBlockBytes,
-                       {.step = step_, .bytes = bytes, .writes = writes},
-                       [&](const Access& earlier) {
-                         if (writes || earlier.writes) {
-                           CheckOrder(place, earlier, earlier.bytes & bytes, writes);
-                           return writes;
-                         }
-                         // Whatever waits for this read also waits for its pipe's earlier ones.
-                         const Step& other = machine_.steps[earlier.step];
-                         return other.core == index_ && other.pipe == pipe_;
-                       });
+                       {.step = step_, .bytes = bytes, .writes = writes}, meet);
 }
 
 void Core::Touch(const Place& place, int64_t bytes, bool writes) {

@@ -161,8 +161,14 @@ class Core {
   };
 
   Flag& FlagOf(Event event, int id);
+  [[noreturn]] void FailBounds(bool writes, int64_t offset, int64_t bytes, absl::string_view name,
+                               int64_t size) const;
   void TouchBlock(const Place& place, ByteMask bytes, bool writes);
-  void CheckOrder(const Place& place, const Access& earlier, ByteMask bytes, bool writes);
+  void CheckOwnOverlap(const Place& place, ByteMask bytes, bool writes) const;
+  // Whether the current instruction starts after that access has ended.
+  bool Follows(const Access& earlier) const;
+  [[noreturn]] void FailRace(const Place& place, const Access& earlier, ByteMask bytes,
+                             bool writes) const;
 
   Machine& machine_;
   int index_;
