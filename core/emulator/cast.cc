@@ -164,7 +164,7 @@ void RunCast(Core& core, const VectorCall& call) {
     if (to == Type::kInt4) casts::Pack(lanes.end(), result);
     Store(core, call.dst, repeat, casts::Stored(core, to, lanes), result);
   }
-  core.Charge(Pipe::kV, InstructionOf(call.op).Cycles(widest, sweep.repeats));
+  core.Charge(Pipe::kV, CastCycles(from, to, sweep.repeats));
 }
 
 }  // namespace tilesmith::emulator

@@ -77,7 +77,7 @@ void Core::Issue(Pipe pipe, Overlap overlap) {
   Charge(Pipe::kS, 1);
 }
 
-void Core::Charge(Pipe pipe, double cycles) {
+void Core::Charge(Pipe pipe, double cycles) const {
   static constexpr std::array kFields = {&PipeCycles::scalar, &PipeCycles::vector,
                                          &PipeCycles::mte2, &PipeCycles::mte3};
   machine_.cycles[index_ % machine_.hardware.vector_cores].*kFields[static_cast<int>(pipe)] +=

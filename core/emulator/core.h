@@ -106,7 +106,7 @@ class Core {
   // Starts an instruction of that call, to which later accesses belong.
   void Issue(Pipe pipe, Overlap overlap = Overlap::kAny);
   void Allow(Overlap overlap) { overlap_ = overlap; }
-  void Charge(Pipe pipe, double cycles);
+  void Charge(Pipe pipe, double cycles) const;
 
   // The message follows the call's name.
   template <typename... Pieces>

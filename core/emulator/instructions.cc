@@ -66,7 +66,7 @@ constexpr auto kInstructions = std::to_array<Instruction>({
   {kFusedMulAdd,     "FusedMulAdd",    kFloats, k64 | kBrain,            23,  2,     2},     // as MulAddDst
   {kDuplicate,       "Duplicate",      kWords,  kAll | Types{kBool},     17,  1.00,  1.00},
   {kCopy,            "Copy",           kWords,  kAll,                    13,  1.00,  1.00},
-  // A repeat is 256 B of the wider type. The fits of single pairs run from 0.56 to 1.31.
+  // A repeat is 256 B of the wider type. CastCycles has the pairs whose fits are far from this.
   {kCast,            "Cast",           kAll,    kAllAndDouble,           20,  1,     1},     // peak
   {kCompare,         "Compare",        kFloats | Types{kInt32}, kAll,    21,  1.98,  1.98},
   {kCompares,        "Compares",       kFloats | Types{kInt32}, kAll,    22,  1.08,  1.02},
@@ -117,6 +117,13 @@ static_assert([] {
 }  // namespace table
 
 const Instruction& InstructionOf(Op op) { return table::kInstructions[static_cast<int>(op)]; }
+
+double CastCycles(Type from, Type to, int64_t repeats) {
+  // The fit is for uint8, which stands in for int8.
+  if (Types{Type::kInt8, Type::kUint8}.Has(from) && to == Type::kHalf) return 47 + 1.31 * repeats;
+  if (from == Type::kFloat && to == Type::kHalf) return 20 + 0.56 * repeats;
+  return InstructionOf(Op::kCast).Cycles(SizeOf(from), repeats);
+}
 
 // A cost for the call, and one core's rate. docs/cost-model.md gives their sources.
 double CopyCycles(Arch arch, int64_t bytes) {

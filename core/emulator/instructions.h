@@ -60,6 +60,8 @@ struct Instruction {
 
 const Instruction& InstructionOf(Op op);
 
+double CastCycles(Type from, Type to, int64_t repeats);
+
 // For one copy between GM and UB.
 double CopyCycles(Arch arch, int64_t bytes);
 

@@ -33,9 +33,15 @@ inline uint64_t LoadBits(const uint8_t* from, int size) {
 
 inline void StoreBits(uint8_t* to, int size, uint64_t bits) {
   const auto store = [to](auto narrow) { std::memcpy(to, &narrow, sizeof(narrow)); };
-  if (size == 4) return store(static_cast<uint32_t>(bits));
-  if (size == 2) return store(static_cast<uint16_t>(bits));
-  return size == 1 ? store(static_cast<uint8_t>(bits)) : store(bits);
+  if (size == 4) {
+    store(static_cast<uint32_t>(bits));
+  } else if (size == 2) {
+    store(static_cast<uint16_t>(bits));
+  } else if (size == 1) {
+    *to = bits;
+  } else {
+    store(bits);
+  }
 }
 
 // One repeat of an operand, in lanes of `size` bytes.

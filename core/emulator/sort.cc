@@ -3,7 +3,6 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <vector>
 
 #include "core/emulator/calls.h"
@@ -89,9 +88,12 @@ void RunSort32(Core& core, const VectorCall& call) {
       core.Read(call.b.tensor, at++ * 4, 4, &record.data[4], &record.known[4]);
       is_ordered = is_ordered && HasRank(type, record);
     }
-    if (is_ordered) {
-      std::ranges::stable_sort(records, std::ranges::greater(),
-                               [type](const SortRecord& record) { return ScoreOf(type, record); });
+    // An insertion sort, which is stable.
+    for (auto next = records.begin(); is_ordered && next != records.end(); ++next) {
+      const auto place = std::partition_point(records.begin(), next, [&](const SortRecord& record) {
+        return ScoreOf(type, record) >= ScoreOf(type, *next);
+      });
+      std::rotate(place, next, next + 1);
     }
     WriteRecords(core, call.dst.tensor, first, records, is_ordered);
   }
