@@ -14,8 +14,6 @@ namespace tilesmith {
 namespace {
 
 constexpr int64_t kLanesPerChunk = 1024;
-// Most chunks are a little short of that, and end inside a repeat, which takes a second Gather.
-constexpr int64_t kUsualChunkLanes = 896;
 
 // What is known of the device's ChunkWalk.
 struct ChunkShape {
@@ -54,7 +52,7 @@ struct ChunkShape {
   Expr RowLanes() const { return extents[row_axis] * lane_strides[row_axis]; }
   Expr Leading(size_t axes) const { return Product(absl::MakeConstSpan(extents).first(axes)); }
   Expr TableLanes() const { return Min(lanes, kLanesPerChunk); }
-  Expr Chunks() const { return CeilDiv(lanes, kUsualChunkLanes); }
+  Expr Chunks() const { return CeilDiv(lanes, kLanesPerChunk); }
   Expr Scratch(int64_t bytes_per_lane) const { return Align(TableLanes(), 32) * bytes_per_lane; }
 
   DType dtype;
@@ -86,7 +84,8 @@ void PriceTables(const Tally& tally, const ChunkShape& shape) {
 // One Gather of `lane` for each chunk.
 void PriceGatherPass(const Tally& tally, const ChunkShape& shape, DType lane) {
   tally.Add(Instruction::kGather, lane, 0, RepeatsFor(shape.lanes, lane));
-  tally.Scaled(1.5).Add(Instruction::kGather, lane, shape.Chunks(), 0);
+  // Most chunks are a little short, and end inside a repeat, which takes a second Gather.
+  tally.Scaled(1.7).Add(Instruction::kGather, lane, shape.Chunks(), 0);
   // Each run of more than a chunk ends in a short one.
   for (size_t axis = 1; axis < shape.extents.size(); ++axis) {
     const Expr is_run = Both(Less(kLanesPerChunk, shape.lane_strides[axis - 1]),
@@ -115,7 +114,7 @@ void PriceChunks(const Tally& tally, const ChunkShape& shape, bool skips_lanes) 
   for (size_t axis = 0; shape.row_axis > 1 && axis < shape.row_axis; ++axis) {
     ExprList loops(shape.extents.begin(), shape.extents.begin() + shape.row_axis);
     loops[axis] = axis == 0 ? shape.Chunks()
-                            : CeilDiv(loops[axis] * shape.lane_strides[axis], kUsualChunkLanes);
+                            : CeilDiv(loops[axis] * shape.lane_strides[axis], kLanesPerChunk);
     copies = axis == 0 ? Product(loops) : Min(copies, Product(loops));
   }
   tally.When(is_staged)
@@ -141,7 +140,7 @@ Expr PriceWidenBytes(const Tally& tally, const ExprList& extents, const View& sr
   Expr span = more + kBlockBytes;
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     const Expr& stride = src.strides[axis];
-    span += (extents[axis] - 1) * (IsBackwards(stride) ? 0 - stride : stride);
+    span += (extents[axis] - 1) * (RunsForwards(stride).Is(1) ? stride : Max(stride, 0 - stride));
   }
   tally.AddCast(DType::kUint8, DType::kFloat16, 1, RepeatsFor(span, DType::kFloat16));
   return Align(2 * span, kBlockBytes);
@@ -164,22 +163,22 @@ Expr PriceGatherBox(const Tally& tally, const ExprList& extents, const View& dst
   const Expr columns = extents[last].constant() && to_block.constant()
                            ? Max(extents[last] - to_block, 1)
                            : extents[last];
-  const bool repeats_block =
-      src.strides[last].Is(0) && (last == 0 || IsMultipleOf(dst.strides[last - 1], block).Is(1));
-  part[last] = repeats_block ? Min(columns, block) : columns;
+  const auto price_rows = [&](const Expr& condition, const Expr& length) {
+    if (condition.Is(0)) return;
+    part[last] = length;
+    PriceGatherRows(rest.When(condition), ChunkShape(part, dst), false);
+  };
+  Expr repeats_block = src.strides[last].Is(0) ? Less(block, columns) : 0;
+  if (last > 0) repeats_block = Both(repeats_block, IsMultipleOf(dst.strides[last - 1], block));
+  price_rows(repeats_block, block);
+  PriceCopyBlocks(rest.When(repeats_block), dst.dtype,
+                  Product(absl::MakeConstSpan(extents).first(last)), columns);
   // A row of two or three blocks may have one less after its first part.
   Expr is_shorter = 0;
-  if (!starts_on_block.Is(1) && !repeats_block && !(columns.constant() && to_block.constant()))
+  if (!starts_on_block.Is(1) && !(columns.constant() && to_block.constant()))
     is_shorter = Both(LessEqual(columns, 3 * block), Less((columns - 1) % block, to_block));
-  PriceGatherRows(rest.When(Not(is_shorter)), ChunkShape(part, dst), false);
-  if (!is_shorter.Is(0)) {
-    part[last] = CeilDiv(columns, 2);
-    PriceGatherRows(rest.When(is_shorter), ChunkShape(part, dst), false);
-  }
-  if (repeats_block) {
-    PriceCopyBlocks(rest.When(Less(block, columns)), dst.dtype,
-                    Product(absl::MakeConstSpan(extents).first(last)), columns);
-  }
+  price_rows(Both(Not(repeats_block), is_shorter), CeilDiv(columns, 2));
+  price_rows(Both(Not(repeats_block), Not(is_shorter)), columns);
   return widened + ChunkShape(extents, dst).Scratch(14);
 }
 

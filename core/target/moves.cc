@@ -98,7 +98,8 @@ BlockMove AsPack(Move move) {
   const Expr known_first = Simplify(first);
   fits = Both(fits, Less(known_first.constant() ? known_first : first, move.src.strides.back()));
   fits = Both(fits, Both(LiesOnBlocks(move.dst, 2), StepsByBlocks(move.src, 1)));
-  return {BlockMove::Kind::kPack, move, IsBackwards(move.src.strides[move.last() - 1]) ? 0 : fits};
+  return {BlockMove::Kind::kPack, move,
+          Both(fits, RunsForwards(move.src.strides[move.last() - 1]))};
 }
 
 std::optional<BlockMove> SuggestedBlockMove(const Target& target, Move move) {
@@ -112,13 +113,15 @@ std::optional<BlockMove> SuggestedBlockMove(const Target& target, Move move) {
   if (IsBackwards(step)) return std::nullopt;
   const size_t row_axis = std::ranges::find(move.src.strides, Expr(1)) - move.src.strides.begin();
   if (row_axis < move.last() && move.bytes() <= 4) {
-    const Expr fits = Both(LiesOnBlocks(move.dst, 1), LiesOnBlocks(move.src, 0, row_axis));
+    const Expr fits = Both(Both(LiesOnBlocks(move.dst, 1), LiesOnBlocks(move.src, 0, row_axis)),
+                           RunsForwards(step));
     if (!fits.Is(0)) return BlockMove{BlockMove::Kind::kTranspose, move, fits, row_axis};
   }
   if (!can_pack) return std::nullopt;
   if ((step.Is(2) || step.Is(4)) && move.bytes() <= 4) return AsPack(move);
-  if (!IsMultipleOf(step, move.block()).Is(1)) return std::nullopt;
-  // A column is rows of one element.
+  // A column is rows of one element. With that further axis, it must start on a block.
+  if (!Both(IsMultipleOf(step, move.block()), IsMultipleOf(move.dst.offset, move.block())).Is(1))
+    return std::nullopt;
   move.InsertUnitAxis(move.extents.size(), 1, 1);
   return AsPack(move);
 }

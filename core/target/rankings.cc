@@ -18,9 +18,6 @@
 namespace tilesmith {
 namespace {
 
-// A list that MrgSort takes has at most 4,095 records, and ours have 32 times a power of four.
-constexpr int64_t kMaxCandidates = 8192;
-
 struct Ranked {
   const View* values = nullptr;
   ReducedBox box;
@@ -111,7 +108,7 @@ void PriceSortByKeys(const Tally& tally, const Expr& rows, const Expr& pitch, co
   const Expr sorted = rows * CeilDiv(pitch, 32);
   tally.Add(Instruction::kSort32, DType::kFloat32, 1, sorted);
   tally.Add(Instruction::kGatherMask, DType::kInt32, 1, sorted);
-  for (int64_t span = 32; span < kMaxCandidates; span *= 4) {
+  for (int64_t span = 32; span < kMaxTopKCandidates; span *= 4) {
     const Tally level = tally.When(Less(span, pitch));
     level.Add(Instruction::kMrgSort, DType::kFloat32, rows * CeilDiv(pitch, 4 * span), 0);
     level.Scaled(1.0 / 32).Add(Instruction::kMrgSort, DType::kFloat32, 0,
@@ -187,7 +184,7 @@ std::optional<Implementation> ImplementTopK(const Target& target, const Call& ca
   // A count that changes from call to call is priced at its most.
   const Expr most_held = held.constant() ? held : call.k;
   const Expr length = most_held + box.columns;
-  if (Less(kMaxCandidates, length).Is(1)) return std::nullopt;
+  if (Less(kMaxTopKCandidates, length).Is(1)) return std::nullopt;
 
   const Tally tally(target, price);
   const auto price_placing = [&](DType placed) {
@@ -217,7 +214,7 @@ std::optional<Implementation> ImplementTopK(const Target& target, const Call& ca
   const Expr lanes = rows * Align(length, 32);
   // Rows that are too long to merge get more scratch than any chip has.
   const Expr scratch = kRepeatBytes + lanes * (16 + BytesOf(dtype)) + 18 * Min(2 * lanes, 1024) +
-                       Less(kMaxCandidates, length) * (1 << 20);
+                       Less(kMaxTopKCandidates, length) * (1 << 20);
   std::vector<Argument> arguments = {
       call.outputs[0], call.outputs[1], *ranked->values, rows, box.columns, call.k, held, pitches};
   AppendIndexSource(call, *ranked, arguments);

@@ -14,6 +14,10 @@
 
 namespace tilesmith {
 
+// In one row of a TopK call, with those that are held.
+// A list that MrgSort takes has at most 4,095 records, and ours have 32 times a power of four.
+inline constexpr int64_t kMaxTopKCandidates = 8192;
+
 enum class FoldKind : uint8_t { kSum, kProduct, kMax, kMin };
 
 std::optional<Implementation> ImplementReduction(const Target& target, const Call& call,

@@ -58,7 +58,9 @@ Expr PriceScanMove(const Tally& tally, DType dtype, const ScannedBox& box, int64
   PriceCopyBlocks(tally, dtype, box.extents[0], box.step * steps);
   if (box.is_along_rows && steps < ElementsPerBlock(dtype)) {
     const View moved = {.dtype = dtype, .offset = steps, .strides = {1}};
-    return PriceGatherBox(tally, {elements}, moved, moved);
+    const int64_t block = ElementsPerBlock(dtype);
+    PriceGatherBox(tally.When(Equal(elements, block)), {block - steps}, moved, moved);
+    return PriceGatherBox(tally.When(Less(block, elements)), {elements}, moved, moved);
   }
   tally.When(Less(steps, box.extents[0] * box.extents[1]))
       .Scaled(0.9)

@@ -124,6 +124,15 @@ TEST(DeviceMoves, TransposePaddedTilesWithTails) {
   });
 }
 
+TEST(DeviceMoves, CopyAColumnIntoAConcat) {
+  CheckDrawnCalls(8, [](DrawnCall& drawn) {
+    const DType dtype = drawn.Pick({DType::kFloat16, DType::kInt64});
+    MakeCopy(drawn, {2, drawn.Size(40)},
+             {.dtype = dtype, .offset = drawn.Size(18), .strides = {64, 1}},
+             {.dtype = dtype, .strides = {0, 16}});
+  });
+}
+
 // A core gets about 18 B a cycle from memory, so a move that is slower than this would show.
 TEST(DeviceMoves, LargeTilesTakeAboutAQuarterOfACycleAnElement) {
   struct Layout {
