@@ -147,16 +147,19 @@ absl::Status TilingService::Admit() {
 
 // A small request is already here, so it gets through even while large ones take every upload slot.
 absl::StatusOr<std::string> TilingService::Receive(Rpc& rpc, const StopCheck& should_stop) {
-  constexpr std::chrono::milliseconds kWaitForSlot{50};
-  constexpr std::chrono::milliseconds kPollInterval{10};
-  const Clock::time_point give_up = Clock::now() + kTransferTime;
-  bool has_slot = uploads_.Take(1, kWaitForSlot);
+  constexpr std::chrono::milliseconds kUsualUploadTime{400};
+  constexpr std::chrono::milliseconds kPollInterval{20};
+  const Clock::time_point start = Clock::now();
+  // It is worth waiting for uploads that have just begun, but not for slow or stalled ones.
+  bool has_slot = uploads_.Take(1, std::chrono::duration_cast<std::chrono::milliseconds>(
+                                       last_upload_start_.load() + kUsualUploadTime - start));
+  if (has_slot) last_upload_start_ = Clock::now();
   const absl::Cleanup free_slot = [&] { uploads_.Give(has_slot ? 1 : 0); };
   while (!rpc.Receive(kPollInterval)) {
     has_slot = has_slot || uploads_.Take(1);
     if (!has_slot) return TooManyLargeRequests();
     if (should_stop()) return Stopped();
-    if (Clock::now() > give_up) {
+    if (Clock::now() > start + kTransferTime) {
       return absl::DeadlineExceededError(
           absl::StrCat("the request did not arrive within ", kTransferTime.count(), " s"));
     }

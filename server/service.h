@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <string>
 
@@ -35,6 +36,7 @@ class TilingService {
   const LogCalls log_calls_;
   Throttle failure_lines_;
   Quota uploads_;
+  std::atomic<std::chrono::steady_clock::time_point> last_upload_start_;
   Quota request_bytes_;
 };
 
