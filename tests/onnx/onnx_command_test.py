@@ -159,7 +159,8 @@ class OnnxTest(harness.TestCase):
         result = self.run_onnx(model)
         self.assertEqual(kernel_rows(result), ["Relu", "Cast Add Mul"])
         self.assertRegex(result.stdout, r"3 nodes left out.*\n.*\nConv +c +no kernel computes.*\n"
-                                        r"Sin +s +no kernel.*\nAdd +j +.*no exact way .* int64; .*\n")
+                                        r"Sin +s +no kernel.*\n"
+                                        r"Add +j +.*no exact way .* int64; .*\n")
 
     def test_what_cannot_be_done_exits_as_unsupported(self):
         x = random(4)
