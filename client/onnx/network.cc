@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/graph/graph.h"
 #include "core/replay/reference.h"
 
@@ -39,7 +40,8 @@ v1::Graph LoneGraph(v1::Node op, const std::vector<Term>& inputs) {
 
 // The engine's own rules give the result's dtype and shape.
 Tensor InferResult(const v1::Graph& graph) {
-  const absl::StatusOr<Graph> read = ReadGraph(graph);
+  WorkBudget budget(kCompileWork);
+  const absl::StatusOr<Graph> read = ReadGraph(graph, budget);
   if (!read.ok()) {
     // The field and the name "result" are of our making, and mean nothing to the user.
     const v1::ErrorDetail detail = DetailOf(read.status());

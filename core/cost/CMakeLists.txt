@@ -1,1 +1,1 @@
-tilesmith_library(cost SOURCES cube.cc machine.cc vector_cost.cc DEPS tilesmith_space tilesmith_target)
+tilesmith_library(cost SOURCES cube.cc machine.cc price.cc vector_cost.cc DEPS tilesmith_ir)

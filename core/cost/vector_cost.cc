@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace tilesmith {
 namespace {
@@ -23,10 +25,10 @@ constexpr int64_t kTicksPerCycle = 4096;
 
 int64_t Ticks(double cycles) { return std::llround(cycles * kTicksPerCycle); }
 
-Expr ProductOf(absl::Span<const TiledAxis> axes, Expr TiledAxis::* member) {
-  Expr product = 1;
-  for (const TiledAxis& axis : axes) product *= axis.*member;
-  return product;
+Expr TilesOf(absl::Span<const ir::TiledAxis> axes) {
+  Expr tiles = 1;
+  for (const ir::TiledAxis& axis : axes) tiles *= axis.tiles;
+  return tiles;
 }
 
 // A sum of multiples of expressions.
@@ -67,72 +69,106 @@ class Shares {
  public:
   explicit Shares(const NestWork& work)
       : work_(work),
-        items_(CeilDiv(ProductOf(work.dealt, &TiledAxis::tiles) * work.parts, work.cores)),
-        trips_(CeilDiv(ProductOf(work.looped, &TiledAxis::tiles), work.parts)) {}
-
-  // The elements of a tile along `axes`, for a step that runs at `pace`.
-  const Amount& Of(Pace pace, const TiledAxes& axes) {
-    for (const Known& known : known_) {
-      if (known.pace == pace && known.axes == axes) return known.amount;
+        items_(CeilDiv(TilesOf(work.distributed) * work.parts, work.cores)),
+        trips_(CeilDiv(TilesOf(work.serial), work.parts)) {
+    for (const auto* axes : {&work.distributed, &work.serial}) {
+      ir::BindFullTile(*axes, full_tile_);
+      ir::BindExtents(*axes, whole_);
     }
-    known_.push_back({pace, axes, Compute(pace, axes)});
-    return known_.back().amount;
   }
+
+  // Of a step that runs at `level`, and has `count` things in the tile in hand.
+  Amount Of(LoopLevel level, const Expr& count) {
+    const auto [entry, is_new] = known_.try_emplace(std::pair(level, count));
+    if (is_new) entry->second = Compute(level, count);
+    return entry->second;
+  }
+
+  Expr InFullTile(const Expr& count) { return full_tile_(count); }
+  Expr InWholeNest(const Expr& count) { return whole_(count); }
 
  private:
-  struct Known {
-    Pace pace;
-    TiledAxes axes;
-    Amount amount;
+  // A count, split by the loops that its factors vary along.
+  struct Factors {
+    Expr fixed = 1;
+    Expr distributed = 1;
+    Expr serial = 1;
+    Expr both = 1;
   };
 
-  struct Cover {
-    Expr tile = 1;
-    Expr all = 1;  // At most what all of the loops' tiles hold.
-  };
-
-  static Cover CoverOf(const TiledAxes& loops, const TiledAxes& axes) {
-    Cover cover;
-    for (const TiledAxis& loop : loops) {
-      const auto* axis = std::ranges::find(axes, loop.id, &TiledAxis::id);
-      if (axis != axes.end()) cover.tile *= axis->tile;
-      cover.all *= axis != axes.end() ? axis->extent : loop.tiles;
-    }
-    return cover;
+  static bool Varies(const Expr& count, absl::Span<const ir::TiledAxis> axes) {
+    return std::ranges::any_of(axes,
+                               [&](const ir::TiledAxis& axis) { return VariesAlong(count, axis); });
   }
 
-  Amount Compute(Pace pace, const TiledAxes& axes) const {
-    const Cover dealt = CoverOf(work_.dealt, axes);
-    const Cover looped = CoverOf(work_.looped, axes);
-    Expr whole = 1;
-    for (const TiledAxis& axis : axes) {
-      if (std::ranges::count(work_.dealt, axis.id, &TiledAxis::id) +
-              std::ranges::count(work_.looped, axis.id, &TiledAxis::id) ==
-          0)
-        whole *= axis.tile;
+  void Factor(const Expr& count, Factors& factors) const {
+    if (count.op() == ExprOp::kMul) {
+      for (const Expr& factor : count.args()) Factor(factor, factors);
+      return;
     }
-    Amount amount{dealt.tile * looped.tile, items_ * dealt.tile};
-    if (pace == Pace::kReused) {
+    const bool distributed = Varies(count, work_.distributed);
+    (Varies(count, work_.serial) ? distributed ? factors.both : factors.serial
+     : distributed               ? factors.distributed
+                                 : factors.fixed) *= count;
+  }
+
+  // At most the sum of `count` over all of the tiles of `axes`.
+  Expr Total(const Expr& count, absl::Span<const ir::TiledAxis> axes) {
+    Expr total = whole_(count);
+    for (const ir::TiledAxis& axis : axes) {
+      if (!VariesAlong(count, axis)) total *= axis.tiles;
+    }
+    return total;
+  }
+
+  // Most tiles have no part in a short window, so no core has more than all of it.
+  Expr WithinWindows(const Expr& share, const Expr& count, absl::Span<const ir::TiledAxis> axes) {
+    for (const ir::TiledAxis& axis : axes) {
+      if (VariesAlong(count, axis) && !ir::Mentions(count, axis.size))
+        return Min(share, Total(count, axes));
+    }
+    return share;
+  }
+
+  Amount Compute(LoopLevel level, const Expr& count) {
+    Factors factors;
+    Factor(count, factors);
+    const Expr distributed = full_tile_(factors.distributed);
+    const Expr serial = full_tile_(factors.serial);
+    const Expr both = full_tile_(factors.both);
+    Amount amount{distributed * serial * both, items_ * distributed};
+    if (level == LoopLevel::kHoisted) {
       const Expr runs =
           work_.reuse_period ? CeilDiv(Max(items_ - 1, 0), Max(*work_.reuse_period, 1)) + 1 : 1;
-      amount.on_core = Min(items_, runs) * dealt.tile;
-    } else if (!dealt.tile.Is(1)) {
-      amount.on_core = Max(amount.on_core, dealt.all * work_.parts / work_.cores);
+      amount.on_core = Min(items_, runs) * distributed;
+    } else if (!distributed.Is(1)) {
+      amount.on_core =
+          Max(WithinWindows(amount.on_core, factors.distributed, work_.distributed),
+              Total(factors.distributed, work_.distributed) * work_.parts / work_.cores);
     }
-    if (pace == Pace::kPass) {
-      amount.on_core *=
-          looped.tile.Is(1) ? trips_ : Max(trips_ * looped.tile, looped.all / work_.parts);
-      if (!work_.parts.Is(1))
-        amount.on_core = Max(amount.on_core, dealt.all * looped.all / work_.cores);
+    if (level == LoopLevel::kPass) {
+      amount.on_core *= serial.Is(1)
+                            ? trips_
+                            : Max(WithinWindows(trips_ * serial, factors.serial, work_.serial),
+                                  Total(factors.serial, work_.serial) / work_.parts);
+      if (!work_.parts.Is(1) || !both.Is(1)) {
+        std::vector<ir::TiledAxis> axes = work_.distributed;
+        axes.insert(axes.end(), work_.serial.begin(), work_.serial.end());
+        const Expr varying = factors.distributed * factors.serial * factors.both;
+        amount.on_core = Max(amount.on_core * both, Total(varying, axes) / work_.cores);
+      }
     }
-    if (const auto scale = whole.constant()) return {amount.in_tile, amount.on_core, *scale};
-    return {amount.in_tile * whole, amount.on_core * whole};
+    if (const auto scale = factors.fixed.constant())
+      return {amount.in_tile, amount.on_core, *scale};
+    return {amount.in_tile * factors.fixed, amount.on_core * factors.fixed};
   }
 
   const NestWork& work_;
   Expr items_;
   Expr trips_;
-  std::deque<Known> known_;
+  ir::SymbolMap full_tile_;
+  ir::SymbolMap whole_;
+  absl::flat_hash_map<std::pair<LoopLevel, Expr>, Amount> known_;
 };
 
 // One pipe's work on the busiest core, in units of which it does a fixed number in a cycle.
@@ -145,14 +181,14 @@ class Pipe {
   };
 
   // Each thing in `amount` takes `count` times `units`.
-  void Add(Pace pace, const Amount& amount, const Expr& count, int64_t units) {
+  void Add(LoopLevel level, const Amount& amount, const Expr& count, int64_t units) {
     const auto scale = count.constant()
                            ? Apply(ExprOp::kMul, *count.constant() * units, amount.scale)
                            : std::nullopt;
     const Expr factor = scale ? 1 : count * amount.scale;
-    (pace == Pace::kReused ? serial_ : overlapping_)
+    (level == LoopLevel::kHoisted ? serial_ : overlapping_)
         .Add(amount.on_core * factor, scale.value_or(units));
-    if (pace != Pace::kReused) one_tile_.Add(amount.in_tile * factor, scale.value_or(units));
+    if (level != LoopLevel::kHoisted) one_tile_.Add(amount.in_tile * factor, scale.value_or(units));
   }
 
   Cycles Total(int64_t units_per_cycle) const {
@@ -174,33 +210,48 @@ struct CopyTotals {
   LinearSum gm_bytes;
 };
 
-void AddCopy(const Machine& machine, const CopyWork& copy, Shares& shares, CopyTotals& totals) {
-  TiledAxes axes = copy.loops;
-  const Amount calls = shares.Of(copy.pace, axes);
-  Amount runs = calls;
-  Expr tensor_runs =
-      ProductOf(copy.run, &TiledAxis::tiles) * ProductOf(copy.loops, &TiledAxis::extent);
-  if (copy.rows) {
-    axes.push_back(*copy.rows);
-    const Amount rows = shares.Of(copy.pace, axes);
+void AddCopy(const Machine& machine, const NestWork& work, const CopyWork& copy, Shares& shares,
+             CopyTotals& totals) {
+  const Expr elements = copy.calls * copy.rows * copy.row_elements;
+  // The number of instructions or runs in the whole tensor, from that in one tile.
+  const auto in_tensor = [&](const Expr& count) {
+    Expr total = shares.InWholeNest(count);
+    for (const auto* axes : {&work.distributed, &work.serial}) {
+      for (const ir::TiledAxis& axis : *axes) {
+        if (VariesAlong(elements, axis) && !VariesAlong(count, axis)) total *= axis.tiles;
+      }
+    }
+    return total;
+  };
+  const Amount calls = shares.Of(copy.level, copy.calls);
+  Amount runs = shares.Of(copy.level, copy.calls * copy.rows);
+  Expr tensor_runs = in_tensor(copy.calls * copy.rows);
+  if (!copy.rows_adjoin.Is(0)) {
     const auto unless_adjoining = [&](Expr Amount::* member) {
-      return Select(copy.rows_adjoin, calls.*member * calls.scale, rows.*member * rows.scale);
+      return Select(copy.rows_adjoin, calls.*member * calls.scale, runs.*member * runs.scale);
     };
     runs = {unless_adjoining(&Amount::in_tile), unless_adjoining(&Amount::on_core)};
-    tensor_runs *= Select(copy.rows_adjoin, copy.rows->tiles, copy.rows->extent);
+    tensor_runs = Select(copy.rows_adjoin, in_tensor(copy.calls), tensor_runs);
   }
-  axes.insert(axes.end(), copy.run.begin(), copy.run.end());
   const Expr lost_bytes = copy.wasted_bytes + machine.run_overhead_bytes;
   for (Pipe* pipe : {&totals.both, copy.is_store ? &totals.stores : &totals.loads}) {
-    pipe->Add(copy.pace, shares.Of(copy.pace, axes), 1, copy.element_bytes);
-    pipe->Add(copy.pace, runs, lost_bytes, 1);
-    pipe->Add(copy.pace, calls, 1, machine.copy_call_cycles * machine.core_bytes_per_cycle);
+    pipe->Add(copy.level, shares.Of(copy.level, elements), 1, copy.element_bytes);
+    pipe->Add(copy.level, runs, lost_bytes, 1);
+    pipe->Add(copy.level, calls, 1, machine.copy_call_cycles * machine.core_bytes_per_cycle);
   }
-  totals.gm_bytes.Add(ProductOf(axes, &TiledAxis::extent) * copy.times_from_gm, copy.element_bytes);
+  if (copy.times_from_gm.Is(0)) return;
+  totals.gm_bytes.Add(shares.InWholeNest(elements) * copy.times_from_gm, copy.element_bytes);
   totals.gm_bytes.Add(tensor_runs * lost_bytes * copy.times_from_gm, 1);
 }
 
 }  // namespace
+
+bool VariesAlong(const Expr& count, const ir::TiledAxis& axis) {
+  return ir::Mentions(count, axis.size) ||
+         std::ranges::any_of(axis.windows, [&](const ir::Window& window) {
+           return ir::Mentions(count, window.size);
+         });
+}
 
 Expr WastedBytes(const Machine& machine, absl::Span<const Expr> offsets) {
   Expr past_piece;
@@ -224,13 +275,18 @@ Expr VectorCycles(const Expr& elements, double cycles_per_element) {
 NestTime TimeOf(const Machine& machine, const NestWork& work) {
   Shares shares(work);
   CopyTotals copies;
-  for (const CopyWork& copy : work.copies) AddCopy(machine, copy, shares, copies);
+  for (const CopyWork& copy : work.copies) AddCopy(machine, work, copy, shares, copies);
   Pipe vector_pipe;
-  for (const VectorWork& call : work.calls)
-    vector_pipe.Add(call.pace, shares.Of(call.pace, call.axes), call.count, Ticks(call.cycles));
+  for (const auto& [level, term] : work.calls) {
+    const Expr when = shares.InFullTile(term.when);
+    if (when.Is(0)) continue;
+    vector_pipe.Add(level, shares.Of(level, term.count), Select(when, 1, 0), Ticks(term.cycles));
+  }
   LinearSum latencies;
-  latencies.Add(shares.Of(Pace::kItem, {}).on_core, work.item_waits * machine.tile_latency_cycles);
-  latencies.Add(shares.Of(Pace::kPass, {}).on_core, work.pass_waits * machine.tile_latency_cycles);
+  latencies.Add(shares.Of(LoopLevel::kItem, 1).on_core,
+                work.item_waits * machine.tile_latency_cycles);
+  latencies.Add(shares.Of(LoopLevel::kPass, 1).on_core,
+                work.pass_waits * machine.tile_latency_cycles);
   const Pipe::Cycles copy = copies.both.Total(machine.core_bytes_per_cycle);
   const Pipe::Cycles vector = vector_pipe.Total(kTicksPerCycle);
 
@@ -246,10 +302,11 @@ NestTime TimeOf(const Machine& machine, const NestWork& work) {
       memory +
       Select(doubled, vector.one_tile + machine.tile_latency_cycles, idle_alone) / kIdleShare;
   const Pipe::Cycles load = copies.loads.Total(machine.core_bytes_per_cycle);
+  const Pipe::Cycles store = copies.stores.Total(machine.core_bytes_per_cycle);
   return {.memory = memory,
           .load = load.overlapping + load.serial,
           .vector = vector.overlapping + vector.serial,
-          .store = copies.stores.Total(machine.core_bytes_per_cycle).overlapping,
+          .store = store.overlapping + store.serial,
           .total = Max(core, shared) + Min(core, shared) / kContentionShare};
 }
 

@@ -1,68 +1,56 @@
-// The predicted time of a vector kernel, as expressions of its tile sizes. docs/cost-model.md
-// explains the model.
+// The predicted time of a loop nest on the vector cores, as expressions of its tile sizes.
+// docs/cost-model.md explains the model.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
-#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
 #include "core/cost/machine.h"
 #include "core/expr/expr.h"
+#include "core/ir/program.h"
 
 namespace tilesmith {
 
-struct TiledAxis {
-  int id = 0;
-  Expr extent;
-  Expr tile;
-  Expr tiles;  // ceildiv(extent, tile).
-
-  friend bool operator==(const TiledAxis&, const TiledAxis&) = default;
-};
-
-using TiledAxes = absl::InlinedVector<TiledAxis, 2>;
-
-// When in a nest a step runs.
-enum class Pace : uint8_t {
-  kReused,  // On a core's first item, and then once a reuse period. The other steps wait for it.
+// How often a step of a nest runs.
+enum class LoopLevel : uint8_t {
+  kHoisted,  // Once a reuse period. The other steps wait for it.
   kItem,
-  kPass,  // For each tile of the looped axes.
+  kPass,  // For each tile of the serial axes.
 };
 
-// A tile's move between device memory and UB: one call for each index of `loops`, each moving a run
-// of adjacent elements for each index of `rows`.
+// `calls` copy instructions, each of `rows` runs of adjacent elements. Here and in VectorWork,
+// counts are in terms of the axes' sizes.
 struct CopyWork {
-  Pace pace = Pace::kItem;
+  LoopLevel level = LoopLevel::kItem;
   bool is_store = false;
   int64_t element_bytes = 0;
-  TiledAxes run;  // Empty if no two elements are adjacent.
-  std::optional<TiledAxis> rows;
-  TiledAxes loops;
+  Expr calls = 1;
+  Expr rows = 1;
+  Expr row_elements = 1;
   Expr rows_adjoin;        // Whether each row continues the one before, on both sides.
   Expr wasted_bytes;       // By each run; see WastedBytes.
   Expr times_from_gm = 1;  // How often each element moves without L2's help.
 };
 
-// Vector time: `cycles` times `count` for each element of a tile along `axes`, padding included.
 struct VectorWork {
-  Pace pace = Pace::kItem;
-  TiledAxes axes;
-  double cycles = 0;
-  Expr count = 1;
+  LoopLevel level = LoopLevel::kItem;
+  CostTerm term;
 };
 
-// The work items are the tiles of the dealt axes, each in `parts` parts that share its looped axes.
+// The work items are the tiles of the distributed axes, each in `parts` parts that share its serial
+// axes.
 struct NestWork {
-  TiledAxes dealt;
-  TiledAxes looped;
+  std::vector<ir::TiledAxis> distributed;
+  std::vector<ir::TiledAxis> serial;
   Expr parts = 1;
   std::optional<Expr> reuse_period;  // In items; nothing if it spans them all.
   Expr cores;
   Expr buffer_copies;
   std::vector<CopyWork> copies;
   std::vector<VectorWork> calls;
-  // How often an item, and a tile of the looped axes, waits for data unless it is double-buffered.
+  // How often an item, and a tile of the serial axes, waits for data unless it is double-buffered.
   int64_t item_waits = 1;
   int64_t pass_waits = 0;
 };
@@ -75,6 +63,9 @@ struct NestTime {
   Expr store;
   Expr total;
 };
+
+// Whether `count` depends on the size of the axis or of one of its windows.
+bool VariesAlong(const Expr& count, const ir::TiledAxis& axis);
 
 // The bandwidth that a run loses when it starts at the byte `offsets` plus any of their multiples.
 Expr WastedBytes(const Machine& machine, absl::Span<const Expr> offsets);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/codegen/kernel_file.h"
 #include "core/ops/matmul.h"
 #include "core/ops/pack_v2.h"
 #include "core/schedule/variants.h"
@@ -37,15 +38,40 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileSpace(const v1::Space& me
   return CompileVariants(std::move(kernel), chip, budget);
 }
 
+absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileGraph(const v1::Graph& message,
+                                                             const Chip& chip, WorkBudget& budget) {
+  TS_ASSIGN_OR_RETURN(LoweredGraph lowered, LowerGraph(message, chip, budget));
+  LoweredKernel& kernel = lowered.kernel;
+  KernelSource all{.chip = chip, .dims = kernel.dims};
+  for (size_t index = 0; index < kernel.variants.size(); ++index) {
+    const Variant& variant = kernel.variants[index];
+    all.variants.push_back({.tiling_key = *variant.space.tiling_key.constant(),
+                            .name = variant.name,
+                            .program = lowered.programs[index]});
+    for (const Variable& variable : variant.space.variables)
+      all.variants.back().variables.push_back(variable.name);
+  }
+  kernel.generate = [all = std::move(all)](absl::string_view name,
+                                           const std::map<int64_t, std::string>& fingerprints,
+                                           WorkBudget& spent) {
+    KernelSource wanted = all;
+    std::erase_if(wanted.variants, [&](const KernelVariant& variant) {
+      return !fingerprints.contains(variant.tiling_key);
+    });
+    for (KernelVariant& variant : wanted.variants)
+      variant.fingerprint = fingerprints.at(variant.tiling_key);
+    return GenerateKernelFile(wanted, name, spent);
+  };
+  return CompileVariants(std::move(kernel), chip, budget);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel, const Chip& chip,
                                                         WorkBudget& budget) {
   switch (kernel.kind_case()) {
-    case v1::Kernel::kGraph: {
-      TS_ASSIGN_OR_RETURN(LoweredKernel lowered, LowerGraph(kernel.graph(), chip, budget));
-      return CompileVariants(std::move(lowered), chip, budget);
-    }
+    case v1::Kernel::kGraph:
+      return CompileGraph(kernel.graph(), chip, budget);
     case v1::Kernel::kPackV2:
       return CompilePackV2(kernel.pack_v2(), chip);
     case v1::Kernel::kMatmul:

@@ -167,7 +167,7 @@ class Engine::State {
     v1::GeneratedFile& source = *response.add_files();
     source.set_path(name + ".asc");
     TS_ASSIGN_OR_RETURN(*source.mutable_content(),
-                        kernel.entry->kernel->Generate(name, work.budget()));
+                        kernel.entry->kernel->Generate(name, {}, work.budget()));
     return UnlessTooLarge(std::move(response));
   }
 

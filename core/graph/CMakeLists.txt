@@ -1,3 +1,3 @@
 tilesmith_library(graph
-  SOURCES graph.cc legalize.cc read_node.cc scalar.cc scratch.cc
+  SOURCES graph.cc legalize.cc node_context.cc read_move.cc read_node.cc read_sequence.cc scalar.cc scratch.cc
   DEPS tilesmith_space tilesmith_target)

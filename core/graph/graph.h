@@ -2,10 +2,12 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "core/base/work.h"
 #include "core/space/dim_check.h"
 #include "core/space/tensor.h"
 #include "core/target/call.h"
@@ -15,6 +17,9 @@
 namespace tilesmith {
 
 using ValueId = int;
+
+// Of a value that the scheduler has made up.
+inline constexpr int kNoOrigin = -1;
 
 struct Value {
   Op op = Op::kInput;
@@ -31,15 +36,22 @@ struct Value {
   bool approximate = false;
   bool fmod = false;
   bool shifts_left = false;
+  bool exclusive = false;
+  bool smallest = false;
+  bool gives_indices = false;  // Which of a TopK's two results it is.
+  Shape strides;  // View: of its elements in its input, which is a strided input's memory.
 };
 
 // A checked graph in a normal form: reductions keep their axes, a Slice has one axis, Min and Max
-// have two operands, there is no Clip, and every constant has a dtype.
+// have two operands, TopK ranks the last axis, CumSum runs forwards, there is no Clip, and every
+// constant has a dtype.
 struct Graph {
   std::vector<Value> values;  // Each after its inputs.
   std::vector<ValueId> outputs;
   std::vector<std::string> dims;
   std::vector<DimCheck> checks;
+  // Places in the caller's lists: an output, and the input whose memory it takes.
+  std::vector<std::pair<int, int>> in_place;
 
   const Value& operator[](ValueId id) const { return values[id]; }
   ValueId Add(Value value) {
@@ -49,7 +61,7 @@ struct Graph {
 };
 
 // Checks a caller's graph and infers its shapes and dtypes. Errors name the node.
-absl::StatusOr<Graph> ReadGraph(const v1::Graph& message);
+absl::StatusOr<Graph> ReadGraph(const v1::Graph& message, WorkBudget& budget);
 
 // For each value, whether an output depends on it.
 std::vector<bool> LiveValues(const Graph& graph);

@@ -13,11 +13,14 @@ struct Operand {
   ValueId id = -1;  // -1 for one that is left out.
   // For a Constant without `to`: `id` has the default dtype, and each use may choose another.
   const v1::Node* untyped_constant = nullptr;
+  ValueId second_result = -1;  // Of the node that gave it, if that has one.
 };
 
 // The index of a node that stands alone in a request.
 inline constexpr int kLoneNode = -1;
 
+// Of its first result.
+const std::string& NameOf(const v1::Node& node);
 std::string NodeField(int index);
 absl::Status RefuseNode(v1::Reason reason, const v1::Node& node, int index,
                         absl::string_view message);

@@ -278,7 +278,7 @@ Meaning MeaningOf(Op op) {
     case kConstant: return {Family::kConstant};
     case kIota: return {Family::kIota};
     case kCopy: case kDuplicate: case kBroadcast: return {Family::kCopy};
-    case kInput: return {Family::kInput};
+    case kInput: case kView: return {Family::kInput};
   }
   // clang-format on
   std::abort();

@@ -1,6 +1,10 @@
 #include "core/schedule/fuse.h"
 
 #include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "core/expr/simplify.h"
 
 namespace tilesmith {
 namespace {
@@ -10,10 +14,12 @@ constexpr int kMaxValuesPerNest = 1024;
 constexpr size_t kMaxIndicesPerValue = 8;
 constexpr int kFreeComputations = 4;
 constexpr int kMaxRecomputedPerNest = 16;
-// Each takes at least 8 KiB for the whole loop.
-constexpr int kMaxLoopBuffers = 8;
-// The most that the vendor's concat kernel takes.
+// Each may take a pass of its own over the nest's tiles.
+constexpr int kMaxReductionsPerNest = 8;
+// Each takes an axis of the nest.
 constexpr size_t kMaxConcatInputs = 48;
+// A concat along a longer axis than this is joined a tile at a time.
+constexpr int64_t kMaxWholeConcatElements = 8192;
 
 bool IsFirstAxis(const Value& value) {
   const auto before = absl::MakeConstSpan(value.type.shape).first(value.axes[0]);
@@ -23,7 +29,7 @@ bool IsFirstAxis(const Value& value) {
 }  // namespace
 
 bool JoinsOnChip(const Value& concat, const Policy& policy) {
-  return policy.on_chip != Policy::OnChip::kNothing && concat.inputs.size() <= kMaxConcatInputs &&
+  return policy.on_chip != Policy::Moves::kNothing && concat.inputs.size() <= kMaxConcatInputs &&
          !IsFirstAxis(concat) && !concat.type.shape[concat.axes[0]].Is(1);
 }
 
@@ -35,14 +41,13 @@ OpId Fuser::Pull(ValueId id, const TensorIndex& index, Context context) {
   std::optional<TensorId> tensor = storage_.Find(id);
   std::optional<OpId> op;
   if (value.op == Op::kConstant) {
-    op = Add({.action = Action::kConstant}, value, context);
+    op = Add({.action = Action::kConstant}, value);
   } else if (!tensor && MayCompute(id)) {
     op = Compute(value, index, context);
   }
   if (!op) {
     if (!tensor) tensor = storage_.Require(id);
-    op = Load(value.type.dtype, {.tensor = *tensor, .address = Flatten(index, value.type.shape)},
-              context);
+    op = Load(value.type.dtype, {.tensor = *tensor, .address = Flatten(index, value.type.shape)});
   }
   if (pulled_[id].size() < kMaxIndicesPerValue) pulled_[id].push_back({index, context, *op});
   return *op;
@@ -58,6 +63,7 @@ bool Fuser::MayCompute(ValueId id) {
 
 std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index, Context context) {
   const OpKind kind = InfoOf(value.op).kind;
+  if (value.op == Op::kIota) return Iota(value, index);
   if (value.op == Op::kReshape) {
     return Pull(value.inputs[0],
                 BeforeReshape(index, value.type.shape, graph_[value.inputs[0]].type.shape, nest_),
@@ -67,35 +73,37 @@ std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index,
     return Elementwise(value, index, context);
   }
   if (index.flat) return std::nullopt;
-  switch (value.op) {
-    case Op::kTranspose:
-      return Transpose(value, index, context);
-    case Op::kSlice:
-      return Slice(value, index, context);
-    case Op::kConcat:
-      return Concat(value, index, context);
-    case Op::kGather:
-      return Gather(value, index, context);
-    default:
-      return Reduce(value, index, context);
-  }
+  if (value.op == Op::kCumSum) return Scan(value, index, context);
+  if (kind == OpKind::kReduction) return Reduce(value, index, context);
+  if (value.op == Op::kView) return View(value, index, context);
+  if (value.op == Op::kGatherElements) return GatherElements(value, index, context);
+  if (value.op == Op::kScatterND) return std::nullopt;
+  if (value.op == Op::kTranspose) return Transpose(value, index, context);
+  if (value.op == Op::kSlice) return Slice(value, index, context);
+  if (value.op == Op::kConcat) return Concat(value, index, context);
+  if (value.op == Op::kGather) return Gather(value, index, context);
+  throw std::logic_error("the scheduler does not know this move");
 }
 
-OpId Fuser::Add(NestOp op, const Value& value, Context context) {
+std::optional<OpId> Fuser::Iota(const Value& value, const TensorIndex& index) {
+  if (index.flat) return std::nullopt;
+  const Affine& place = index.by_axis[value.axes[0]];
+  if (place.terms.size() > 1 || (!place.terms.empty() && !place.terms[0].second.Is(1)))
+    return std::nullopt;
+  return Add({.action = Action::kIota, .axes = place.axes(), .access = {.address = place}}, value);
+}
+
+OpId Fuser::Add(NestOp op, const Value& value) {
   op.value = &value;
   op.dtype = value.type.dtype;
-  op.before_transpose = context.before_transpose;
   nest_.ops.push_back(std::move(op));
   return static_cast<OpId>(nest_.ops.size()) - 1;
 }
 
-OpId Fuser::Load(DType dtype, Access access, Context context) {
+OpId Fuser::Load(DType dtype, Access access) {
   const AxisSet axes = access.address.axes() | access.lookup_axes();
-  nest_.ops.push_back({.action = Action::kLoad,
-                       .dtype = dtype,
-                       .axes = axes,
-                       .before_transpose = context.before_transpose,
-                       .access = std::move(access)});
+  nest_.ops.push_back(
+      {.action = Action::kLoad, .dtype = dtype, .axes = axes, .access = std::move(access)});
   return static_cast<OpId>(nest_.ops.size()) - 1;
 }
 
@@ -112,60 +120,93 @@ std::optional<OpId> Fuser::Elementwise(const Value& value, const TensorIndex& in
     op.inputs.push_back(Pull(value.inputs[i], indices[i], context));
     op.axes |= nest_.ops[op.inputs.back()].axes;
   }
-  return value.op == Op::kExpand ? op.inputs[0] : Add(std::move(op), value, context);
+  return value.op == Op::kExpand ? op.inputs[0] : Add(std::move(op), value);
 }
 
 // A reduction joins the nest if it reduces the nest's reduced axes and keeps all of the others. Any
 // other would be computed again for every tile.
 std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context context) {
+  const bool splits = policy_.reductions == Policy::Reductions::kSplit;
+  const bool ranks = value.op == Op::kTopK;
+  AxisList results;
+  if (ranks && !value.type.shape.back().Is(1)) {
+    const auto axis = PlainAxis(std::exchange(index.by_axis.back(), {}), value.type.shape.back());
+    if (!axis || !nest_.axes[*axis].reduced || nest_.axes[*axis].base == *axis) return std::nullopt;
+    results = {*axis};
+  }
   AxisSet kept = 0;
   for (const Affine& place : index.by_axis) kept |= place.axes();
-  AxisList unmatched = nest_.Ordered(nest_.ReducedAxes(), false);
-  if (context.under_split || loop_buffers_ >= kMaxLoopBuffers ||
-      kept != (nest_.LoopAxes() & ~nest_.ReducedAxes())) {
+  AxisList unmatched = nest_.Ordered(nest_.ReducedAxes());
+  if (context.under_split || (splits && nest_.scans) || reductions_ == kMaxReductionsPerNest ||
+      kept != (nest_.LoopAxes() & ~nest_.ReducedAxes()) ||
+      (ranks && (unmatched.empty() || unmatched.back() != nest_.order.back()))) {
     return std::nullopt;
   }
   for (const int axis : value.axes) {
     const Expr& extent = graph_[value.inputs[0]].type.shape[axis];
     const auto walk = TakeAxes(extent, nest_, unmatched);
-    if (!walk || (value.op == Op::kArgMax && walk->terms.size() > 1)) return std::nullopt;
+    if (!walk || ((ranks || value.op == Op::kArgMax) && walk->terms.size() > 1))
+      return std::nullopt;
     index.by_axis[axis] = *walk;
   }
-  if (!unmatched.empty()) return std::nullopt;
-  loop_buffers_ += value.op == Op::kArgMax ? 3 : 1;
-  const OpId input = Pull(value.inputs[0], index,
-                          {.under_split = policy_.reductions == Policy::Reductions::kSplit});
-  return Add({.action = Action::kReduce, .inputs = {input}, .axes = kept}, value, context);
+  // The parts of a TopK are joined unlike any others.
+  if (!unmatched.empty() || (splits && !HasRoomBeside(value))) return std::nullopt;
+  ++reductions_;
+  ranking_ = ranks ? &value : nullptr;
+  const OpId input = Pull(value.inputs[0], index, {.under_split = splits});
+  NestOp op{.action = Action::kReduce,
+            .inputs = {input},
+            .axes = kept | SetOf(results),
+            .own_axes = results};
+  if (!ranks) return Add(std::move(op), value);
+  // One call gives both of a TopK's results.
+  const auto is_same = [&](const NestOp& other) {
+    return other.action == Action::kReduce && other.inputs == op.inputs && other.axes == op.axes &&
+           other.value->origin == value.origin;
+  };
+  auto indices = static_cast<OpId>(std::ranges::find_if(nest_.ops, is_same) - nest_.ops.begin());
+  const AxisSet axes = op.axes;
+  if (indices == std::ssize(nest_.ops)) nest_.ops[Add(std::move(op), value)].dtype = DType::kInt64;
+  if (value.gives_indices) return indices;
+  return Add({.action = Action::kBestValue, .inputs = {indices}, .axes = axes}, value);
+}
+
+bool Fuser::HasRoomBeside(const Value& reduction) const {
+  if (reduction.op != Op::kTopK) return ranking_ == nullptr;
+  return reductions_ == 0 || (ranking_ != nullptr && ranking_->origin == reduction.origin);
+}
+
+std::optional<OpId> Fuser::Scan(const Value& value, const TensorIndex& index, Context context) {
+  const bool splits = policy_.reductions == Policy::Reductions::kSplit;
+  const auto axis = PlainAxis(index.by_axis[value.axes[0]], value.type.shape[value.axes[0]]);
+  AxisSet axes = 0;
+  for (const Affine& place : index.by_axis) axes |= place.axes();
+  if (!axis || Only(*axis) != nest_.ReducedAxes() || axes != nest_.LoopAxes() ||
+      context.under_split || (splits && !nest_.scans)) {
+    return std::nullopt;
+  }
+  const OpId input = Pull(value.inputs[0], index, {.under_split = splits});
+  return Add({.action = Action::kScan, .inputs = {input}, .axes = axes}, value);
+}
+
+OpId Fuser::View(const Value& value, const TensorIndex& index, Context context) {
+  return Pull(value.inputs[0], {.by_axis = {AddressOf(index.by_axis, value.strides)}}, context);
 }
 
 OpId Fuser::Transpose(const Value& value, const TensorIndex& index, Context context) {
   TensorIndex before = index;
   for (size_t axis = 0; axis < value.axes.size(); ++axis)
     before.by_axis[value.axes[axis]] = index.by_axis[axis];
-  if (!policy_.transpose_on_chip) return Pull(value.inputs[0], before, context);
-
-  AxisList order = nest_.order;
-  for (const Affine& place : before.by_axis) {
-    for (const AxisId axis : nest_.Ordered(place.axes(), false)) {
-      auto* found = std::ranges::find(order, nest_.axes[axis].base);
-      std::rotate(found, found + 1, order.end());
-    }
-  }
-  if (order == nest_.order || (!nest_.source_order.empty() && order != nest_.source_order)) {
-    return Pull(value.inputs[0], before, context);
-  }
-  nest_.source_order = order;
-  const OpId input = Pull(value.inputs[0], before, {.before_transpose = true});
-  return Add({.action = Action::kTranspose, .inputs = {input}, .axes = nest_.ops[input].axes},
-             value, context);
+  return Pull(value.inputs[0], before, context);
 }
 
 // The axis that walks all of `extent` in steps of 1, if `place` is just that.
 std::optional<AxisId> Fuser::PlainAxis(const Affine& place, const Expr& extent) const {
   if (place.terms.size() != 1) return std::nullopt;
   const AxisId axis = place.terms[0].first;
-  return place == Affine::Of(axis) && nest_.axes[axis].extent == extent ? std::optional(axis)
-                                                                        : std::nullopt;
+  const bool is_plain =
+      place == Affine::Of(axis) && nest_.axes[axis].extent == extent && !nest_.axes[axis].shift;
+  return is_plain ? std::optional(axis) : std::nullopt;
 }
 
 // A whole axis of `extent` in the place of `axis`. Reusing one lets its users share their loads.
@@ -175,14 +216,14 @@ AxisId Fuser::StandIn(AxisId axis, const Expr& extent) {
     const Axis& candidate = nest_.axes[other];
     if (candidate.base == base && candidate.whole && candidate.extent == extent) return other;
   }
-  nest_.axes.push_back({extent, base, nest_.axes[base].reduced, true});
+  nest_.axes.push_back({extent, base, nest_.axes[base].reduced, /*whole=*/true});
   return static_cast<AxisId>(nest_.axes.size()) - 1;
 }
 
 OpId Fuser::Slice(const Value& value, TensorIndex index, Context context) {
   Affine& place = index.by_axis[value.axes[0]];
   const auto axis = PlainAxis(place, value.type.shape[value.axes[0]]);
-  if (policy_.on_chip != Policy::OnChip::kAllMoves || !axis || IsFirstAxis(value) ||
+  if (policy_.on_chip != Policy::Moves::kAllMoves || !axis || IsFirstAxis(value) ||
       nest_.axes.size() == kMaxNestAxes) {
     Affine moved{.offset = value.start};
     moved.Add(place, value.step);
@@ -199,63 +240,102 @@ OpId Fuser::Slice(const Value& value, TensorIndex index, Context context) {
               .inputs = {input},
               .axes = (axes & ~Only(source)) | Only(*axis),
               .own_axes = {*axis, source}},
-             value, context);
+             value);
 }
 
+// Each input has an axis of its own: a whole one if the joined axis is short enough to stay whole,
+// and otherwise a window.
 std::optional<OpId> Fuser::Concat(const Value& value, TensorIndex index, Context context) {
   const int joined = value.axes[0];
-  const auto axis = PlainAxis(index.by_axis[joined], value.type.shape[joined]);
-  if (!axis || !JoinsOnChip(value, policy_) ||
-      nest_.axes.size() + value.inputs.size() > kMaxNestAxes)
+  const Affine place = index.by_axis[joined];
+  if (policy_.on_chip == Policy::Moves::kNothing || value.inputs.size() > kMaxConcatInputs ||
+      nest_.axes.size() + value.inputs.size() > kMaxNestAxes || place.terms.size() != 1 ||
+      !place.terms[0].second.Is(1)) {
     return std::nullopt;
-  nest_.axes[*axis].whole = true;
-  NestOp op{.action = Action::kConcat, .own_axes = {*axis}};
-  for (const ValueId input : value.inputs)
-    op.own_axes.push_back(StandIn(*axis, graph_[input].type.shape[joined]));
+  }
+  const AxisId axis = place.terms[0].first;
+  const Expr slice = Product(absl::MakeConstSpan(value.type.shape).subspan(joined));
+  const bool is_last = joined + 1 == std::ssize(value.type.shape);
+  const bool is_short = slice.constant() ? slice.constant() <= kMaxWholeConcatElements : is_last;
+  const bool stays_whole = PlainAxis(place, value.type.shape[joined]) &&
+                           (nest_.axes[axis].whole || (is_short && !IsFirstAxis(value)));
+  if (!stays_whole && nest_.axes[axis].base != axis) return std::nullopt;
+  nest_.axes[axis].whole |= stays_whole;
+  NestOp op{.action = Action::kConcat, .own_axes = {axis}};
+  Expr shift = place.offset;
+  for (const ValueId input : value.inputs) {
+    const Expr& extent = graph_[input].type.shape[joined];
+    if (!stays_whole) nest_.axes.push_back({extent, axis, nest_.axes[axis].reduced, false, shift});
+    op.own_axes.push_back(stays_whole ? StandIn(axis, extent)
+                                      : static_cast<AxisId>(nest_.axes.size()) - 1);
+    if (!stays_whole) shift = Simplify(shift - extent);
+  }
   for (size_t i = 0; i < value.inputs.size(); ++i) {
     const AxisId part = op.own_axes[i + 1];
     index.by_axis[joined] = nest_.axes[part].extent.Is(1) ? Affine() : Affine::Of(part);
     op.inputs.push_back(Pull(value.inputs[i], index, context));
-    op.axes |= (nest_.ops[op.inputs.back()].axes & ~Only(part)) | Only(*axis);
+    op.axes |= (nest_.ops[op.inputs.back()].axes & ~Only(part)) | Only(axis);
   }
-  return Add(std::move(op), value, context);
+  return Add(std::move(op), value);
+}
+
+bool Fuser::GathersOnChip(const Value& gather) const {
+  const DType index = graph_[gather.inputs[1]].type.dtype;
+  return policy_.on_chip == Policy::Moves::kAllMoves && nest_.axes.size() < kMaxNestAxes &&
+         !graph_[gather.inputs[0]].type.shape[gather.axes[0]].Is(1) &&
+         (index == DType::kInt32 || index == DType::kInt64);
+}
+
+// The table's whole axis stands in for `base`, along which the indices run.
+OpId Fuser::GatherOnChip(const Value& gather, AxisId base, TensorIndex in_table,
+                         const TensorIndex& in_indices, Context context) {
+  const Expr& extent = graph_[gather.inputs[0]].type.shape[gather.axes[0]];
+  const AxisId choices = StandIn(base, extent);
+  in_table.by_axis[gather.axes[0]] = Affine::Of(choices);
+  const OpId table = Pull(gather.inputs[0], in_table, context);
+  const OpId picks = Pull(gather.inputs[1], in_indices, context);
+  const AxisSet axes =
+      (nest_.ops[table].axes & ~Only(choices)) | nest_.ops[picks].axes | Only(base);
+  return Add(
+      {.action = Action::kGather, .inputs = {table, picks}, .axes = axes, .own_axes = {choices}},
+      gather);
+}
+
+// Loads each run from the place in the table that its index gives.
+OpId Fuser::LookUp(const Value& gather, const TensorIndex& in_table, const Affine& in_indices) {
+  const Value& table = graph_[gather.inputs[0]];
+  const bool is_view = table.op == Op::kView;
+  const Shape strides = is_view ? table.strides : StridesOf(table.type.shape);
+  const int axis = gather.axes[0];
+  const TensorId picks = storage_.Require(gather.inputs[1]);
+  return Load(gather.type.dtype,
+              {.tensor = storage_.Require(is_view ? table.inputs[0] : gather.inputs[0]),
+               .address = AddressOf(in_table.by_axis, strides),
+               .lookups = {{picks, in_indices, table.type.shape[axis], strides[axis]}}});
 }
 
 OpId Fuser::Gather(const Value& value, const TensorIndex& index, Context context) {
-  const Shape& table = graph_[value.inputs[0]].type.shape;
-  const TensorType& indices = graph_[value.inputs[1]].type;
+  const Shape& indices = graph_[value.inputs[1]].type.shape;
   const size_t axis = value.axes[0];
-  const auto picking = absl::MakeConstSpan(index.by_axis).subspan(axis, indices.shape.size());
+  const auto picking = absl::MakeConstSpan(index.by_axis).subspan(axis, indices.size());
   TensorIndex in_table = index;
   in_table.by_axis.erase(in_table.by_axis.begin() + axis,
                          in_table.by_axis.begin() + axis + picking.size());
   in_table.by_axis.emplace(in_table.by_axis.begin() + axis);
-  const Affine in_indices = Flatten(picking, indices.shape);
+  const Affine in_indices = Flatten(picking, indices);
+  const bool along_rows = axis + 1 == in_table.by_axis.size() && !nest_.order.empty() &&
+                          Has(in_indices.axes(), nest_.order.back());
+  if (!along_rows || !GathersOnChip(value)) return LookUp(value, in_table, in_indices);
+  return GatherOnChip(value, nest_.order.back(), std::move(in_table),
+                      {.by_axis = {picking.begin(), picking.end()}}, context);
+}
 
-  const AxisList& order = nest_.OrderFor(context.before_transpose);
-  const bool along_rows = axis + 1 == table.size() && !table[axis].Is(1) && !order.empty() &&
-                          Has(in_indices.axes(), order.back());
-  if (policy_.on_chip == Policy::OnChip::kAllMoves && along_rows &&
-      nest_.axes.size() < kMaxNestAxes && InfoOf(Op::kGather).native.Has(value.type.dtype) &&
-      (indices.dtype == DType::kInt32 || indices.dtype == DType::kInt64)) {
-    const AxisId innermost = order.back();
-    const AxisId choices = StandIn(innermost, table[axis]);
-    in_table.by_axis[axis] = Affine::Of(choices);
-    const OpId rows = Pull(value.inputs[0], in_table, context);
-    const OpId picks =
-        Pull(value.inputs[1], {.by_axis = {picking.begin(), picking.end()}}, context);
-    const AxisSet axes =
-        (nest_.ops[rows].axes & ~Only(choices)) | nest_.ops[picks].axes | Only(innermost);
-    return Add(
-        {.action = Action::kGather, .inputs = {rows, picks}, .axes = axes, .own_axes = {choices}},
-        value, context);
-  }
-  const TensorId picks = storage_.Require(value.inputs[1]);
-  return Load(value.type.dtype,
-              {.tensor = storage_.Require(value.inputs[0]),
-               .address = Flatten(in_table, table),
-               .lookups = {{picks, in_indices, table[axis], StridesOf(table)[axis]}}},
-              context);
+OpId Fuser::GatherElements(const Value& value, const TensorIndex& index, Context context) {
+  TensorIndex in_table = index;
+  const Affine place = std::exchange(in_table.by_axis[value.axes[0]], {});
+  if (place.terms.empty() || !GathersOnChip(value))
+    return LookUp(value, in_table, Flatten(index, value.type.shape));
+  return GatherOnChip(value, place.terms.back().first, std::move(in_table), index, context);
 }
 
 }  // namespace tilesmith

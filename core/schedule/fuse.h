@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,17 +11,22 @@ namespace tilesmith {
 
 // How one variant treats the ops that can be done in more than one way.
 struct Policy {
-  enum class Reductions : uint8_t { kWholeRows, kLooped, kSplit };
-  enum class OnChip : uint8_t { kNothing, kConcats, kAllMoves };
+  enum class Reductions : uint8_t { kWholeRows, kLooped, kSplit, kRowsAndColumns };
+  enum class Moves : uint8_t { kNothing, kConcats, kAllMoves };
 
   Reductions reductions = Reductions::kLooped;
-  OnChip on_chip = OnChip::kNothing;
+  Moves on_chip = Moves::kNothing;
   bool transpose_on_chip = false;
   bool pack_rows = false;
-  bool pack_source_rows = false;  // Those before a transpose on chip.
+  bool pack_source_rows = false;    // Those that are transposed on chip.
+  bool short_rows_outside = false;  // Calls run along the axis before the packed rows.
+  bool is_lone_transpose = false;   // The graph is nothing else, so the vendor's rule applies.
+
+  friend bool operator==(const Policy&, const Policy&) = default;
 };
 
-// Whether `policy` joins this Concat on chip wherever it can.
+// Whether `policy` joins this Concat on chip even where its inputs could be stored straight into
+// it.
 bool JoinsOnChip(const Value& concat, const Policy& policy);
 
 // The values that are in device memory, or that an earlier nest will put there.
@@ -50,7 +56,6 @@ class Fuser {
 
  private:
   struct Context {
-    bool before_transpose = false;
     bool under_split = false;  // Feeds a reduction whose result no one core has.
 
     friend bool operator==(const Context&, const Context&) = default;
@@ -66,12 +71,21 @@ class Fuser {
   std::optional<OpId> Compute(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Elementwise(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Reduce(const Value& value, TensorIndex index, Context context);
+  bool HasRoomBeside(const Value& reduction) const;
+  std::optional<OpId> Scan(const Value& value, const TensorIndex& index, Context context);
+  OpId View(const Value& value, const TensorIndex& index, Context context);
   OpId Transpose(const Value& value, const TensorIndex& index, Context context);
   OpId Slice(const Value& value, TensorIndex index, Context context);
   std::optional<OpId> Concat(const Value& value, TensorIndex index, Context context);
   OpId Gather(const Value& value, const TensorIndex& index, Context context);
-  OpId Load(DType dtype, Access access, Context context);
-  OpId Add(NestOp op, const Value& value, Context context);
+  OpId GatherElements(const Value& value, const TensorIndex& index, Context context);
+  bool GathersOnChip(const Value& gather) const;
+  OpId GatherOnChip(const Value& gather, AxisId base, TensorIndex in_table,
+                    const TensorIndex& in_indices, Context context);
+  OpId LookUp(const Value& gather, const TensorIndex& in_table, const Affine& in_indices);
+  std::optional<OpId> Iota(const Value& value, const TensorIndex& index);
+  OpId Load(DType dtype, Access access);
+  OpId Add(NestOp op, const Value& value);
   std::optional<AxisId> PlainAxis(const Affine& place, const Expr& extent) const;
   AxisId StandIn(AxisId axis, const Expr& extent);
 
@@ -82,7 +96,8 @@ class Fuser {
   absl::flat_hash_map<ValueId, std::vector<Pulled>> pulled_;
   int computed_ = 0;
   int recomputed_ = 0;
-  int loop_buffers_ = 0;
+  int reductions_ = 0;
+  const Value* ranking_ = nullptr;  // The nest's last reduction, if that is a TopK.
 };
 
 }  // namespace tilesmith

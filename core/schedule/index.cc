@@ -8,6 +8,34 @@
 namespace tilesmith {
 namespace {
 
+void ListFactors(const Expr& product, int64_t& scale, std::vector<Expr>& factors) {
+  if (product.op() == ExprOp::kMul) {
+    for (const Expr& factor : product.args()) ListFactors(factor, scale, factors);
+  } else if (!product.constant()) {
+    factors.push_back(product);
+  } else {
+    scale = Apply(ExprOp::kMul, scale, *product.constant()).value_or(0);
+  }
+}
+
+// Nothing unless `part` is plainly a factor of `whole`, and leaves more than 1.
+std::optional<Expr> ExactQuotient(const Expr& whole, const Expr& part) {
+  int64_t whole_scale = 1;
+  int64_t part_scale = 1;
+  std::vector<Expr> left;
+  std::vector<Expr> taken;
+  ListFactors(whole, whole_scale, left);
+  ListFactors(part, part_scale, taken);
+  if (whole_scale <= 0 || part_scale <= 0 || whole_scale % part_scale != 0) return std::nullopt;
+  for (const Expr& factor : taken) {
+    const auto found = std::ranges::find(left, factor);
+    if (found == left.end()) return std::nullopt;
+    left.erase(found);
+  }
+  const Expr quotient = Simplify(whole_scale / part_scale * Product(left));
+  return quotient.Is(1) ? std::nullopt : std::optional(quotient);
+}
+
 // Works for any index, if the reshape only splits the input's axes.
 std::optional<TensorIndex> JoinSplitAxes(const TensorIndex& index, const Shape& result,
                                          const Shape& input) {
@@ -44,6 +72,14 @@ std::optional<TensorIndex> Unflatten(Affine flat, const Shape& shape, const Nest
 }
 
 }  // namespace
+
+Affine AddressOf(absl::Span<const Affine> by_axis, const Shape& strides) {
+  Affine address;
+  for (size_t axis = 0; axis < by_axis.size(); ++axis) {
+    if (!strides[axis].Is(0)) address.Add(by_axis[axis], strides[axis]);
+  }
+  return address;
+}
 
 Affine Flatten(absl::Span<const Affine> by_axis, const Shape& shape) {
   const Shape strides = StridesOf(shape);
@@ -90,16 +126,13 @@ std::optional<Affine> TakeAxes(const Expr& extent, const Nest& nest, AxisList& a
 }
 
 std::optional<Shape> CommonSplit(Shape a, Shape b) {
-  const auto divides = [](const Expr& part, const Expr& whole) {
-    return part.constant() > 0 && whole.constant() > 0 && (whole % part).Is(0);
-  };
   Shape common;
   while (!a.empty() && !b.empty()) {
-    if (a.back() != b.back() && !divides(a.back(), b.back())) std::swap(a, b);
+    if (a.back() != b.back() && !ExactQuotient(b.back(), a.back())) std::swap(a, b);
     if (a.back() == b.back()) {
       b.pop_back();
-    } else if (divides(a.back(), b.back())) {
-      b.back() = b.back() / a.back();
+    } else if (const auto quotient = ExactQuotient(b.back(), a.back())) {
+      b.back() = *quotient;
     } else {
       return std::nullopt;
     }

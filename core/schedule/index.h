@@ -17,6 +17,8 @@ struct TensorIndex {
   friend bool operator==(const TensorIndex&, const TensorIndex&) = default;
 };
 
+// It has no term for a stride of 0, along which a value is broadcast.
+Affine AddressOf(absl::Span<const Affine> by_axis, const Shape& strides);
 Affine Flatten(absl::Span<const Affine> by_axis, const Shape& shape);
 Affine Flatten(const TensorIndex& index, const Shape& shape);
 

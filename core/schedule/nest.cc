@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/expr/simplify.h"
 
 namespace tilesmith {
@@ -31,9 +32,9 @@ AxisSet Access::lookup_axes() const {
   return set;
 }
 
-AxisList Nest::Ordered(AxisSet set, bool before_transpose) const {
+AxisList Nest::Ordered(AxisSet set) const {
   AxisList list;
-  for (const AxisId base : OrderFor(before_transpose)) {
+  for (const AxisId base : order) {
     for (AxisId axis = 0; axis < std::ssize(axes); ++axis) {
       if (Has(set, axis) && axes[axis].base == base) list.push_back(axis);
     }
@@ -55,6 +56,66 @@ AxisSet Nest::ReducedAxes() const {
 
 bool Nest::Does(Action action) const {
   return std::ranges::count(ops, action, &NestOp::action) > 0;
+}
+
+AxisSet Nest::LoopsOf(AxisSet set) const {
+  AxisSet loops = set & LoopAxes();
+  for (AxisId axis = 0; axis < std::ssize(axes); ++axis)
+    loops |= Has(set, axis) && axes[axis].shift ? Only(axes[axis].base) : 0;
+  return loops;
+}
+
+void DropDeadOps(Nest& nest) {
+  std::vector<bool> live(nest.ops.size());
+  for (size_t id = live.size(); id-- > 0;) {
+    if (!live[id] && nest.ops[id].action != Action::kStore) continue;
+    live[id] = true;
+    for (const OpId input : nest.ops[id].inputs) live[input] = true;
+  }
+  std::vector<OpId> moved(live.size());
+  std::vector<NestOp> kept;
+  for (size_t id = 0; id < live.size(); ++id) {
+    if (!live[id]) continue;
+    moved[id] = static_cast<OpId>(kept.size());
+    for (OpId& input : kept.emplace_back(std::move(nest.ops[id])).inputs) input = moved[input];
+  }
+  nest.ops = std::move(kept);
+}
+
+void AssignStages(Partition& partition) {
+  // For each tensor, the first stage after all that have written it, and that have read it.
+  std::vector<int> written(partition.tensors.size());
+  std::vector<int> read(partition.tensors.size());
+  absl::flat_hash_map<TensorId, TensorId> input_of(partition.in_place.begin(),
+                                                   partition.in_place.end());
+  for (Nest& nest : partition.nests) {
+    nest.stage = 0;
+    const auto follow = [&](int stage) { nest.stage = std::max(nest.stage, stage); };
+    const auto mark = [&](int& stage) { stage = std::max(stage, nest.stage + 1); };
+    for (const NestOp& op : nest.ops) {
+      const bool scatters = op.action == Action::kStore && !op.access.lookups.empty();
+      if (op.action == Action::kLoad || scatters) follow(written[op.access.tensor]);
+      for (const Lookup& lookup : op.access.lookups) follow(written[lookup.tensor]);
+      const auto input = input_of.find(op.access.tensor);
+      if (op.action == Action::kStore && input != input_of.end()) follow(read[input->second]);
+    }
+    for (const NestOp& op : nest.ops) {
+      if (op.is_transfer()) mark((op.action == Action::kStore ? written : read)[op.access.tensor]);
+      for (const Lookup& lookup : op.access.lookups) mark(read[lookup.tensor]);
+    }
+  }
+}
+
+int64_t WeightOfFormulas(const Nest& nest) {
+  constexpr int64_t kUsualSize = 8;
+  // Past this, Simplify gives up.
+  constexpr int64_t kMaxCountedSize = 4096;
+  int64_t extents = 0;
+  for (const Axis& axis : nest.axes) extents += 1 + std::min(axis.extent.size(), kMaxCountedSize);
+  int64_t offset = 0;
+  for (const NestOp& op : nest.ops)
+    offset = std::max(offset, std::min(op.access.address.offset.size(), kMaxCountedSize));
+  return 1 + (extents + offset) / kUsualSize;
 }
 
 Shape StridesOf(const Shape& shape) {

@@ -1,22 +1,23 @@
 // A graph on its way to a program. Reading order: partition.h cuts the graph into loop nests,
-// tiling.h gives their axes tiles, emit.h turns a nest into steps on tiles, allocate.h places the
-// tiles in buffers, price.h and program.h give the cost and the program, and variants.h drives it
-// all.
+// refine.h and layout.h choose their forms, tiling.h gives their axes tiles, lower.h turns them
+// into the IR, and variants.h drives it all.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "core/graph/graph.h"
-#include "tilesmith/v1/program.pb.h"
+#include "core/ir/program.h"
 
 namespace tilesmith {
 
 using AxisId = int;
 using OpId = int;
-using TensorId = int;
+using ir::TensorId;
+using TensorRole = ir::Tensor::Role;
 using AxisList = absl::InlinedVector<AxisId, 4>;
 
 using AxisSet = uint64_t;
@@ -29,10 +30,13 @@ AxisSet SetOf(const AxisList& axes);
 struct Axis {
   Expr extent;
   // Itself, or the loop axis that it stands in for: what goes into a concat, slice or gather on
-  // chip has an extent of its own there.
+  // chip, and what comes out of a TopK, has an extent of its own there.
   AxisId base = 0;
   bool reduced = false;
   bool whole = false;  // Never cut into tiles.
+  // A *window* is a stand-in that moves with its base: it is at the base's index plus this, for as
+  // long as that is within its extent.
+  std::optional<Expr> shift;
 };
 
 // offset + the sum of axis * coefficient.
@@ -48,7 +52,8 @@ struct Affine {
   friend bool operator==(const Affine&, const Affine&) = default;
 };
 
-// A part of an address that is read from a tensor of indices.
+// A part of an address that is read from a tensor of indices. If the index is out of range, a load
+// takes the nearest entry and a store is skipped.
 struct Lookup {
   TensorId tensor = 0;
   Affine address;
@@ -61,6 +66,8 @@ struct Access {
   Affine address;
   std::vector<Lookup> lookups;
   Expr part_stride;  // From one part's results to the next, in a split reduction.
+  // The parts follow one another along each row. Until they are counted, its strides are for one.
+  bool rows_hold_parts = false;
 
   AxisSet lookup_axes() const;
 };
@@ -69,12 +76,16 @@ enum class Action : uint8_t {
   kLoad,
   kConstant,
   kCompute,
-  kReduce,     // ArgMax gives the index, and may take indices as a second input.
-  kBestValue,  // The other result of its input, an ArgMax.
-  kTranspose,
-  kConcat,  // `own_axes` are the result's axis, then each input's.
-  kSlice,   // `own_axes` are the result's axis, then the input's.
-  kGather,  // `own_axes` is the table's axis.
+  // ArgMax and TopK give the indices, and may take indices as a second input. TopK's `own_axes` is
+  // the axis of its results.
+  kReduce,
+  kBestValue,     // The other result of its input, an ArgMax or a TopK.
+  kReduceOnCore,  // Over all of a core's items, to be joined by the next nest.
+  kScan,          // A second input is the total of the parts before.
+  kIota,          // Its values are its access's address.
+  kConcat,        // `own_axes` are the result's axis, then each input's.
+  kSlice,         // `own_axes` are the result's axis, then the input's.
+  kGather,        // `own_axes` is the table's axis.
   kStore,
 };
 
@@ -83,45 +94,58 @@ struct NestOp {
   DType dtype = DType::kFloat32;
   const Value* value = nullptr;
   absl::InlinedVector<OpId, 3> inputs;
-  AxisSet axes = 0;               // Those that it varies along.
-  bool before_transpose = false;  // Laid out in the nest's `source_order`.
+  AxisSet axes = 0;  // Those that it varies along.
   Access access;
   AxisList own_axes;
+  AxisList memory_order;  // Of a transfer's axes, by falling stride.
+
+  bool is_transfer() const { return action == Action::kLoad || action == Action::kStore; }
 };
 
 // Ops that run together, a tile at a time. Every reduction in it reduces all of its reduced axes.
+// Axis ids follow the order of the value that the nest was built for.
 struct Nest {
   std::vector<Axis> axes;
-  AxisList order;            // The loop axes as tiles are laid out, outermost first.
-  AxisList source_order;     // The same before a transpose on chip.
-  std::vector<NestOp> ops;   // Each after its inputs.
-  bool packed = false;       // Short rows move as one run, and are padded on chip.
-  bool split = false;        // Cores share the reduced axes, and the next nest joins their parts.
+  AxisList order;           // The loop axes as tiles are laid out for calls, outermost first.
+  std::vector<NestOp> ops;  // Each after its inputs.
+  // Whether a transfer whose axes lie in another order than their ids takes its runs as they lie,
+  // to be transposed on chip. If not, it moves elements straight to their places.
+  bool transposes = false;
+  // Whether short rows move as one run: those of the other transfers, and of those that transpose.
+  bool packs_rows = false;
+  bool packs_transposed_rows = false;
+  bool scans = false;        // It was shaped for a CumSum.
+  bool split = false;        // Cores share the reduced axes, each taking a part.
   bool joins_parts = false;  // Its reduced axis runs over the parts of the nest before.
+  bool resumes = false;      // It has the tiles and parts of the nest two before.
   int stage = 0;
 
-  const AxisList& OrderFor(bool before_transpose) const {
-    return before_transpose ? source_order : order;
-  }
-  AxisList Ordered(AxisSet set, bool before_transpose) const;
+  AxisList Ordered(AxisSet set) const;
   AxisSet LoopAxes() const { return SetOf(order); }
   AxisSet ReducedAxes() const;
+  // The loop axes whose tiles move those of `set`.
+  AxisSet LoopsOf(AxisSet set) const;
   bool Does(Action action) const;
-};
-
-struct DeviceTensor {
-  v1::GlobalTensor::Role role = v1::GlobalTensor::ROLE_WORKSPACE;
-  int position = 0;
-  DType dtype = DType::kFloat32;
-  Expr elements;  // For a split reduction's results, those of one part.
 };
 
 // A whole kernel as nests, in the order that they run.
 struct Partition {
-  std::vector<DeviceTensor> tensors;
+  // A split reduction's results have the elements of one part, until tiling counts the parts.
+  std::vector<ir::Tensor> tensors;
   std::vector<Nest> nests;
   Expr guard = 1;
+  std::vector<std::pair<TensorId, TensorId>> in_place;  // An output, and the input that it is.
 };
+
+// Removes the ops that no store needs.
+void DropDeadOps(Nest& nest);
+
+// A nest runs in the stage after the last that it must follow: one that writes what it reads, or
+// that reads or writes what it then writes over.
+void AssignStages(Partition& partition);
+
+// How many times more work a nest is than one of the same ops with two axes and static sizes.
+int64_t WeightOfFormulas(const Nest& nest);
 
 // The strides of a dense tensor.
 Shape StridesOf(const Shape& shape);

@@ -7,11 +7,14 @@
 #include <functional>
 #include <map>
 
+#include "core/base/error.h"
 #include "core/expr/simplify.h"
+#include "core/schedule/in_place.h"
 
 namespace tilesmith {
 namespace {
 
+constexpr int64_t kWorkPerOp = 40;
 constexpr size_t kMaxRootsPerNest = 8;
 constexpr int kRootsTriedPerNest = 32;
 // An output at the end of a longer chain is read back, not computed again.
@@ -27,7 +30,8 @@ struct Root {
   TensorId tensor;
   Expr offset;
   Shape strides;
-  bool fills_tensor = true;  // False for one part of a concat.
+  bool fills_tensor = true;  // False if the tensor is not just this value, as for a concat's input.
+  const Value* scatter = nullptr;  // The ScatterND whose updates it is.
 };
 
 // The loops that a root would like: its own axes or, around a reduction, those of what is reduced.
@@ -35,6 +39,8 @@ struct Form {
   Shape extents;  // None is a static 1.
   AxisSet reduced = 0;
   bool is_reduced = false;  // The root lacks the reduced axes.
+  Expr ranked = 1;          // A TopK gives it so many places in their stead.
+  bool scans = false;
 };
 
 Shape WithoutOnes(Shape shape) {
@@ -47,20 +53,42 @@ class Partitioner final : public Storage {
   Partitioner(const Graph& graph, const Policy& policy)
       : graph_(graph), policy_(policy), facts_(graph.values.size()) {}
 
-  Partition Run() {
+  absl::StatusOr<Partition> Run(WorkBudget& budget) {
+    TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp / 4 * std::ssize(graph_.values)));
     Survey();
     for (size_t position = 0; position < graph_.outputs.size(); ++position) {
-      AddRoot(graph_.outputs[position], v1::GlobalTensor::ROLE_OUTPUT, static_cast<int>(position));
+      AddRoot(graph_.outputs[position], TensorRole::kOutput, static_cast<int>(position));
+    }
+    for (const auto& [output, input] : graph_.in_place) {
+      const auto is_input = [&](const ir::Tensor& tensor) {
+        return tensor.role == TensorRole::kInput && tensor.position == input;
+      };
+      const auto found = std::ranges::find_if(partition_.tensors, is_input);
+      const auto first_output = std::ssize(partition_.tensors) - std::ssize(graph_.outputs);
+      if (found != partition_.tensors.end())
+        partition_.in_place.emplace_back(first_output + output, found - partition_.tensors.begin());
     }
     while (!pending_.empty()) {
       const Root top = Take(Latest());
       if (IsCopiedInParts(top.value)) {
         AddParts(top);
+        TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp * std::ssize(graph_[top.value].inputs)));
+      } else if (IsStoredRearranged(top)) {
+        AddUnarranged(top);
       } else {
-        BuildNest(top);
+        const int64_t before = computations_;
+        if (graph_[top.value].op == Op::kScatterND && !Find(top.value)) {
+          BuildScatter(top);
+        } else {
+          BuildNest(top);
+        }
+        const int64_t ops = computations_ - before + std::ssize(partition_.nests.back().ops);
+        TS_RETURN_IF_ERROR(
+            budget.Spend(kWorkPerOp * ops * WeightOfFormulas(partition_.nests.back())));
       }
     }
     std::ranges::reverse(partition_.nests);
+    WriteInPlace(partition_);
     return std::move(partition_);
   }
 
@@ -71,7 +99,7 @@ class Partitioner final : public Storage {
 
   TensorId Require(ValueId value) override {
     Facts& facts = facts_[BeforeReshapes(value)];
-    if (!facts.tensor) AddRoot(value, v1::GlobalTensor::ROLE_WORKSPACE, 0);
+    if (!facts.tensor) AddRoot(value, TensorRole::kWorkspace, 0);
     facts.is_read = true;
     return *facts.tensor;
   }
@@ -80,7 +108,10 @@ class Partitioner final : public Storage {
     return BandOf(value) < band_ && facts_[value].ops_deep > kMaxRecomputedDepth;
   }
 
-  int CountComputation(ValueId value) override { return facts_[value].computations++; }
+  int CountComputation(ValueId value) override {
+    ++computations_;
+    return facts_[value].computations++;
+  }
 
  private:
   using Pending = std::multimap<ValueId, Root, std::greater<>>;
@@ -139,7 +170,7 @@ class Partitioner final : public Storage {
         facts.reduction = id;
         ++facts.reductions_deep;
       } else if (value.op == Op::kInput) {
-        facts.tensor = AddTensor(value.type, v1::GlobalTensor::ROLE_INPUT, value.origin);
+        facts.tensor = AddTensor(value.type, TensorRole::kInput, value.origin);
         facts.is_read = true;
       }
     }
@@ -155,12 +186,12 @@ class Partitioner final : public Storage {
     return value;
   }
 
-  TensorId AddTensor(const TensorType& type, v1::GlobalTensor::Role role, int position) {
+  TensorId AddTensor(const TensorType& type, TensorRole role, int position) {
     partition_.tensors.push_back({role, position, type.dtype, Simplify(Product(type.shape))});
     return static_cast<TensorId>(partition_.tensors.size()) - 1;
   }
 
-  void AddRoot(ValueId value, v1::GlobalTensor::Role role, int position) {
+  void AddRoot(ValueId value, TensorRole role, int position) {
     value = BeforeReshapes(value);
     const TensorId tensor = AddTensor(graph_[value].type, role, position);
     if (!facts_[value].tensor) facts_[value].tensor = tensor;
@@ -203,6 +234,54 @@ class Partitioner final : public Storage {
     }
   }
 
+  // A reduction fixes its nest's loops, so a transpose or flip after it becomes the store's
+  // strides.
+  bool IsStoredRearranged(const Root& root) const {
+    const Value& value = graph_[root.value];
+    const bool flips = value.op == Op::kSlice && value.step.Is(-1) &&
+                       value.type.shape == graph_[value.inputs[0]].type.shape;
+    return (flips || (policy_.transpose_on_chip && value.op == Op::kTranspose)) &&
+           !Find(root.value) && facts_[value.inputs[0]].reduction.has_value();
+  }
+
+  void AddUnarranged(const Root& root) {
+    const Value& move = graph_[root.value];
+    Root before{move.inputs[0], root.tensor, root.offset, root.strides, false};
+    if (move.op == Op::kTranspose) {
+      for (size_t axis = 0; axis < root.strides.size(); ++axis)
+        before.strides[move.axes[axis]] = root.strides[axis];
+    } else {
+      Expr& stride = before.strides[move.axes[0]];
+      before.offset = Simplify(root.offset + (move.type.shape[move.axes[0]] - 1) * stride);
+      stride = Simplify(0 - stride);
+    }
+    pending_.emplace(before.value, std::move(before));
+  }
+
+  // The data is stored first, and so its nest is built later.
+  void BuildScatter(const Root& root) {
+    const Value& scatter = graph_[root.value];
+    BuildNest({scatter.inputs[2], root.tensor, root.offset, root.strides, false, &scatter});
+    pending_.emplace(scatter.inputs[0],
+                     Root{scatter.inputs[0], root.tensor, root.offset, root.strides, false});
+  }
+
+  Access AccessOf(const Root& root, absl::Span<const Affine> index) {
+    Access access{root.tensor, {root.offset}};
+    size_t axis = 0;
+    if (root.scatter != nullptr) {
+      const Shape& indices = graph_[root.scatter->inputs[1]].type.shape;
+      Affine entry = Flatten(index.first(indices.size() - 1), indices);
+      index.remove_prefix(indices.size() - 1);
+      for (; axis + index.size() < root.strides.size(); ++axis, entry.offset += 1) {
+        access.lookups.push_back({Require(root.scatter->inputs[1]), entry,
+                                  root.scatter->type.shape[axis], root.strides[axis]});
+      }
+    }
+    for (const Affine& place : index) access.address.Add(place, root.strides[axis++]);
+    return access;
+  }
+
   Form FormOf(const Root& root) const {
     const ValueId id = root.value;
     Form own{facts_[id].loops};
@@ -210,36 +289,44 @@ class Partitioner final : public Storage {
     if (!facts_[id].reduction || is_copied) return own;
     const Value& reduction = graph_[*facts_[id].reduction];
     const Shape& before = graph_[reduction.inputs[0]].type.shape;
-    const bool is_reduced = own.extents == WithoutOnes(reduction.type.shape);
-    Form form{.extents = is_reduced ? WithoutOnes(before) : own.extents, .is_reduced = is_reduced};
+    const bool scans = reduction.op == Op::kCumSum;
+    const bool is_reduced = !scans && own.extents == WithoutOnes(reduction.type.shape);
+    if (reduction.op == Op::kTopK && !is_reduced) return own;
+    Form form{.extents = is_reduced ? WithoutOnes(before) : own.extents,
+              .is_reduced = is_reduced,
+              .ranked = reduction.op == Op::kTopK ? reduction.type.shape.back() : 1,
+              .scans = scans};
     AxisId next = 0;
     for (int axis = 0; axis < std::ssize(before); ++axis) {
       for (Expr covered = 1; covered != before[axis]; ++next) {
-        covered *= form.extents[next];
+        covered = Simplify(covered * form.extents[next]);
         if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
       }
     }
-    return form.is_reduced || policy_.reductions != Policy::Reductions::kSplit ? form : own;
+    return form.is_reduced || scans || policy_.reductions != Policy::Reductions::kSplit ? form
+                                                                                        : own;
   }
 
   // Takes the roots that can share the loops of `form`, which may gain their reduced axes.
   std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, Form& form) {
     std::vector<std::pair<Root, bool>> companions;
     const bool split = policy_.reductions == Policy::Reductions::kSplit;
-    int tries = kRootsTriedPerNest;
+    int tries = top.scatter == nullptr ? kRootsTriedPerNest : 0;
     for (auto next = pending_.begin();
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {
       const auto entry = next++;
       const ValueId id = entry->first;
       const Form other = FormOf(entry->second);
       const bool same_loops =
-          other.extents == form.extents &&
+          other.extents == form.extents && other.ranked == form.ranked &&
+          (!split || other.scans == form.scans) &&
           (other.reduced == form.reduced || (!split && (other.reduced == 0 || form.reduced == 0)));
       // Of two roots that other nests read, the deeper one probably reads the other too.
       const bool may_be_needed = (split || facts_[id].is_read) &&
                                  facts_[id].reductions_deep != facts_[top.value].reductions_deep;
       if (!same_loops || IsFarBehind(id) || may_be_needed || (id == top.value && Find(id)) ||
-          (graph_[id].op == Op::kConcat && !JoinsOnChip(graph_[id], policy_)))
+          (graph_[id].op == Op::kConcat && !JoinsOnChip(graph_[id], policy_)) ||
+          graph_[id].op == Op::kScatterND || IsStoredRearranged(entry->second))
         continue;
       form.reduced |= other.reduced;
       companions.emplace_back(Take(entry), other.is_reduced);
@@ -253,7 +340,7 @@ class Partitioner final : public Storage {
     std::vector<std::pair<Root, bool>> roots = TakeCompanions(top, form);
     roots.emplace(roots.begin(), top, form.is_reduced);
 
-    Nest nest;
+    Nest nest{.scans = form.scans};
     for (AxisId axis = 0; axis < std::ssize(form.extents); ++axis) {
       nest.axes.push_back({form.extents[axis], axis, Has(form.reduced, axis)});
       nest.order.push_back(axis);
@@ -263,22 +350,24 @@ class Partitioner final : public Storage {
       return nest.axes[axis].reduced != nest.axes.back().reduced;
     });
 
+    const auto results = static_cast<AxisId>(nest.axes.size());
+    if (!form.ranked.Is(1)) nest.axes.push_back({form.ranked, results - 1, true, /*whole=*/true});
+
     Fuser fuser(graph_, policy_, *this, nest);
     std::vector<NestOp> stores;
     for (const auto& [root, is_reduced] : roots) {
       const TensorType& type = graph_[root.value].type;
-      NestOp store{
-          .action = Action::kStore, .dtype = type.dtype, .access = {root.tensor, {root.offset}}};
-      TensorIndex index{.by_axis = std::vector<Affine>(type.shape.size())};
+      TensorIndex index;
       AxisList axes;
       for (AxisId axis = 0; axis < std::ssize(form.extents); ++axis) {
         if (!is_reduced || !nest.axes[axis].reduced) axes.push_back(axis);
       }
-      for (size_t place = 0; place < type.shape.size(); ++place) {
-        index.by_axis[place] = TakeAxes(type.shape[place], nest, axes).value();
-        store.access.address.Add(index.by_axis[place], root.strides[place]);
-      }
-      store.axes = store.access.address.axes();
+      if (is_reduced && !form.ranked.Is(1)) axes.push_back(results);
+      for (const Expr& extent : type.shape)
+        index.by_axis.push_back(TakeAxes(extent, nest, axes).value());
+      NestOp store{
+          .action = Action::kStore, .dtype = type.dtype, .access = AccessOf(root, index.by_axis)};
+      store.axes = store.access.address.axes() | store.access.lookup_axes();
       store.inputs = {fuser.Pull(root.value, index)};
       stores.push_back(std::move(store));
     }
@@ -291,14 +380,16 @@ class Partitioner final : public Storage {
   const Policy& policy_;
   std::vector<Facts> facts_;
   Pending pending_;
+  int64_t computations_ = 0;
   int band_ = 0;  // Of the nest in hand.
   Partition partition_;
 };
 
 }  // namespace
 
-Partition PartitionGraph(const Graph& graph, const Policy& policy) {
-  return Partitioner(graph, policy).Run();
+absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Policy& policy,
+                                         WorkBudget& budget) {
+  return Partitioner(graph, policy).Run(budget);
 }
 
 }  // namespace tilesmith

@@ -1,11 +1,15 @@
 #pragma once
 
+#include "absl/status/statusor.h"
+#include "core/base/work.h"
 #include "core/schedule/fuse.h"
 #include "core/schedule/nest.h"
 
 namespace tilesmith {
 
 // Cuts a legalized graph into nests that meet through workspace. The result points into `graph`.
-Partition PartitionGraph(const Graph& graph, const Policy& policy);
+// It fails only as `budget` does.
+absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Policy& policy,
+                                         WorkBudget& budget);
 
 }  // namespace tilesmith

@@ -1,11 +1,19 @@
 // Works out from the outputs back how many of each value's elements must exist. Where that depends
 // on more than the shapes, it takes the least, so that the bound stays a bound.
-#include <algorithm>
-#include <map>
+#include "core/schedule/roofline.h"
 
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "core/cost/machine.h"
 #include "core/cost/vector_cost.h"
-#include "core/schedule/emit.h"
-#include "core/schedule/price.h"
+#include "core/schedule/tile_builder.h"
+#include "core/target/call.h"
 
 namespace tilesmith {
 namespace {
@@ -59,22 +67,88 @@ void PassBack(const Value& value, bool all, const Expr& count, const Value& inpu
     }
   } else if (one_to_one) {
     need.AtLeast(count);
-  } else if (all) {
+  } else if (all && value.op != Op::kScatterND) {
     need.AtLeast(Min(ElementsOf(input), count));
   }
 }
 
-double RateOf(const Graph& graph, const Value& value) {
-  const TensorType& input = graph[value.inputs.back()].type;
-  if (InfoOf(value.op).kind != OpKind::kReduction) {
-    const DType wider =
-        BytesOf(input.dtype) > BytesOf(value.type.dtype) ? input.dtype : value.type.dtype;
-    return CyclesPerElement(value.op, wider, value.approximate);
+// The least cycles for each element of any form of an op's call, on large tiles.
+class Rates {
+ public:
+  Rates(const Graph& graph, const Target& target) : graph_(graph), target_(target) {}
+
+  double Of(const Value& value) {
+    Key key{value.op, value.type.dtype, value.approximate, value.fmod, {}};
+    for (const ValueId id : value.inputs) {
+      const Value& input = graph_[id];
+      const auto constant = input.scalar.integer ? input.scalar.integer->hash()
+                                                 : std::bit_cast<uint64_t>(input.scalar.real);
+      std::get<4>(key).emplace_back(input.type.dtype, input.op == Op::kConstant, constant);
+    }
+    const auto [entry, is_new] = known_.try_emplace(std::move(key));
+    if (!is_new) return entry->second.value_or(0);
+    const bool reduces = InfoOf(value.op).kind == OpKind::kReduction;
+    for (const bool other_form : {false, true}) {
+      const auto cycles = [&](int64_t elements) {
+        return CyclesOf(reduces ? Reduction(value, elements, other_form)
+                                : Elementwise(value, elements, other_form));
+      };
+      const auto half = cycles(kElements / 2);
+      const auto whole = cycles(kElements);
+      if (!half || !whole) continue;
+      const double rate = std::min(*whole, 2 * (*whole - *half)) / kElements;
+      entry->second = std::min(entry->second.value_or(rate), rate);
+    }
+    return entry->second.value_or(0);
   }
-  int last = static_cast<int>(input.shape.size()) - 1;
-  while (input.shape[last].Is(1)) --last;
-  return ReductionCyclesPerElement(value.op, input.dtype, std::ranges::count(value.axes, last) > 0);
-}
+
+ private:
+  using Key = std::tuple<Op, DType, bool, bool, std::vector<std::tuple<DType, bool, uint64_t>>>;
+  static constexpr int64_t kElements = 4096;
+
+  std::optional<double> CyclesOf(const Call& call) const {
+    const auto implementation = Implement(target_, call);
+    if (!implementation) return std::nullopt;
+    double cycles = 0;
+    for (const CostTerm& term : implementation->cost) {
+      if (term.when.constant().value_or(0) != 0)
+        cycles += term.cycles * static_cast<double>(term.count.constant().value_or(0));
+    }
+    return cycles;
+  }
+
+  Call Elementwise(const Value& value, int64_t elements, bool with_literals) const {
+    Call call = CallOf(value);
+    call.extents = {elements};
+    call.outputs = {View{0, value.type.dtype, 0, {1}}};
+    for (const ValueId id : value.inputs) {
+      const Value& input = graph_[id];
+      const auto tile = static_cast<TileId>(call.inputs.size()) + 1;
+      call.inputs.push_back(with_literals && input.op == Op::kConstant
+                                ? CallInput(Literal{input.type.dtype, input.scalar})
+                                : View{tile, input.type.dtype, 0, {1}});
+    }
+    return call;
+  }
+
+  Call Reduction(const Value& value, int64_t elements, bool across_rows) const {
+    const DType dtype = graph_[value.inputs[0]].type.dtype;
+    constexpr int64_t kRow = 1024;
+    const int64_t row = across_rows ? kRow : elements;
+    const ExprList strides = across_rows ? ExprList{0, 1} : ExprList{1, 0};
+    Call call{.op = value.op,
+              .extents = {elements / row, row},
+              .outputs = {View{0, dtype, 0, strides}},
+              .inputs = {View{1, dtype, 0, {row, 1}}},
+              .reduced_axes = {across_rows ? 0 : 1}};
+    if (value.op == Op::kArgMax) call.outputs.push_back({2, DType::kInt64, 0, strides});
+    return call;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  std::map<Key, std::optional<double>> known_;
+};
 
 }  // namespace
 
@@ -84,12 +158,23 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
   for (const Value& value : graph.values) {
     const bool inherits =
         std::ranges::any_of(value.inputs, [&](ValueId input) { return expanded[input]; });
-    expanded.push_back(value.op == Op::kExpand ||
+    expanded.push_back(value.op == Op::kExpand || value.op == Op::kIota ||
                        (inherits && InfoOf(value.op).kind != OpKind::kReduction));
   }
+  Rates rates(graph, TargetOf(chip));
   std::vector<Need> needs(graph.values.size());
   std::vector<Expr> bytes;
-  for (const ValueId output : graph.outputs) {
+  for (int position = 0; position < std::ssize(graph.outputs); ++position) {
+    ValueId output = graph.outputs[position];
+    // In place, a ScatterND writes only its updates. Other ops may leave any part as it is.
+    if (std::ranges::count(graph.in_place, position, &std::pair<int, int>::first) > 0) {
+      const Value& value = graph[output];
+      if (value.op == Op::kScatterND) {
+        output = value.inputs[2];
+      } else if (InfoOf(value.op).kind == OpKind::kMovement) {
+        continue;
+      }
+    }
     needs[output].all = true;
     bytes.push_back(ElementsOf(graph[output]) * BytesOf(graph[output].type.dtype));
   }
@@ -98,16 +183,19 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
     const Value& value = graph.values[id];
     const OpKind kind = InfoOf(value.op).kind;
     Expr count = Settle(needs[id], value);
-    if (kind == OpKind::kReduction) {
+    const bool has_several_results = value.op == Op::kCumSum || value.op == Op::kTopK;
+    if (kind == OpKind::kReduction && !has_several_results) {
       for (const int axis : value.axes) count *= graph[value.inputs[0]].type.shape[axis];
     }
     if (needs[id].all && kind == OpKind::kReduction) count = ElementsOf(graph[value.inputs[0]]);
     for (const ValueId input : value.inputs)
       PassBack(value, needs[id].all, count, graph[input], needs[input]);
     if (value.op == Op::kInput) bytes.push_back(count * BytesOf(value.type.dtype));
-    if (kind == OpKind::kMovement || expanded[id]) continue;
+    if (kind == OpKind::kMovement || expanded[id] || has_several_results) continue;
+    // Reducing n values takes n - 1 steps.
+    if (kind == OpKind::kReduction) count = Max(count - ElementsOf(value), 0);
     if (work.empty() || work.back().first != count) work.emplace_back(count, 0);
-    work.back().second += RateOf(graph, value);
+    work.back().second += rates.Of(value);
   }
   std::vector<Expr> cycles;
   cycles.reserve(work.size());

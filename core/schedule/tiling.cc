@@ -1,26 +1,38 @@
+// A variable is a budget of elements for a group of axes. Each axis along which some transfer has
+// its runs *leads* a group, so that the search can give all of them length. The last group also has
+// every other axis.
 #include "core/schedule/tiling.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <functional>
+#include <string>
+#include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "core/expr/simplify.h"
+#include "core/schedule/layout.h"
 #include "core/search/compiled_kernel.h"
+#include "core/target/target.h"
 
 namespace tilesmith {
 namespace {
 
 // The vendor advises offsets aligned to this.
 constexpr int64_t kLadderBytes = 512;
-// The transpose kernels work on rows padded to 16 elements, and reductions on rows padded to 8.
-constexpr int64_t kTransposeRowMultiple = 16;
+// Calls in float32 and int32 take rows of whole blocks, whatever else the nest holds.
 constexpr int64_t kLeastRowMultiple = 8;
 // Joining parts is little work, so its tiles come from a formula with these bounds.
 constexpr int64_t kJoinColumnMultiple = 128;
 constexpr int64_t kMaxJoinColumns = 1024;
 constexpr int64_t kMaxJoinElements = 4096;
 constexpr int64_t kMaxSharedBudget = 32768;
-constexpr int64_t kSharedTransposeColumns = 64;
+// A smaller tile would cost more to start than another core saves.
+constexpr int64_t kLeastCoreShare = 2048;
+// With a shared budget, the elements for the first and second of several groups that have leaders.
+constexpr std::array<int64_t, 2> kSharedLeaderTiles = {64, 16};
+constexpr double kTypicalRows = 16;
 
 int64_t NarrowestBytes(const Nest& nest) {
   int64_t bytes = 8;
@@ -28,55 +40,106 @@ int64_t NarrowestBytes(const Nest& nest) {
   return bytes;
 }
 
-double Weight(const Nest& nest) {
-  auto weight = static_cast<double>(nest.joins_parts ? 0 : nest.ops.size());
-  for (const AxisId axis : nest.order) weight *= Typical(nest.axes[axis].extent);
-  return weight;
+int64_t RowMultipleOf(const Nest& nest) {
+  return std::max(kBlockBytes / NarrowestBytes(nest), kLeastRowMultiple);
+}
+
+struct AxisGroup {
+  const char* variable;
+  AxisList axes;  // In the order that they grow.
+  bool has_leader = false;
+};
+
+// The innermost axis of a transfer that is cut into tiles.
+std::optional<AxisId> LeaderOf(const Nest& nest, const NestOp& transfer) {
+  for (size_t place = transfer.memory_order.size(); place-- > 0;) {
+    const AxisId axis = transfer.memory_order[place];
+    const AxisId base = nest.axes[axis].base;
+    if (!nest.axes[axis].whole && !nest.axes[base].whole) return base;
+  }
+  return std::nullopt;
+}
+
+std::vector<AxisGroup> GroupAxes(const Nest& nest) {
+  constexpr size_t kMaxLeaders = 3;
+  AxisList leaders;
+  const bool has_columns = !nest.order.empty() && !nest.axes[nest.order.back()].whole;
+  if (has_columns) leaders = {nest.order.back()};
+  // Ids follow device memory, where the reduced axes need not be together as they are on chip.
+  AxisList others = nest.order;
+  if (!nest.joins_parts) std::ranges::sort(others);
+  for (const bool transposed : {false, true}) {
+    for (const NestOp& op : nest.ops) {
+      if (!nest.transposes || !op.is_transfer() || IsTransposed(nest, op) != transposed ||
+          (!transposed && op.axes != nest.LoopAxes())) {
+        continue;
+      }
+      const auto leader = LeaderOf(nest, op);
+      if (!leader || leaders.size() == kMaxLeaders || Has(SetOf(leaders), *leader)) continue;
+      leaders.push_back(*leader);
+      for (const AxisId axis : op.memory_order) {
+        auto* found = std::ranges::find(others, nest.axes[axis].base);
+        std::rotate(found, found + 1, others.end());
+      }
+    }
+  }
+  std::vector<AxisGroup> groups;
+  const size_t own_groups = leaders.size() > 1 ? leaders.size() - 1 : has_columns ? 1 : 0;
+  AxisSet taken = 0;
+  for (size_t i = 0; i < own_groups; ++i) {
+    groups.push_back({i == 0 ? "tile_cols" : "tile_depth", {leaders[i]}, true});
+    taken |= Only(leaders[i]);
+  }
+  AxisGroup rows{"tile_rows", {}, leaders.size() > 1};
+  for (const AxisId axis : others) {
+    if (!nest.axes[axis].whole && !Has(taken, axis)) rows.axes.insert(rows.axes.begin(), axis);
+  }
+  if (!rows.axes.empty()) groups.push_back(std::move(rows));
+  return groups;
 }
 
 class NestTiler {
  public:
-  NestTiler(const Nest& nest, std::string prefix, const Namer& names)
-      : nest_(nest), prefix_(std::move(prefix)), names_(names) {
-    const bool transposes = !nest.source_order.empty();
-    tiling_.row_multiple = std::max(kBlockBytes / NarrowestBytes(nest),
-                                    transposes ? kTransposeRowMultiple : kLeastRowMultiple);
-    for (const Axis& axis : nest.axes)
-      tiling_.axes.push_back({Max(axis.extent, 1), 1, 0, axis.extent});
-
-    // A transpose needs length on both sides, so its rows grow along the source's inner axes.
-    for (const AxisId axis : nest.order) {
-      if (!nest.axes[axis].whole && (transposes || axis == nest.order.back())) columns_ = {axis};
+  NestTiler(const Nest& nest, std::string prefix, const ir::Namer& names)
+      : nest_(nest), prefix_(std::move(prefix)), names_(names), groups_(GroupAxes(nest)) {
+    tiling_.row_multiple = RowMultipleOf(nest);
+    for (const NestOp& op : nest.ops) {
+      // A TopK's first tile has to fill its results.
+      if (op.action == Action::kReduce && !op.own_axes.empty())
+        least_reduced_tile_ = Max(least_reduced_tile_, nest.axes[op.own_axes[0]].extent);
     }
-    for (const AxisId axis : nest.OrderFor(transposes)) {
-      if (!nest.axes[axis].whole && columns_ != AxisList{axis}) rows_.insert(rows_.begin(), axis);
+    for (const Axis& axis : nest.axes) {
+      tiling_.axes.push_back(
+          {.extent = axis.extent, .tile = Max(axis.extent, 1), .tiles = 1, .size = axis.extent});
     }
-    // Ids follow device memory, where the reduced axes need not be together as they are on chip.
-    if (!transposes && !nest.joins_parts) std::ranges::sort(rows_, std::greater());
   }
 
-  bool has_tiles() const { return !columns_.empty() || !rows_.empty(); }
+  bool has_tiles() const { return !groups_.empty(); }
 
-  void UseOwnVariables(const Chip& chip, std::vector<Variable>& variables) {
-    for (const auto& [name, group] : {std::pair("tile_cols", &columns_), {"tile_rows", &rows_}}) {
-      if (group->empty()) continue;
-      Variable variable{.name = names_.Name(name), .alike = Alike::kWithinOctave};
-      for (const AxisId axis : *group) variable.max *= tiling_.axes[axis].tile;
-      const bool on_ladder = IsInnermost(group->front());
-      if (on_ladder) {
+  void UseOwnVariables(const Chip& chip, ir::SizeEstimator& typical,
+                       std::vector<Variable>& variables) {
+    // With whole blocks only, the smallest tile for a count may be one that cannot be copied.
+    const bool pads_copies = std::ranges::none_of(
+        nest_.ops, [&](const NestOp& op) { return CopiesWholeBlocks(chip, op.dtype); });
+    for (const AxisGroup& group : groups_) {
+      Variable variable{.name = names_.Name(group.variable), .alike = Alike::kWithinOctave};
+      for (const AxisId axis : group.axes) {
+        variable.max *= tiling_.axes[axis].tile;
+        if (pads_copies) variable.tile_of.push_back(nest_.axes[axis].extent);
+      }
+      const Expr symbol = Expr::Symbol(variable.name);
+      if (group.has_leader) {
         variable.weight = 2;
         variable.steps = Steps::kLadder;
         variable.multiple_of = kLadderBytes / NarrowestBytes(nest_);
+      } else {
+        typical.Assume(symbol, kTypicalRows);
       }
       // A larger budget over several axes can round down to tiles that fit, but a smaller one gives
       // them too.
-      if (!on_ladder || group->size() == 1)
+      if (!group.has_leader || group.axes.size() == 1)
         variable.feasible_max = Min(MaxTileElementsOption(), kMaxTileBytes / NarrowestBytes(nest_));
-      // With whole blocks only, the smallest tile for a count may be one that cannot be copied.
-      if (chip.has_data_copy_pad && chip.arch != kArch310B) {
-        for (const AxisId axis : *group) variable.tile_of.push_back(nest_.axes[axis].extent);
-      }
-      Spread(*group, Expr::Symbol(variable.name), /*is_in_range=*/group->size() == 1);
+      Spread(group, symbol, /*is_in_range=*/group.axes.size() == 1);
       variables.push_back(std::move(variable));
     }
   }
@@ -92,48 +155,48 @@ class NestTiler {
     const Expr budget = Named("budget", Min(elements, kMaxJoinElements));
     const Expr share =
         Align(CeilDiv(Max(nest_.axes[nest_.order.back()].extent, 1), cores), kJoinColumnMultiple);
-    UseSharedBudget(budget, Min(budget, nest_.order.size() == 1 ? kMaxJoinColumns
-                                                                : Min(share, kMaxJoinColumns)));
+    ShareOut(budget,
+             Min(budget, nest_.order.size() == 1 ? kMaxJoinColumns : Min(share, kMaxJoinColumns)));
   }
 
-  void UseSharedBudget(const Expr& budget, const Expr& columns) {
-    Spread(columns_, columns, false);
-    Expr row_elements = 1;
-    for (const AxisId axis : nest_.order) {
-      if (std::ranges::count(rows_, axis) > 0) continue;
-      row_elements *=
-          Align(tiling_.axes[axis].tile, axis == nest_.order.back() ? tiling_.row_multiple : 1);
-    }
-    Spread(rows_, Max(budget / row_elements, 1), false);
-    for (const AxisId axis : rows_) tiling_.axes[axis].on_ladder = false;
+  // A small nest takes less than the budget, so that it still has a tile for each core.
+  void UseSharedBudget(const Expr& shared, const Expr& cores) {
+    Expr elements = 1;
+    for (const AxisId axis : nest_.order) elements *= tiling_.axes[axis].tile;
+    const bool has_few_items = nest_.ReducedAxes() != 0 && !nest_.split;
+    const Expr budget =
+        has_few_items || (elements.constant() && elements.constant() <= kLeastCoreShare)
+            ? shared
+            : Named("budget", Min(shared, Align(CeilDiv(elements, cores), kLeastCoreShare)));
+    ShareOut(budget, budget);
   }
 
   NestTiling Finish(const Expr& cores) {
     for (const AxisId axis : nest_.order) {
       if (nest_.axes[axis].whole) continue;
-      (nest_.axes[axis].reduced ? tiling_.looped : tiling_.dealt).push_back(axis);
+      (nest_.axes[axis].reduced ? tiling_.serial : tiling_.distributed).push_back(axis);
     }
-    ChooseReuse(SetOf(tiling_.dealt));
-    std::ranges::stable_partition(tiling_.dealt,
+    ChooseReuse(SetOf(tiling_.distributed));
+    std::ranges::stable_partition(tiling_.distributed,
                                   [&](AxisId axis) { return !Has(tiling_.reuse, axis); });
-    const Expr dealt_tiles = Tiles(tiling_.dealt);
-    tiling_.looped_tiles = Named("looped_tiles", Tiles(tiling_.looped));
-    if (nest_.split)
-      tiling_.parts =
-          Named("parts", Max(Min(tiling_.looped_tiles, cores / Max(dealt_tiles, 1)), 1));
-    tiling_.items = Named("items", dealt_tiles * tiling_.parts);
-    tiling_.reuse_period = Tiles(nest_.Ordered(tiling_.reuse, false)) * tiling_.parts;
+    const Expr distributed_tiles = Tiles(tiling_.distributed);
+    tiling_.serial_tiles = Named("looped_tiles", Tiles(tiling_.serial));
+    if (nest_.split) {
+      // The last tile may be shorter than a TopK's results, and so cannot be a part by itself.
+      const Expr most = tiling_.serial_tiles - (least_reduced_tile_.Is(1) ? 0 : 1);
+      tiling_.parts = Named("parts", Max(Min(most, cores / Max(distributed_tiles, 1)), 1));
+    }
+    tiling_.items = Named("items", distributed_tiles * tiling_.parts);
+    tiling_.partial_results = nest_.Does(Action::kReduceOnCore)
+                                  ? Named("busy_cores", Min(cores, tiling_.items))
+                                  : tiling_.parts;
+    PlaceWindows();
     return std::move(tiling_);
   }
 
  private:
   Expr Named(absl::string_view name, const Expr& body) const {
-    return Expr::Named(names_.Name(absl::StrCat(prefix_, name)), body);
-  }
-
-  bool IsInnermost(AxisId axis) const {
-    return axis == nest_.order.back() ||
-           (!nest_.source_order.empty() && axis == nest_.source_order.back());
+    return names_.Named(absl::StrCat(prefix_, name), body);
   }
 
   Expr Tiles(const AxisList& axes) const {
@@ -142,100 +205,149 @@ class NestTiler {
     return tiles;
   }
 
+  // A window of a whole axis is the same in every item. The loops define the others.
+  void PlaceWindows() {
+    for (AxisId id = 0; id < std::ssize(nest_.axes); ++id) {
+      const Axis& axis = nest_.axes[id];
+      if (!axis.shift) continue;
+      ir::TiledAxis& window = tiling_.axes[id];
+      ir::TiledAxis& base = tiling_.axes[axis.base];
+      window.tile = Min(base.tile, window.tile);
+      if (nest_.axes[axis.base].whole) {
+        window.start = Simplify(WindowStart(axis, base));
+        window.size = Simplify(WindowSize(axis, base, window.start));
+        continue;
+      }
+      window.start = names_.Symbol(absl::StrCat("part_start", id));
+      window.size = names_.Symbol(absl::StrCat("part_size", id));
+      base.windows.push_back({axis.extent, window.tile, window.start, window.size});
+    }
+  }
+
+  // The first group takes `columns`, and the last what is left of `budget`.
+  void ShareOut(const Expr& budget, const Expr& columns) {
+    const auto leaders = std::ranges::count(groups_, true, &AxisGroup::has_leader);
+    for (size_t index = 0; index < groups_.size(); ++index) {
+      const AxisGroup& group = groups_[index];
+      Expr others = 1;
+      for (const AxisId axis : nest_.order) {
+        const bool is_settled = nest_.axes[axis].whole || !tiling_.axes[axis].start.Is(0);
+        if (!is_settled) continue;
+        others *=
+            Align(tiling_.axes[axis].tile, axis == nest_.order.back() ? tiling_.row_multiple : 1);
+      }
+      const bool is_last = index + 1 == groups_.size();
+      if (leaders > 1 && !is_last) {
+        Spread(group, Min(columns, kSharedLeaderTiles.at(index)), false);
+      } else if (index == 0 && group.has_leader && others.Is(1)) {
+        Spread(group, columns, false);
+      } else if (index == 0 && group.has_leader) {
+        const Expr room = Max(columns / others, 1);
+        const int64_t step = kLadderBytes / 4 / NarrowestBytes(nest_);
+        Spread(group, Max(room / step * step, Min(room, tiling_.row_multiple)), false);
+      } else {
+        Spread({group.variable, group.axes}, Max(budget / others, 1), false);
+      }
+    }
+  }
+
   // Gives `budget` elements to the axes in turn: one grows only when those before it are whole.
-  void Spread(const AxisList& group, const Expr& budget, bool is_in_range) {
+  void Spread(const AxisGroup& group, const Expr& budget, bool is_in_range) {
     Expr inner = 1;
-    for (const AxisId axis : group) {
+    for (const AxisId axis : group.axes) {
       const auto place = std::ranges::find(nest_.order, axis) - nest_.order.begin();
-      AxisTiling& tiled = tiling_.axes[axis];
+      ir::TiledAxis& tiled = tiling_.axes[axis];
       const Expr all = tiled.tile;
-      tiled.tile = is_in_range ? budget
-                               : Named(absl::StrCat("tile", place),
-                                       Min(inner.Is(1) ? budget : Max(budget / inner, 1), all));
-      tiled.tiles =
-          Named(absl::StrCat("tiles", place), CeilDiv(nest_.axes[axis].extent, tiled.tile));
+      const Expr least = nest_.axes[axis].reduced ? least_reduced_tile_ : 1;
+      const Expr share = inner.Is(1) && least.Is(1) ? budget : Max(budget / inner, least);
+      tiled.tile =
+          is_in_range && least.Is(1) ? budget : Named(absl::StrCat("tile", place), Min(share, all));
+      tiled.tiles = Named(absl::StrCat("tiles", place), CeilDiv(tiled.extent, tiled.tile));
       tiled.start = names_.Symbol(absl::StrCat("start", place));
       tiled.size = names_.Symbol(absl::StrCat("size", place));
-      tiled.on_ladder = axis == group.front() && IsInnermost(axis);
+      tiled.on_ladder = group.has_leader && axis == group.axes.front();
       inner *= all;
     }
   }
 
-  // Favours the largest operand that some dealt axis leaves unchanged.
-  void ChooseReuse(AxisSet dealt) {
+  // Favours the largest operand that some distributed axis leaves unchanged.
+  void ChooseReuse(AxisSet distributed) {
     int most_axes = -1;
     for (const NestOp& op : nest_.ops) {
-      const bool looped =
-          std::ranges::any_of(tiling_.looped, [&](AxisId axis) { return Has(op.axes, axis); });
-      if (op.action != Action::kLoad || looped || (dealt & ~op.axes) == 0 ||
-          std::popcount(op.axes) <= most_axes)
+      if (op.action != Action::kLoad || (op.axes & SetOf(tiling_.serial)) != 0 ||
+          (distributed & ~op.axes) == 0 || std::popcount(op.axes) <= most_axes) {
         continue;
+      }
       most_axes = std::popcount(op.axes);
-      tiling_.reuse = dealt & ~op.axes;
+      tiling_.reuse = distributed & ~op.axes;
     }
   }
 
   const Nest& nest_;
   std::string prefix_;
-  const Namer& names_;
+  const ir::Namer& names_;
+  std::vector<AxisGroup> groups_;
+  Expr least_reduced_tile_ = 1;
   NestTiling tiling_;
-  AxisList columns_;
-  AxisList rows_;  // Innermost first.
 };
 
-}  // namespace
-
-std::string Namer::Name(std::string wanted) const {
-  while (std::ranges::count(dims_, wanted) > 0) wanted += "_v";
-  return wanted;
-}
-
-double Typical(const Expr& size) {
-  if (const auto value = size.constant()) return static_cast<double>(*value);
-  if (size.op() == ExprOp::kSymbol) return absl::StartsWith(size.name(), "tile_rows") ? 16 : 1024;
-  const double first = Typical(size.args()[0]);
-  switch (size.op()) {
-    case ExprOp::kAdd:
-      return first + Typical(size.args()[1]);
-    case ExprOp::kMul:
-      return first * Typical(size.args()[1]);
-    case ExprOp::kDiv:
-    case ExprOp::kCeilDiv:
-      return first / std::max(Typical(size.args()[1]), 1.0);
-    case ExprOp::kMin:
-      return std::min(first, Typical(size.args()[1]));
-    case ExprOp::kMax:
-    case ExprOp::kAlign:
-      return std::max(first, Typical(size.args()[1]));
-    default:
-      return first;
+// A joining nest, and the tensors that hold the parts, were made for one part.
+void CountParts(const Expr& parts, Nest& first, Nest& join, std::vector<ir::Tensor>& tensors) {
+  const AxisId joined = join.Ordered(join.ReducedAxes()).front();
+  join.axes[joined].extent *= parts;
+  for (Nest* nest : {&first, &join}) {
+    for (NestOp& op : nest->ops) {
+      if (nest == &join && op.is_transfer() && Has(op.axes, joined))
+        tensors[op.access.tensor].elements *= parts;
+      for (auto& [axis, stride] : op.access.address.terms) {
+        if (op.access.rows_hold_parts && !nest->axes[axis].reduced) stride *= parts;
+      }
+    }
   }
 }
 
-KernelTiling TileNests(Partition& partition, const Chip& chip, const Namer& names) {
+}  // namespace
+
+Expr WindowStart(const Axis& window, const ir::TiledAxis& base) {
+  return Min(Max(base.start + *window.shift, 0), window.extent);
+}
+
+Expr WindowSize(const Axis& window, const ir::TiledAxis& base, const Expr& start) {
+  return Max(Min(base.start + base.size + *window.shift, window.extent) - start, 0);
+}
+
+KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& names,
+                       ir::SizeEstimator& typical) {
   KernelTiling kernel{.cores = names.Symbol("cores"), .copies = names.Symbol("copies")};
   const Expr budget = names.Symbol("tile_others");
-  const Nest* heaviest = &*std::ranges::max_element(partition.nests, {}, Weight);
+  const auto weight = [&](const Nest& nest) {
+    auto product =
+        static_cast<double>(nest.joins_parts || nest.resumes ? -1 : std::ssize(nest.ops));
+    for (const AxisId axis : nest.order) product *= typical(nest.axes[axis].extent);
+    return product;
+  };
+  const Nest* costliest = &*std::ranges::max_element(partition.nests, {}, weight);
   bool shares_budget = false;
   for (Nest& nest : partition.nests) {
-    if (nest.joins_parts) nest.axes[nest.order.front()].extent = kernel.nests.back().parts;
+    if (nest.resumes) {
+      kernel.nests.push_back(kernel.nests[kernel.nests.size() - 2]);
+      kernel.nests.back().row_multiple = RowMultipleOf(nest);
+      continue;
+    }
+    if (nest.joins_parts)
+      CountParts(kernel.nests.back().partial_results, *(&nest - 1), nest, partition.tensors);
     NestTiler tiler(
         nest, partition.nests.size() == 1 ? "" : absl::StrCat("nest", kernel.nests.size(), "_"),
         names);
     if (nest.joins_parts) {
       tiler.UseTilesOf(*(&nest - 1), kernel.nests.back(), kernel.cores);
-    } else if (&nest == heaviest) {
-      tiler.UseOwnVariables(chip, kernel.variables);
+    } else if (&nest == costliest) {
+      tiler.UseOwnVariables(chip, typical, kernel.variables);
     } else {
-      tiler.UseSharedBudget(
-          budget, nest.source_order.empty() ? budget : Min(budget, kSharedTransposeColumns));
+      tiler.UseSharedBudget(budget, kernel.cores);
       shares_budget = shares_budget || tiler.has_tiles();
     }
     kernel.nests.push_back(tiler.Finish(kernel.cores));
-    for (const NestOp& op : nest.ops) {
-      if (nest.split && op.action == Action::kStore)
-        partition.tensors[op.access.tensor].elements *= kernel.nests.back().parts;
-    }
   }
   if (shares_budget) {
     kernel.variables.push_back({.name = budget.name(),

@@ -1,118 +1,43 @@
 #include "core/schedule/variants.h"
 
 #include <algorithm>
-#include <memory>
+#include <map>
+#include <string>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
+#include "core/cost/price.h"
 #include "core/expr/simplify.h"
 #include "core/expr/text.h"
+#include "core/expr/walk.h"
 #include "core/graph/legalize.h"
-#include "core/schedule/emit.h"
+#include "core/graph/read_node.h"
+#include "core/ir/allocate.h"
+#include "core/ir/limits.h"
+#include "core/ir/print.h"
+#include "core/ir/serialize.h"
+#include "core/ir/synchronise.h"
+#include "core/schedule/lower.h"
 #include "core/schedule/partition.h"
-#include "core/schedule/price.h"
-#include "core/schedule/program.h"
+#include "core/schedule/policies.h"
 #include "core/schedule/refine.h"
-#include "core/schedule/rules.h"
+#include "core/schedule/roofline.h"
+#include "core/schedule/tiling.h"
 
 namespace tilesmith {
 namespace {
 
-using Reductions = Policy::Reductions;
-using OnChip = Policy::OnChip;
-
-// Each split reduction costs two barriers and its own pass over memory.
-constexpr int kMaxSplitReductions = 32;
-
-// What in a graph leaves a choice.
-struct Choices {
-  int reductions = 0;
-  bool joins = false;
-  bool picks = false;
-  int transposes = 0;
-  std::optional<Expr> on_chip_transpose_score;
-};
-
-// The vendor's rule: on chip wins if the last axis moves or is under 512 B.
-Expr TransposeScore(const Value& transpose) {
-  constexpr int64_t kFoldFromBytes = 512;
-  if (transpose.axes.empty() || transpose.axes.back() + 1 != std::ssize(transpose.axes)) return 1;
-  return Select(Less(transpose.type.shape.back(), kFoldFromBytes / BytesOf(transpose.type.dtype)),
-                1, -1);
-}
-
-Choices ChoicesIn(const Graph& graph) {
-  Choices choices;
-  for (const Value& value : graph.values) {
-    choices.reductions += InfoOf(value.op).kind == OpKind::kReduction ? 1 : 0;
-    choices.joins |= value.op == Op::kConcat;
-    choices.picks |= value.op == Op::kSlice || value.op == Op::kGather;
-    if (value.op == Op::kTranspose && ++choices.transposes == 1)
-      choices.on_chip_transpose_score = TransposeScore(value);
-  }
-  if (choices.reductions > 0 || choices.transposes > 1) choices.on_chip_transpose_score.reset();
-  return choices;
-}
-
-// The plainest first. Packing is left to the caller, since it does not change the partition.
-std::vector<Policy> PoliciesFor(const Choices& choices) {
-  std::vector<Policy> policies;
-  for (const bool transpose_on_chip : {false, true}) {
-    for (const OnChip on_chip : {OnChip::kNothing, OnChip::kConcats, OnChip::kAllMoves}) {
-      for (const Reductions reductions :
-           {Reductions::kWholeRows, Reductions::kLooped, Reductions::kSplit}) {
-        if ((transpose_on_chip && !choices.on_chip_transpose_score) ||
-            (on_chip == OnChip::kConcats && !choices.joins) ||
-            (on_chip == OnChip::kAllMoves && !choices.picks) ||
-            (reductions != Reductions::kWholeRows && choices.reductions == 0) ||
-            (reductions == Reductions::kSplit && choices.reductions > kMaxSplitReductions)) {
-          continue;
-        }
-        policies.push_back({reductions, on_chip, transpose_on_chip});
-      }
-    }
-  }
-  return policies;
-}
-
-// One decimal digit for each choice, so that a key keeps its meaning when other variants come or
-// go.
-int64_t KeyOf(const Policy& policy) {
-  return static_cast<int64_t>(policy.reductions) + 10 * static_cast<int64_t>(policy.on_chip) +
-         (policy.transpose_on_chip ? 100 : 0) + (policy.pack_rows ? 1000 : 0) +
-         (policy.pack_source_rows ? 2000 : 0);
-}
-
-std::string NameOf(const Policy& policy, const Choices& choices, const Schedule& schedule) {
-  const auto does = [&](Action action) {
-    return std::ranges::any_of(schedule.partition.nests,
-                               [&](const Nest& nest) { return nest.Does(action); });
-  };
-  const bool rereads = std::ranges::any_of(schedule.steps, [](const NestSteps& steps) {
-    return std::ranges::count(steps.sections, Pace::kPass, &Section::pace) > 1;
-  });
-  std::vector<const char*> parts;
-  if (choices.reductions > 0) {
-    parts.push_back(policy.reductions == Reductions::kWholeRows ? "reduce_whole_rows"
-                    : policy.reductions == Reductions::kSplit   ? "reduce_split"
-                    : rereads                                   ? "reduce_multi_pass"
-                                                                : "reduce_looped");
-  }
-  if (choices.transposes > 0)
-    parts.push_back(policy.transpose_on_chip ? "transpose_in_ub" : "transpose_in_load");
-  if (choices.joins) parts.push_back(does(Action::kConcat) ? "concat_in_ub" : "concat_strided");
-  if (does(Action::kSlice)) parts.push_back("slice_in_ub");
-  if (does(Action::kGather)) parts.push_back("gather_in_ub");
-  if (parts.empty()) parts.push_back("elementwise");
-  if (policy.pack_rows) parts.push_back("packed_rows");
-  if (policy.pack_source_rows) parts.push_back("packed_source_rows");
-  return absl::StrJoin(parts, "+");
-}
+constexpr int64_t kWorkPerValue = 30;
+constexpr int64_t kWorkPerRefinedOp = 12;
+constexpr int64_t kWorkPerTile = 60;
+// A tile stands for a statement or two and their expressions.
+constexpr int64_t kBytesPerTile = 2560;
 
 Grid GridOf(const Nest& nest, const NestTiling& tiling, const Expr& cores) {
   Grid grid{.cores = cores, .parts = tiling.parts};
-  AxisList axes = tiling.dealt;
+  AxisList axes = tiling.distributed;
   std::ranges::copy_if(nest.order, std::back_inserter(axes), [&](AxisId axis) {
     return nest.axes[axis].whole || nest.axes[axis].reduced;
   });
@@ -125,18 +50,82 @@ Grid GridOf(const Nest& nest, const NestTiling& tiling, const Expr& cores) {
   return grid;
 }
 
+bool HasSeveralPasses(const ir::Program& program) {
+  const auto is_pass = [](const ir::Statement& statement) {
+    const auto* loop = statement.As<ir::Loop>();
+    return loop != nullptr && loop->kind == ir::Loop::Kind::kSerial;
+  };
+  return std::ranges::any_of(program.stages, [&](const ir::Block& stage) {
+    return std::ranges::any_of(stage, [&](const ir::Statement& nest) {
+      return std::ranges::count_if(*nest.body(), is_pass) > 1;
+    });
+  });
+}
+
+// One call over whole rows has no identity to start from.
+Expr RowsAreNotEmpty(const Nest& nest, const NestTiling& tiling) {
+  Expr holds = 1;
+  if (!tiling.serial.empty() || !nest.Does(Action::kReduce)) return holds;
+  for (const AxisId axis : nest.Ordered(nest.ReducedAxes()))
+    holds = And(holds, Less(0, nest.axes[axis].extent));
+  return holds;
+}
+
+// Whether the smallest tiles of the smallest tensors are already too large.
+bool NeverFits(const Expr& tile_bytes, absl::Span<const std::string> dims,
+               absl::Span<const Variable> variables) {
+  Bindings least;
+  for (const std::string& dim : dims) least[dim] = 0;
+  for (const Variable& variable : variables) least[variable.name] = 1;
+  return Substitute(tile_bytes, least).constant() > kMaxTileBytes;
+}
+
+// A kernel takes them all the same.
+std::vector<ir::Tensor> UnusedInputs(const Graph& graph) {
+  const std::vector<bool> live = LiveValues(graph);
+  std::vector<ir::Tensor> tensors;
+  for (size_t id = 0; id < live.size(); ++id) {
+    const Value& value = graph.values[id];
+    if (value.op == Op::kInput && !live[id])
+      tensors.push_back(
+          {TensorRole::kInput, value.origin, value.type.dtype, Product(value.type.shape)});
+  }
+  return tensors;
+}
+
+// A call may be far quicker on rows of whole blocks, so a larger tile can beat the smallest for a
+// count of tiles. On a ladder, only the smallest tiles are not whole blocks.
+void KeepHintsThatHold(TuningSpace& space) {
+  std::vector<Expr> remainders;
+  BottomUp<char>()(space.minimize, [&](const Expr& node, absl::Span<const char> /*args*/) {
+    if (node.op() == ExprOp::kMod) remainders.push_back(node);
+    return '\0';
+  });
+  const std::vector<std::string> aligned = SymbolsOf(remainders);
+  for (Variable& variable : space.variables) {
+    const bool is_on_ladder = variable.steps == Steps::kLadder && variable.tile_of.size() == 1;
+    if (!is_on_ladder && std::ranges::count(aligned, variable.name) > 0) variable.tile_of.clear();
+  }
+}
+
 class GraphLowering {
  public:
-  GraphLowering(const v1::Graph& message, Graph graph, const Chip& chip)
+  GraphLowering(const v1::Graph& message, std::vector<ir::Tensor> unused_inputs, const Graph& graph,
+                const Chip& chip, WorkBudget& budget)
       : message_(message),
-        graph_(std::make_shared<const Graph>(std::move(graph))),
+        unused_inputs_(std::move(unused_inputs)),
+        graph_(graph),
         chip_(chip),
-        choices_(ChoicesIn(*graph_)),
-        roofline_(RooflineCycles(*graph_, chip)),
-        kernel_{.dims = graph_->dims, .checks = graph_->checks, .core_limit = chip.vector_cores} {
+        budget_(budget),
+        choices_(ChoicesIn(graph)),
+        roofline_(RooflineCycles(graph, chip)) {
     std::vector<Expr> sizes;
-    for (const ValueId output : graph_->outputs) {
-      const Expr size = Simplify(Product((*graph_)[output].type.shape));
+    for (const std::string& dim : graph.dims) positive_dims_.insert(Expr::Symbol(dim));
+    for (const ValueId output : graph.outputs) {
+      const Shape& shape = graph[output].type.shape;
+      absl::erase_if(positive_dims_,
+                     [&](const Expr& dim) { return std::ranges::count(shape, dim) == 0; });
+      const Expr size = Simplify(Product(shape));
       if (sizes.empty() || sizes.back() != size) sizes.push_back(size);
     }
     const bool never_empty =
@@ -144,98 +133,166 @@ class GraphLowering {
     is_empty_ = never_empty ? 0 : Equal(Fold(ExprOp::kMax, sizes, 0), 0);
   }
 
-  absl::StatusOr<LoweredKernel> Lower() {
-    for (Policy policy : PoliciesFor(choices_)) {
-      const Partition partition = PartitionGraph(*graph_, policy);
-      if (!TryVariant(partition, policy)) continue;
-      for (const auto& [rows, source_rows] :
-           {std::pair(true, false), {false, true}, {true, true}}) {
-        policy.pack_rows = rows;
-        policy.pack_source_rows = source_rows;
-        if (!source_rows || policy.transpose_on_chip) TryVariant(partition, policy);
+  absl::StatusOr<LoweredGraph> Lower() {
+    // Plain layouts go first, since on a large graph there may be room for no more.
+    std::vector<std::pair<Policy, Partition>> partitions;
+    for (const Policy& policy : PartitionPolicies(choices_)) {
+      if (!HasRoomForVariant()) break;
+      TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(graph_, policy, budget_));
+      TS_ASSIGN_OR_RETURN(const bool applies, TryVariant(partition, policy));
+      if (applies) partitions.emplace_back(policy, std::move(partition));
+    }
+    for (const auto& [plain, partition] : partitions) {
+      for (const Policy& policy : LayoutPolicies(plain)) {
+        if (policy != plain && HasRoomForVariant())
+          TS_RETURN_IF_ERROR(TryVariant(partition, policy).status());
       }
     }
-    if (kernel_.variants.empty()) return kernel_.unguarded;
-    return std::move(kernel_);
+    if (variants_.empty()) return refusal_;
+    LoweredGraph lowered{.kernel = {.dims = graph_.dims,
+                                    .checks = graph_.checks,
+                                    .core_limit = chip_.vector_cores,
+                                    .unguarded = refusal_}};
+    for (auto& [key, scheduled] : variants_) {
+      lowered.kernel.program_bytes += kBytesPerTile * (2 + std::ssize(scheduled.program->tiles));
+      lowered.kernel.variants.push_back(std::move(scheduled.variant));
+      lowered.programs.push_back(std::move(scheduled.program));
+    }
+    return lowered;
   }
 
  private:
-  // False if the policy does not apply to this graph.
-  bool TryVariant(Partition partition, const Policy& policy) {
-    if (!Refine(partition, policy)) return false;
-    auto schedule =
-        std::make_shared<Schedule>(graph_, chip_, Namer(graph_->dims), std::move(partition));
-    schedule->tiling = TileNests(schedule->partition, chip_, schedule->names);
-    for (size_t nest = 0; nest < schedule->partition.nests.size(); ++nest) {
-      NestSteps& steps = schedule->steps.emplace_back();
-      EmitSteps(schedule->partition.nests[nest], schedule->tiling.nests[nest], chip_, steps);
-      schedule->builtin_bytes = std::max(schedule->builtin_bytes, steps.builtin_bytes);
-      schedule->reserved_bytes = std::max(schedule->reserved_bytes, steps.reserved_bytes);
-    }
-    Rules rules = RulesOf(*schedule, is_empty_);
-    // Looped reductions have no limit on size, so only alignment can rule that variant out.
-    if (!rules.aligned.empty() && (kernel_.unguarded.ok() || KeyOf(policy) == KeyOf({})))
-      kernel_.unguarded = Unaligned(rules.aligned);
-    if (rules.guard.Is(0)) return true;
-    schedule->allocation = Allocate(schedule->steps, schedule->tiling.copies, chip_);
+  struct Scheduled {
+    Variant variant;
+    std::shared_ptr<const ir::Program> program;
+  };
 
-    // A tile stands for a step, an op and their expressions.
-    constexpr int64_t kBytesPerTile = 3072;
-    for (const NestSteps& steps : schedule->steps)
-      kernel_.program_bytes += kBytesPerTile * (2 + std::ssize(steps.tiles));
-    kernel_.variants.push_back(
-        {.name = NameOf(policy, choices_, *schedule),
-         .guard = rules.guard,
-         .score = policy.transpose_on_chip ? *choices_.on_chip_transpose_score : 0,
-         .space = SpaceOf(*schedule, std::move(rules), KeyOf(policy)),
-         .struct_name = absl::StrCat("TilingData", KeyOf(policy)),
-         .identity = [schedule] { return WriteProgram(*schedule).SerializeAsString(); },
-         .program = [schedule] { return WriteProgram(*schedule); }});
+  // The next may cost twice the average, and the search's code for them all needs as much again.
+  bool HasRoomForVariant() const {
+    const auto count = std::ssize(variants_);
+    return count == 0 || budget_.spent() + 2 * budget_.spent() / count <= budget_.limit() / 2;
+  }
+
+  std::string LabelOf(const Value& value) const {
+    if (value.origin == kNoOrigin) return "";
+    const v1::Node& node = message_.nodes(value.origin);
+    return value.gives_indices ? node.outputs(1) : NameOf(node);
+  }
+
+  ir::Program StartProgram(const Partition& partition, const KernelTiling& tiling,
+                           const ir::Namer& names) const {
+    ir::Program program{.names = names,
+                        .core = names.Symbol("core"),
+                        .cores = tiling.cores,
+                        .copies = tiling.copies,
+                        .positive = positive_dims_,
+                        .tensors = partition.tensors};
+    for (const Variable& variable : tiling.variables)
+      program.positive.insert(Expr::Symbol(variable.name));
+    program.tensors.insert(program.tensors.end(), unused_inputs_.begin(), unused_inputs_.end());
+    for (ir::Tensor& tensor : program.tensors) {
+      if (tensor.role == TensorRole::kInput) tensor.label = message_.inputs(tensor.position).name();
+      if (tensor.role == TensorRole::kOutput) tensor.label = message_.outputs(tensor.position);
+    }
+    return program;
+  }
+
+  // False if the policy does not apply to this graph.
+  absl::StatusOr<bool> TryVariant(Partition partition, const Policy& policy) {
+    for (const Nest& nest : partition.nests) {
+      TS_RETURN_IF_ERROR(
+          budget_.Spend(kWorkPerRefinedOp * std::ssize(nest.ops) * WeightOfFormulas(nest)));
+    }
+    if (!Refine(partition, policy)) return false;
+    const ir::Namer names(graph_.dims);
+    ir::SizeEstimator typical;
+    const KernelTiling tiling = TileNests(partition, chip_, names, typical);
+    ir::Program program = StartProgram(partition, tiling, names);
+    std::vector<Expr> guards = {partition.guard};
+    for (size_t index = 0; index < partition.nests.size(); ++index) {
+      const Nest& nest = partition.nests[index];
+      const auto tiles_before = std::ssize(program.tiles);
+      const auto label_of = [this](const Value& value) { return LabelOf(value); };
+      if (const auto missing =
+              LowerNest(nest, tiling.nests[index], chip_, label_of, typical, program)) {
+        if (refusal_.ok()) refusal_ = Missing(*missing);
+        return true;
+      }
+      const Expr guard = RowsAreNotEmpty(nest, tiling.nests[index]);
+      if (guard != guards.back()) guards.push_back(guard);
+      TS_RETURN_IF_ERROR(budget_.Spend(kWorkPerTile * WeightOfFormulas(nest) *
+                                       (1 + std::ssize(program.tiles) - tiles_before)));
+    }
+    TS_RETURN_IF_ERROR(ir::Allocate(TargetOf(chip_), typical, budget_, program));
+    TS_ASSIGN_OR_RETURN(ir::Limits limits, ir::LimitsOf(program, chip_, is_empty_, budget_));
+    if (!limits.aligned.empty() && refusal_.ok()) refusal_ = Unaligned(limits.aligned, program);
+    guards.push_back(limits.guard);
+    const bool never_applies = std::ranges::count(guards, Expr(0)) > 0 ||
+                               NeverFits(limits.tile_bytes, graph_.dims, tiling.variables);
+    if (never_applies && !is_empty_.Is(1)) return true;
+
+    const Expr guard = Fold(ExprOp::kAnd, guards, 1);
+    const int64_t key = KeyOf(policy);
+    Variant variant{.name = NameOf(policy, choices_, partition, HasSeveralPasses(program)),
+                    .guard = guard.Is(1) ? guard : Or(is_empty_, guard),
+                    .score = policy.transpose_on_chip ? choices_.transpose_score.value_or(0) : 0,
+                    .struct_name = absl::StrCat("TilingData", key)};
+    TS_ASSIGN_OR_RETURN(variant.space, SpaceOf(program, partition, tiling, std::move(limits)));
+    variant.space.tiling_key = key;
+    const auto shared = std::make_shared<const ir::Program>(std::move(program));
+    variant.identity = [shared] { return ir::Print(*shared); };
+    variant.program = [shared, &target = TargetOf(chip_)] {
+      ir::Program whole = *shared;
+      ir::Synchronise(target, whole);
+      return ir::Serialize(whole);
+    };
+    variants_[key] = {std::move(variant), shared};
     return true;
   }
 
-  TuningSpace SpaceOf(const Schedule& schedule, Rules rules, int64_t key) const {
+  absl::StatusOr<TuningSpace> SpaceOf(const ir::Program& program, const Partition& partition,
+                                      const KernelTiling& tiling, ir::Limits limits) const {
     const auto unless_empty = [&](const Expr& value) { return Select(is_empty_, 0, value); };
-    TuningSpace space{.variables = schedule.tiling.variables,
-                      .containers = schedule.allocation.buffers,
-                      .builtin_bytes = schedule.builtin_bytes,
-                      .reserved_bytes = schedule.reserved_bytes,
-                      .constraints = std::move(rules.constraints),
-                      .block_dim = unless_empty(schedule.tiling.cores),
-                      .tiling_key = key,
-                      .tile_elements = rules.tile_elements,
-                      .copies_variables = {schedule.tiling.copies.name()},
-                      .timing = Timing{.lower_bound_cycles = unless_empty(roofline_)}};
-    std::vector<Expr> workspace;
-    for (const DeviceTensor& tensor : schedule.partition.tensors) {
-      if (tensor.role == v1::GlobalTensor::ROLE_WORKSPACE)
-        workspace.push_back(WorkspaceBytesOf(tensor));
-    }
-    if (!workspace.empty())
-      space.containers.push_back(
-          {.name = "workspace", .scope = v1::SCOPE_GM, .tensor_bytes = {Sum(workspace)}});
-    for (const std::string& dim : graph_->dims)
-      space.fields.push_back({dim, DType::kInt64, {Expr::Symbol(dim)}});
+    TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, chip_, budget_));
+    for (NamedExpr& pipe : price.pipes) pipe.value = unless_empty(pipe.value);
+    TuningSpace space{.variables = tiling.variables,
+                      .constraints = std::move(limits.constraints),
+                      .minimize = unless_empty(price.total),
+                      .block_dim = unless_empty(tiling.cores),
+                      .tile_elements = limits.tile_elements,
+                      .copies_variables = {tiling.copies.name()},
+                      .timing = Timing{std::move(price.pipes), unless_empty(roofline_)}};
+    KeepHintsThatHold(space);
+    ir::AddMemory(program, space);
+    for (const std::string& dim : graph_.dims)
+      space.fields.push_back({CppName(dim), DType::kInt64, {Expr::Symbol(dim)}});
     for (const Variable& variable : space.variables)
       space.fields.push_back({variable.name, DType::kInt64, {Expr::Symbol(variable.name)}});
-    for (size_t nest = 0; nest < schedule.steps.size(); ++nest) {
-      space.grids.push_back(
-          GridOf(schedule.partition.nests[nest], schedule.tiling.nests[nest], space.block_dim));
-    }
-    Price(schedule, space);
-    space.minimize = unless_empty(space.minimize);
-    for (NamedExpr& pipe : space.timing->pipes) pipe.value = unless_empty(pipe.value);
+    for (size_t nest = 0; nest < partition.nests.size(); ++nest)
+      space.grids.push_back(GridOf(partition.nests[nest], tiling.nests[nest], space.block_dim));
     return space;
   }
 
-  absl::Status Unaligned(absl::Span<const AlignedRows> demands) const {
+  absl::Status Missing(const MissingCall& missing) const {
+    const std::string problem =
+        absl::StrCat(chip_.soc, " has no way to do the ", InfoOf(missing.call.op).name, " of ",
+                     NameOf(missing.call.outputs[0].dtype),
+                     " that this needs on chip; use another dtype or chip");
+    if (missing.value == nullptr || missing.value->origin == kNoOrigin)
+      return Refuse(v1::REASON_UNSUPPORTED, "kernel.graph", problem);
+    const int node = missing.value->origin;
+    return RefuseNode(v1::REASON_UNSUPPORTED, message_.nodes(node), node, problem);
+  }
+
+  absl::Status Unaligned(absl::Span<const ir::AlignedRows> demands,
+                         const ir::Program& program) const {
     std::vector<std::string> rows;
-    for (const auto& [tensor, row_bytes, pitch_bytes] : demands) {
-      const std::string what = tensor.role == v1::GlobalTensor::ROLE_INPUT
-                                   ? "the input " + Quote(message_.inputs(tensor.position).name())
-                               : tensor.role == v1::GlobalTensor::ROLE_OUTPUT
-                                   ? "the output " + Quote(message_.outputs(tensor.position))
-                                   : "a value in workspace";
+    for (const auto& [id, row_bytes, pitch_bytes] : demands) {
+      const ir::Tensor& tensor = program.tensors[id];
+      const std::string what =
+          tensor.role == TensorRole::kInput    ? "the input " + Quote(tensor.label)
+          : tensor.role == TensorRole::kOutput ? "the output " + Quote(tensor.label)
+                                               : "a value in workspace";
       const std::string apart =
           pitch_bytes.Is(0) ? "" : absl::StrCat(", ", ToString(Simplify(pitch_bytes)), " B apart");
       rows.push_back(
@@ -248,22 +305,27 @@ class GraphLowering {
   }
 
   const v1::Graph& message_;
-  std::shared_ptr<const Graph> graph_;
+  std::vector<ir::Tensor> unused_inputs_;
+  const Graph& graph_;
   const Chip& chip_;
+  WorkBudget& budget_;
   Choices choices_;
   Expr roofline_;
   Expr is_empty_;
-  LoweredKernel kernel_;
+  absl::flat_hash_set<Expr> positive_dims_;  // In any launch.
+  std::map<int64_t, Scheduled> variants_;    // By key.
+  // Why the first variant that may not apply does not. The first of all has no limit on sizes.
+  absl::Status refusal_;
 };
 
 }  // namespace
 
-absl::StatusOr<LoweredKernel> LowerGraph(const v1::Graph& message, const Chip& chip,
-                                         WorkBudget& budget) {
-  TS_RETURN_IF_ERROR(budget.Spend(message.nodes_size()));
-  TS_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(message));
-  TS_ASSIGN_OR_RETURN(Graph legal, Legalize(graph, message, chip));
-  return GraphLowering(message, std::move(legal), chip).Lower();
+absl::StatusOr<LoweredGraph> LowerGraph(const v1::Graph& message, const Chip& chip,
+                                        WorkBudget& budget) {
+  TS_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(message, budget));
+  TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(graph, message, chip));
+  TS_RETURN_IF_ERROR(budget.Spend(kWorkPerValue * std::ssize(legal.values)));
+  return GraphLowering(message, UnusedInputs(graph), legal, chip, budget).Lower();
 }
 
 }  // namespace tilesmith

@@ -18,6 +18,7 @@ class SearchedKernel final : public VariantKernel {
  public:
   SearchedKernel(const LoweredKernel& kernel, const Chip& chip)
       : VariantKernel({kernel.dims, kernel.checks, kernel.unguarded, kernel.is_shortlist}, chip),
+        generate_(kernel.generate),
         core_limit_(kernel.core_limit),
         parameters_(kernel.dims),
         retained_bytes_(kernel.program_bytes + kBytesPerItem * std::ssize(kernel.checks)) {
@@ -44,6 +45,20 @@ class SearchedKernel final : public VariantKernel {
   }
 
   int64_t RetainedBytes() const override { return retained_bytes_; }
+
+  absl::StatusOr<std::string> Generate(absl::string_view name,
+                                       absl::Span<const int64_t> tiling_keys,
+                                       WorkBudget& budget) const override {
+    if (!generate_) return CompiledKernel::Generate(name, tiling_keys, budget);
+    std::map<int64_t, std::string> fingerprints;
+    for (size_t index = 0; index < problems_.size(); ++index) {
+      const int64_t key = *writer(index).variant().space.tiling_key.constant();
+      if (!tiling_keys.empty() && std::ranges::count(tiling_keys, key) == 0) continue;
+      TS_RETURN_IF_ERROR(budget.Spend(problems_[index].problem().code_size()));
+      fingerprints[key] = writer(index).fingerprint();
+    }
+    return generate_(name, fingerprints, budget);
+  }
 
  private:
   // A register stands for an instruction in up to three flat codes and a few expression nodes.
@@ -87,6 +102,7 @@ class SearchedKernel final : public VariantKernel {
     return Diagnose(problems_[contender.variant], Parameters(query), contender.pins, query.effort);
   }
 
+  decltype(LoweredKernel::generate) generate_;
   int64_t core_limit_;
   std::vector<std::string> parameters_;
   int64_t retained_bytes_;

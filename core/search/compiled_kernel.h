@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -32,10 +34,12 @@ class CompiledKernel {
   // An upper estimate of the memory that it holds, for the cache.
   virtual int64_t RetainedBytes() const = 0;
 
-  // The kernel as one file of Ascend C, whose functions start with `name`.
+  // The kernel as one file of Ascend C, whose functions start with `name`: with the variants of
+  // `tiling_keys`, or with all if that is empty.
   virtual absl::StatusOr<std::string> Generate(absl::string_view /*name*/,
+                                               absl::Span<const int64_t> /*tiling_keys*/,
                                                WorkBudget& /*budget*/) const {
-    return Refuse(v1::REASON_UNSUPPORTED, "kernel", "this kind of kernel has no generator");
+    return Refuse(v1::REASON_UNSUPPORTED, "kernel", "only a graph has a generated kernel");
   }
 };
 
@@ -51,6 +55,11 @@ struct LoweredKernel {
   int64_t program_bytes = 0;
   // The variants hold only some of the valid plans, so their best is not proven optimal.
   bool is_shortlist = false;
+  // For CompiledKernel::Generate. It gets the fingerprint of each wanted variant, by key.
+  std::function<absl::StatusOr<std::string>(absl::string_view name,
+                                            const std::map<int64_t, std::string>& fingerprints,
+                                            WorkBudget& budget)>
+      generate;
 };
 
 // The request's limits, for a variable's `feasible_max`. The search enforces them by itself.

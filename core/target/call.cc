@@ -45,6 +45,7 @@ std::optional<Implementation> Implement(const Target& target, const Call& call) 
       return ImplementTopK(target, call);
     // A graph's other ops are rewritten, or become loads and stores.
     case kInput:
+    case kView:
     case kConstant:
     case kExpand:
     case kReshape:

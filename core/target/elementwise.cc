@@ -173,7 +173,9 @@ MaybeImplementation Iota(const Target& target, const Call& call) {
   return Implementation{
       .function = "CountFrom",
       .arguments = {call.outputs[0], Literal{kInt32, {.integer = call.index_base}}, count},
-      .cost = {{1, fill->issue_cycles}, {additions, add->issue_cycles}, {CeilDiv(count, 64), add->repeat_cycles}}};
+      .cost = {{1, fill->issue_cycles},
+               {additions, add->issue_cycles},
+               {CeilDiv(count, 64), add->repeat_cycles}}};
 }
 
 MaybeImplementation Dispatch(const Target& target, const Call& call) {
@@ -236,7 +238,7 @@ MaybeImplementation Dispatch(const Target& target, const Call& call) {
     case Op::kConstant: case Op::kExpand: case Op::kReduceSum: case Op::kReduceMean:
     case Op::kReduceProd: case Op::kReduceMax: case Op::kReduceMin: case Op::kReduceAny:
     case Op::kReduceAll: case Op::kArgMax: case Op::kTranspose: case Op::kReshape: case Op::kSlice:
-    case Op::kConcat: case Op::kGather: case Op::kInput: case Op::kCopy: case Op::kDuplicate:
+    case Op::kConcat: case Op::kGather: case Op::kInput: case Op::kView: case Op::kCopy: case Op::kDuplicate:
     case Op::kBroadcast: case Op::kCumSum: case Op::kTopK: case Op::kGatherElements:
     case Op::kScatterND:
       break;

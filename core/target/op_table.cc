@@ -155,6 +155,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
   {Op::kConcat, "Concat", kMovement, 1, kAnyNumber, "axis", kAnything, kMoved, kNone, None, None, kCopying},
   {Op::kGather, "Gather", kMovement, 2, 2, "axis", kAnything, kShuffled, kNone, None, None, {.1873, .1875, 17}, kNeedsReserve},
   {Op::kInput, "Input", kMovement, 0, 0, "", kAnything, kMoved, kNone, None, None, {}},
+  {Op::kView, "View", kMovement, 0, 0, "", kAnything, kMoved, kNone, None, None, {}},
   {Op::kBitwiseAnd, "BitwiseAnd", kElementwise, 2, 2, "", kNarrowInts, {kInt16, kUint16, kInt32}, kNone, Fixed<8192>, Fixed<8192>, kLogic},
   {Op::kCopy, "Copy", kMovement, 1, 1, "", kAnything, kMoved, kNone, None, None, kCopying},
   {Op::kDuplicate, "Duplicate", kMovement, 1, 1, "", kAnything, kMoved, kNone, None, None, kCopying},

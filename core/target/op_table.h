@@ -22,7 +22,7 @@ enum class Op : uint8_t {
   kReduceSum, kReduceMean, kReduceProd, kReduceMax, kReduceMin, kReduceAny, kReduceAll, kArgMax,
   kTranspose, kReshape, kSlice, kConcat, kGather,
   // Not for callers: these appear only in lowered graphs and in programs.
-  kInput, kBitwiseAnd, kCopy, kDuplicate, kBroadcast,
+  kInput, kView, kBitwiseAnd, kCopy, kDuplicate, kBroadcast,
   kSin, kCos, kFloor, kCeil, kRound, kMod, kBitShift, kBitwiseOr, kBitwiseXor, kIota,
   kCumSum, kTopK, kGatherElements, kScatterND,
   // clang-format on

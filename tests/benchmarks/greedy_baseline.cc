@@ -12,8 +12,8 @@
 
 #include "absl/strings/match.h"
 #include "core/base/error.h"
-#include "core/schedule/tiling.h"
 #include "core/schedule/variants.h"
+#include "core/target/target.h"
 #include "tests/benchmarks/sized_space.h"
 
 namespace tilesmith::bench {
@@ -355,7 +355,8 @@ absl::StatusOr<GreedyPlan> SolveGreedily(const v1::TileRequest& request, const C
     return absl::UnimplementedError("the baseline has the thresholds of the 910B class only");
   const v1::Graph& graph = request.kernel().graph();
   WorkBudget budget(kCompileWork);
-  TS_ASSIGN_OR_RETURN(const LoweredKernel kernel, LowerGraph(graph, chip, budget));
+  TS_ASSIGN_OR_RETURN(const LoweredGraph lowered, LowerGraph(graph, chip, budget));
+  const LoweredKernel& kernel = lowered.kernel;
   Bindings dims;
   for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
   const bool trades_off = std::ranges::any_of(graph.nodes(), [](const v1::Node& node) {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "core/platform/catalogue.h"
-#include "core/target/op_table.h"
+#include "core/target/call.h"
 #include "gtest/gtest.h"
 #include "tests/support/data.h"
 
@@ -19,8 +19,9 @@ Chip ChipNamed(const std::string& soc) {
   return test::Must(Catalogue().Resolve(platform));
 }
 
-TiledAxis AxisOf(int id, int64_t extent, int64_t tile) {
-  return {id, extent, tile, CeilDiv(extent, tile)};
+ir::TiledAxis AxisOf(const char* size, int64_t extent, int64_t tile) {
+  return {
+      .extent = extent, .tile = tile, .tiles = CeilDiv(extent, tile), .size = Expr::Symbol(size)};
 }
 
 double Microseconds(const Chip& chip, const NestWork& work) {
@@ -30,26 +31,28 @@ double Microseconds(const Chip& chip, const NestWork& work) {
 }
 
 double AddTime(const Chip& chip, int64_t elements, int64_t tile, int64_t cores, int64_t copies) {
-  const TiledAxes all = {AxisOf(0, elements, tile)};
-  const CopyWork load{.element_bytes = kHalfBytes, .run = all};
-  const CopyWork store{.is_store = true, .element_bytes = kHalfBytes, .run = all};
-  const VectorWork add{.axes = all, .cycles = CyclesPerElement(Op::kAdd, DType::kFloat16)};
-  const VectorWork call{.cycles = static_cast<double>(HeadCycles(Op::kAdd))};
-  return Microseconds(chip, {.dealt = all,
-                             .cores = cores,
-                             .buffer_copies = copies,
-                             .copies = {load, load, store},
-                             .calls = {add, call}});
+  const ir::TiledAxis all = AxisOf("size", elements, tile);
+  const CopyWork load{.element_bytes = kHalfBytes, .row_elements = all.size};
+  const CopyWork store{.is_store = true, .element_bytes = kHalfBytes, .row_elements = all.size};
+  NestWork work{
+      .distributed = {all}, .cores = cores, .buffer_copies = copies, .copies = {load, load, store}};
+  const auto view = [](TileId id) { return View{id, DType::kFloat16, 0, {1}}; };
+  const Call add{
+      .op = Op::kAdd, .extents = {all.size}, .outputs = {view(0)}, .inputs = {view(1), view(2)}};
+  const Implementation function = Implement(TargetOf(chip), add).value();
+  for (const CostTerm& term : function.cost) work.calls.push_back({.term = term});
+  return Microseconds(chip, work);
 }
 
 // Nothing consumes the published copies, so they never wait for a buffer.
-double LoadTime(const Chip& chip, const TiledAxis& rows, const TiledAxis& columns, int64_t cores) {
+double LoadTime(const Chip& chip, const ir::TiledAxis& rows, const ir::TiledAxis& columns,
+                int64_t cores) {
   const CopyWork load{.element_bytes = kHalfBytes,
-                      .run = {columns},
-                      .rows = rows,
+                      .rows = rows.size,
+                      .row_elements = columns.size,
                       .wasted_bytes = WastedBytes(MachineOf(chip), {columns.extent * kHalfBytes})};
   return Microseconds(
-      chip, {.dealt = {rows, columns}, .cores = cores, .buffer_copies = 2, .copies = {load}});
+      chip, {.distributed = {rows, columns}, .cores = cores, .buffer_copies = 2, .copies = {load}});
 }
 
 double Predict(const google::protobuf::Struct& row) {
@@ -64,8 +67,8 @@ double Predict(const google::protobuf::Struct& row) {
                    number(tiling.at("cores")), number(tiling.at("buffers")));
   }
   const auto& tile = tiling.at("tile").list_value().values();
-  return LoadTime(chip, AxisOf(0, number(shape[0]), number(tile[0])),
-                  AxisOf(1, number(shape[1]), number(tile[1])), number(tiling.at("cores")));
+  return LoadTime(chip, AxisOf("rows", number(shape[0]), number(tile[0])),
+                  AxisOf("columns", number(shape[1]), number(tile[1])), number(tiling.at("cores")));
 }
 
 TEST(VectorCost, MatchesAndRanksThePublishedTimings) {
@@ -105,8 +108,6 @@ TEST(VectorCost, HasNoCliffsForASearchToExploit) {
   EXPECT_LT(AddTime(chip, 1 << 20, 4096, 2, 2), 0.7 * AddTime(chip, 1 << 20, 4096, 2, 1));
   EXPECT_EQ(AddTime(chip, 4096, 4096, 1, 2), AddTime(chip, 4096, 4096, 1, 1));
   EXPECT_GT(AddTime(chip, 5 * 16384, 16384, 4, 1), 1.5 * AddTime(chip, 4 * 16384, 16384, 4, 1));
-  for (const OpInfo& op : GraphOps())
-    EXPECT_GT(CyclesPerElement(op.op, DType::kFloat16), 0) << op.name;
 }
 
 }  // namespace

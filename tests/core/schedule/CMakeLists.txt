@@ -1,4 +1,9 @@
+add_library(tilesmith_test_plans STATIC plans.cc)
+tilesmith_configure(tilesmith_test_plans)
+target_compile_options(tilesmith_test_plans PRIVATE -O0)
+target_link_libraries(tilesmith_test_plans PUBLIC tilesmith_engine tilesmith_replay tilesmith_test_support)
+
 tilesmith_test(schedule
-  SOURCES cases_test.cc graphs_test.cc options_test.cc plans.cc
-  DEPS tilesmith_engine tilesmith_replay)
+  SOURCES cases_test.cc graphs_test.cc options_test.cc
+  DEPS tilesmith_test_plans)
 target_compile_definitions(schedule_test PRIVATE TILESMITH_CXX="${CMAKE_CXX_COMPILER}")

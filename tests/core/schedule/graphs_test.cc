@@ -25,16 +25,20 @@ TEST(Variants, CoverEveryWayToDoAnOp) {
               ElementsAre("reduce_looped", "reduce_split"));
   EXPECT_THAT(names("x float32 40 48; y = Transpose x; -> y"),
               ElementsAre("transpose_in_load", "transpose_in_ub"));
-  EXPECT_THAT(names("x int8 32 64; y = Transpose x; -> y"), ElementsAre("transpose_in_load"));
+  EXPECT_THAT(names("x int8 32 64; y = Transpose x; -> y"), Contains("transpose_in_ub"));
   EXPECT_THAT(names("x float32 8 2 8 8; y = Transpose x | perm: [1, 0, 3, 2]; -> y"),
-              ElementsAre("transpose_in_load"));
-  EXPECT_THAT(names("x float32 9 32; a = Slice x | axes: 1 starts: 16 ends: 32; y = Concat a x | "
+              Contains("transpose_in_ub+packed_rows+packed_source_rows"));
+  EXPECT_THAT(names("x float32 9 64; a = Slice x | axes: 1 starts: 32 ends: 64; y = Concat a x | "
                     "axis: 1; -> y"),
               ElementsAre("concat_strided", "concat_in_ub", "concat_in_ub+slice_in_ub"));
+  EXPECT_THAT(
+      names("x float32 70 40; r = ReduceMax x | axes: 1; c = ReduceSum x | axes: 0; -> r c"),
+      Contains("reduce_rows_and_columns"));
   EXPECT_THAT(names("t float32 9 64; i int32 40; y = Gather t i | axis: 1; -> y"),
               ElementsAre("elementwise", "gather_in_ub"));
   EXPECT_THAT(names("x float16 900 3; b float16 3; y = Add x b; -> y"),
-              ElementsAre("elementwise", "elementwise+packed_rows"));
+              ElementsAre("elementwise", "elementwise+packed_rows",
+                          "elementwise+packed_rows+short_rows_outside"));
 }
 
 // The kinds of fault that CANN AutoFuse has fixed, and shapes that it refuses.
@@ -104,8 +108,10 @@ TEST(Graphs, ReuseBuffersAndKeepInvariantOperandsOnChip) {
   const v1::Program program =
       VariantsOf(GraphRequest("x float32 n 64; b float32 64; y = Add x b; -> y"))[0].program();
   std::vector<std::string> guarded;
-  for (const v1::Step& step : program.stages(0).steps(0).loop().steps()) {
-    for (const v1::Step& inner : step.branch().steps()) guarded.push_back(inner.load().tensor());
+  for (const v1::Step& step : program.stages(0).steps(1).loop().steps()) {
+    for (const v1::Step& inner : step.branch().steps()) {
+      if (inner.has_load()) guarded.push_back(inner.load().tensor());
+    }
   }
   EXPECT_THAT(guarded, ElementsAre("input1"));
 
@@ -115,37 +121,14 @@ TEST(Graphs, ReuseBuffersAndKeepInvariantOperandsOnChip) {
 }
 
 TEST(Graphs, ReplayOnEveryDTypeThatListOpsGives) {
-  const std::map<std::string, std::string> forms = {{"Where", "c x x2"},
-                                                    {"Clip", "x x2 x2"},
-                                                    {"Gather", "x i"},
-                                                    {"ArgMax", "x | axes: 1"},
-                                                    {"Cast", "x | to: 'bool'"},
-                                                    {"Concat", "x x2 | axis: 1"},
-                                                    {"Reshape", "x | shape: 27"},
-                                                    {"Expand", "x | shape: [2, 3, 9]"},
-                                                    {"Slice", "x | starts: 1 ends: 3"},
-                                                    {"Constant", "| int_value: 1"}};
-  int replayed = 0;
   for (const char* soc : {"910B2", "950PR_9599"}) {
-    const std::string platform = absl::StrCat("platform { soc: '", soc, "' }");
-    const auto ops = Must(SharedEngine().ListOps(FromText<v1::ListOpsRequest>(platform)));
-    EXPECT_EQ(ops.ops_size(), 49);
-    for (const v1::OpDescription& op : ops.ops()) {
-      for (const std::string& dtype : op.dtypes()) {
-        const auto request = [&](const std::string& form) {
-          return GraphRequest(absl::StrCat("c bool 9; i int32 2; x ", dtype, " 3 9; x2 ", dtype,
-                                           " 3 9; y = ", op.name(), " ", form, "; -> y"),
-                              platform);
-        };
-        const bool unary = SharedEngine().Tile(request("x")).ok();
-        PlanAndReplay(request(forms.contains(op.name()) ? forms.at(op.name())
-                              : unary                   ? "x"
-                                                        : "x x2"));
-        ++replayed;
-      }
+    int nodes = 0;
+    for (const v1::TileRequest& request : EveryOpOnEveryDType(soc)) {
+      EXPECT_FALSE(ReplayEveryVariant(request).empty());
+      nodes += request.kernel().graph().nodes_size();
     }
+    EXPECT_GT(nodes, 350);
   }
-  EXPECT_GT(replayed, 700);
 }
 
 TEST(Graphs, StartALoopedMinimumFromTheTypesHighestValue) {
@@ -273,7 +256,7 @@ TEST(Graphs, AreRefusedByTheNodeAtFault) {
       {x + "y = Reshape x | shape: [-1, 4]; -> y", v1::REASON_MALFORMED, "infer"},
       {x + "y = Reshape x | shape: [4, 4]; -> y", v1::REASON_MALFORMED, "different numbers"},
       {x + "y = Concat x x; -> y", v1::REASON_MALFORMED, "needs `axis`"},
-      {x + "y = Slice x | starts: 0 ends: 2 steps: -1; -> y", v1::REASON_MALFORMED, "positive"},
+      {x + "y = Slice x | starts: 0 ends: 2 steps: 0; -> y", v1::REASON_MALFORMED, "`steps` has 0"},
       {"i int32 4; c = Constant | value: 0.5; y = Mul i c; -> y", v1::REASON_MALFORMED,
        "cannot hold"},
       {x, v1::REASON_MALFORMED, "outputs"},

@@ -1,10 +1,16 @@
 #include "tests/core/schedule/plans.h"
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "core/replay/check.h"
 #include "core/replay/verify.h"
+#include "core/target/op_table.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::test {
@@ -22,7 +28,9 @@ v1::TileRequest GraphRequest(const std::string& graph, const std::string& rest) 
     } else if (words[1] == "=") {
       v1::Node& node = *message.add_nodes();
       MergeText(halves.second, node);
-      node.set_output(words[0]);
+      const std::vector<std::string> outputs = absl::StrSplit(words[0], ',');
+      if (outputs.size() == 1) node.set_output(words[0]);
+      if (outputs.size() > 1) node.mutable_outputs()->Add(outputs.begin(), outputs.end());
       node.set_op(words[2]);
       for (size_t i = 3; i < words.size(); ++i) node.add_inputs(words[i]);
     } else {
@@ -46,6 +54,91 @@ std::vector<v1::TileRequest> GraphWorkloads() {
   for (const auto& path : WorkloadPaths()) {
     auto request = FromJson<v1::TileRequest>(ReadFile(path));
     if (request.kernel().has_graph()) requests.push_back(std::move(request));
+  }
+  return requests;
+}
+
+std::map<std::string, v1::TileRequest> RequestsIn(const std::string& folder) {
+  std::map<std::string, v1::TileRequest> requests;
+  for (const auto& file :
+       std::filesystem::directory_iterator(SourcePath("tests/data/requests/" + folder)))
+    requests[file.path().stem()] = FromJson<v1::TileRequest>(ReadFile(file.path()));
+  return requests;
+}
+
+v1::TileRequest Shrunk(v1::TileRequest request) {
+  constexpr int64_t kMostWork = 400'000;
+  request.clear_options();
+  std::set<int64_t> fixed;
+  for (;;) {
+    const auto for_each_size = [](v1::TileRequest& each, const auto& visit) {
+      for (auto& dim : *each.mutable_dims()) visit(dim.second);
+      for (v1::Tensor& input : *each.mutable_kernel()->mutable_graph()->mutable_inputs()) {
+        for (int64_t& size : *input.mutable_shape()) visit(size);
+      }
+    };
+    int64_t largest = 3;
+    for_each_size(request, [&](int64_t size) {
+      largest = fixed.contains(size) ? largest : std::max(largest, size);
+    });
+    const replay::Model model = Must(replay::InferModel(request));
+    int64_t work = replay::ReferenceWork(model);
+    for (const replay::Parameter& input : replay::InputsOf(model)) work += input.bytes / 8;
+    if (largest == 3 || work <= kMostWork) return request;
+    v1::TileRequest smaller = request;
+    for_each_size(smaller, [&](int64_t& size) {
+      size = size == largest ? std::max<int64_t>(size / 3 | 1, 3) : size;
+    });
+    const auto response = SharedEngine().Tile(smaller);
+    const auto after = replay::InferModel(smaller);
+    const auto is_empty = [](const replay::Value& value) { return value.elements == 0; };
+    if (response.ok() && std::ranges::none_of(after->values, is_empty)) {
+      request = smaller;
+    } else {
+      fixed.insert(largest);
+    }
+  }
+}
+
+std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc) {
+  // $ is the dtype.
+  const std::map<std::string, std::string> forms = {
+      {"ArgMax", "x$ | axes: 1"},
+      {"BitShift", "x$ z$ | direction: 'RIGHT'"},
+      {"Cast", "x$ | to: 'bool'"},
+      {"Clip", "x$ z$ z$"},
+      {"Concat", "x$ z$ | axis: 1"},
+      {"Constant", "| int_value: 1 to: '$'"},
+      {"CumSum", "x$ | axis: 1"},
+      {"Expand", "x$ | shape: [2, 3, 77]"},
+      {"Gather", "x$ i | axis: 1"},
+      {"GatherElements", "x$ i | axis: 1"},
+      {"Iota", "| shape: [3, 77] axis: 1 to: '$'"},
+      {"Mod", "x$ z$ | fmod: true"},
+      {"Reshape", "x$ | shape: 231"},
+      {"ScatterND", "x$ r u$"},
+      {"Slice", "x$ | axes: 1 starts: 70 ends: 2 steps: -3"},
+      {"TopK", "x$ | k: 5"},
+      {"Where", "c x$ z$"}};
+  const std::string platform = absl::StrCat("platform { soc: '", soc, "' }");
+  std::vector<v1::TileRequest> requests;
+  const auto table = GraphOps();
+  const auto ops = Must(SharedEngine().ListOps(FromText<v1::ListOpsRequest>(platform)));
+  for (const v1::OpDescription& op : ops.ops()) {
+    const auto form = forms.find(op.name());
+    const std::string inputs = form != forms.end() ? form->second
+                               : std::ranges::find(table, op.name(), &OpInfo::name)->max_inputs == 1
+                                   ? "x$"
+                                   : "x$ z$";
+    const bool ranks = op.name() == "TopK";
+    std::string graph = "c bool 77; i int32 3 9; r int64 1 1;";
+    for (const std::string& dtype : op.dtypes()) {
+      graph += absl::StrReplaceAll(
+          absl::StrCat("x$ $ 3 77; z$ $ 3 77; u$ $ 1 77;", ranks ? "y$,at$" : "y$", " = ",
+                       op.name(), " ", inputs, "; -> y$", ranks ? " at$;" : ";"),
+          {{"$", dtype}});
+    }
+    requests.push_back(GraphRequest(graph, platform));
   }
   return requests;
 }

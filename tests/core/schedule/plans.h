@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,15 @@ namespace tilesmith::test {
 v1::TileRequest GraphRequest(const std::string& graph, const std::string& rest = "");
 
 std::vector<v1::TileRequest> GraphWorkloads();
+
+// The requests in a folder of tests/data/requests, by their files' stems.
+std::map<std::string, v1::TileRequest> RequestsIn(const std::string& folder);
+
+// The same graph with few enough elements to run, and odd sizes wherever it takes them.
+v1::TileRequest Shrunk(v1::TileRequest request);
+
+// A request for each op that ListOps gives, with one node for each of its dtypes.
+std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc);
 
 const Engine& SharedEngine();
 std::vector<v1::Variant> VariantsOf(const v1::TileRequest& request);

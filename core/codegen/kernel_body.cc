@@ -1,0 +1,331 @@
+#include "core/codegen/kernel_body.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+#include <variant>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "core/base/overloaded.h"
+#include "core/codegen/call_text.h"
+#include "core/ir/expr_writer.h"
+
+namespace tilesmith {
+namespace {
+
+using Role = ir::Tensor::Role;
+
+// The lower-case letters and digits of a caller's name. With a suffix, it is no keyword or macro.
+std::string Stem(const std::string& label, const char* otherwise) {
+  constexpr size_t kMaxLength = 40;
+  std::string stem;
+  for (const char c : label.substr(0, kMaxLength)) {
+    if (absl::ascii_isalpha(c) || (absl::ascii_isdigit(c) && !stem.empty())) {
+      stem += absl::ascii_tolower(c);
+    } else if (!stem.empty() && stem.back() != '_') {
+      stem += '_';
+    }
+  }
+  if (!stem.empty() && stem.back() == '_') stem.pop_back();
+  return stem.empty() ? otherwise : stem;
+}
+
+// For each tensor. Those of the workspace are numbered.
+std::vector<std::string> TensorStems(const ir::Program& program) {
+  std::map<std::pair<Role, int>, ir::TensorId> in_order;
+  for (ir::TensorId id = 0; id < std::ssize(program.tensors); ++id)
+    in_order[{program.tensors[id].role, program.tensors[id].position}] = id;
+  std::vector<std::string> stems(program.tensors.size());
+  absl::flat_hash_set<std::string> taken;
+  for (const auto& [place, id] : in_order) {
+    std::string stem = Stem(program.tensors[id].label, program.TensorName(id).c_str());
+    while (!taken.insert(stem).second) absl::StrAppend(&stem, "_", taken.size());
+    stems[id] = std::move(stem);
+  }
+  return stems;
+}
+
+bool HasWord(const std::string& text, const std::string& word) {
+  const auto continues = [&](size_t place) {
+    return place < text.size() && (absl::ascii_isalnum(text[place]) || text[place] == '_');
+  };
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) {
+    if (!continues(at - 1) && !continues(at + word.size())) return true;
+  }
+  return false;
+}
+
+class BodyWriter {
+ public:
+  BodyWriter(const ir::Program& program, const Chip& chip, absl::Span<const std::string> dims)
+      : program_(program),
+        chip_(chip),
+        stems_(TensorStems(program)),
+        exprs_(program, [this, dims](const std::string& field) {
+          const bool is_dim = std::ranges::count(dims, field) > 0;
+          return *fields_.insert(is_dim ? MemberOfDim(field) : field).first;
+        }) {}
+
+  std::string Write() {
+    for (const ir::Tile& tile : program_.tiles) {
+      if (!tile.offset_bytes.Is(0)) shared_.insert(tile.buffer);
+    }
+    std::string body = Tensors();
+    body += Buffers();
+    for (const ir::Block& stage : program_.stages) {
+      if (&stage != program_.stages.data()) body += "\n  SyncAll();\n";
+      for (const ir::Statement& nest : stage) {
+        body += "\n" + PlainTiles(nest);
+        body += StatementText(nest);
+      }
+    }
+    std::string head;
+    for (const std::string& field : fields_) head += Constant(field, "tiling." + field);
+    head += Constant(program_.core.name(), "GetBlockIdx()");
+    for (const auto& [name, value] : exprs_.definitions()) head += Constant(name, value);
+    return head + "\n" + body;
+  }
+
+ private:
+  template <typename... Parts>
+  std::string Line(const Parts&... parts) const {
+    return absl::StrCat(std::string(2 * depth_, ' '), parts..., "\n");
+  }
+
+  std::string Constant(const std::string& name, const std::string& value) const {
+    return Line("const int64_t ", name, " = ", value, ";");
+  }
+
+  std::string Text(const Expr& expr) { return exprs_.Text(expr); }
+
+  std::string List(absl::Span<const Expr> exprs) {
+    return absl::StrJoin(exprs, ", ",
+                         [&](std::string* out, const Expr& each) { *out += Text(each); });
+  }
+
+  std::string At(const std::string& tensor, const Expr& offset) {
+    return offset.Is(0) ? tensor : absl::StrCat(tensor, "[", Text(offset), "]");
+  }
+
+  std::string TensorName(ir::TensorId id) const { return stems_[id] + "_gm"; }
+
+  std::string TileName(TileId id) const {
+    const ir::Tile& tile = program_.tiles[id];
+    return absl::StrCat(Stem(tile.label, tile.is_scratch ? "scratch" : "tile"), "_t", id);
+  }
+
+  std::string EventOf(int id) const {
+    return absl::StrCat("HardEvent::", NameOf(program_.flags[id].source), "_",
+                        NameOf(program_.flags[id].target));
+  }
+
+  std::string FlagName(int id) const {
+    const ir::Flag& flag = program_.flags[id];
+    return absl::AsciiStrToLower(absl::StrCat(program_.buffers[flag.queue].name, "_",
+                                              NameOf(flag.source), "_", NameOf(flag.target)));
+  }
+
+  std::string Tensors() {
+    std::vector<bool> is_used(program_.tensors.size());
+    for (const ir::Block& stage : program_.stages) {
+      ForEachStatement(stage, [&](const ir::Statement& statement) {
+        if (const auto* transfer = statement.As<ir::Transfer>()) is_used[transfer->tensor] = true;
+        if (const auto* read = statement.As<ir::IndexRead>()) is_used[read->tensor] = true;
+      });
+    }
+    std::string text;
+    for (ir::TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
+      const ir::Tensor& tensor = program_.tensors[id];
+      const std::string address =
+          tensor.role == Role::kWorkspace
+              ? "workspace + " + Text(chip_.library_workspace_bytes + tensor.offset_bytes)
+              : stems_[id] + "_address";
+      if (!is_used[id]) continue;
+      text += Line("const auto ", TensorName(id), " = TensorAt<", DeviceTypeName(tensor.dtype),
+                   ">(", address, ");");
+    }
+    return text;
+  }
+
+  std::string Buffers() {
+    std::string text = "\n" + Line("TPipe pipe;");
+    for (const ir::Buffer& buffer : program_.buffers) {
+      if (buffer.kind == ir::Buffer::Kind::kReserved) {
+        text +=
+            Line("// The top ", Text(buffer.bytes), " B of UB stay free for the vendor's calls.");
+        continue;
+      }
+      const char* position = buffer.kind == ir::Buffer::Kind::kInQueue    ? "VECIN"
+                             : buffer.kind == ir::Buffer::Kind::kOutQueue ? "VECOUT"
+                                                                          : "VECCALC";
+      text +=
+          Line("TileBuffer<TPosition::", position, "> ", buffer.name, "(pipe, ",
+               buffer.is_queue() ? List({buffer.bytes, buffer.copies}) : Text(buffer.bytes), ");");
+    }
+    for (int id = 0; id < std::ssize(program_.flags); ++id)
+      text += Line("const CopyEvent<", EventOf(id), "> ", FlagName(id), "(pipe);");
+    return text;
+  }
+
+  std::string Declare(TileId id) {
+    const ir::Tile& tile = program_.tiles[id];
+    const std::string part = shared_.contains(tile.buffer)
+                                 ? List({tile.offset_bytes, Max(tile.bytes(), kBlockBytes)})
+                                 : "";
+    return Line("const auto ", TileName(id), " = ", program_.buffers[tile.buffer].name, ".Tile<",
+                DeviceTypeName(tile.dtype), ">(", part, ");");
+  }
+
+  // A queue's tiles move with its copies, so each Advance declares those.
+  std::string PlainTiles(const ir::Statement& nest) {
+    std::set<TileId> tiles;
+    ForEachStatement(nest, [&](const ir::Statement& statement) {
+      ForEachAccess(statement, [&](const ir::TileAccess& access) {
+        if (!program_.buffers[program_.tiles[access.tile].buffer].is_queue())
+          tiles.insert(access.tile);
+      });
+    });
+    std::string text;
+    for (const TileId tile : tiles) text += Declare(tile);
+    return text;
+  }
+
+  std::string StatementText(const ir::Statement& statement) {
+    return std::visit([&](const auto& node) { return TextOf(node); }, statement.node);
+  }
+
+  std::string Braced(const std::string& head, const ir::Block& block) {
+    ++depth_;
+    std::vector<std::string> texts;
+    texts.reserve(block.size());
+    for (const ir::Statement& statement : block) texts.push_back(StatementText(statement));
+    --depth_;
+    for (size_t index = block.size(); index-- > 0;) {
+      const auto* let = block[index].As<ir::Let>();
+      const auto uses = [&](const std::string& text) { return HasWord(text, let->symbol.name()); };
+      if (let != nullptr && std::none_of(texts.begin() + index + 1, texts.end(), uses))
+        texts[index].clear();
+    }
+    return Line(head, " {") + absl::StrJoin(texts, "") + Line("}");
+  }
+
+  // The 950 does not promise that an empty instruction does nothing.
+  std::string UnlessEmpty(absl::Span<const Expr> extents, const std::string& statement) {
+    std::vector<std::string> tests;
+    for (const Expr& extent : extents) {
+      if (!program_.IsPositive(extent)) tests.push_back(Text(Less(0, extent)));
+    }
+    return tests.empty() ? Line(statement)
+                         : Line("if (", absl::StrJoin(tests, " && "), ") ", statement);
+  }
+
+  std::string TextOf(const ir::Let& let) { return Constant(let.symbol.name(), Text(let.value)); }
+
+  std::string TextOf(const ir::Loop& loop) {
+    const std::string& index = loop.index.name();
+    const std::string begin = Text(loop.begin);
+    return Braced(absl::StrCat("for (int64_t ", index, " = ", begin, "; ",
+                               Text(Less(loop.index, loop.end)), "; ++", index, ")"),
+                  loop.body);
+  }
+
+  std::string TextOf(const ir::Branch& branch) {
+    return Braced("if (" + Text(branch.condition) + ")", branch.body);
+  }
+
+  std::string TextOf(const ir::IndexRead& read) {
+    const std::string tensor = TensorName(read.tensor);
+    return Constant(read.symbol.name(),
+                    read.refresh ? absl::StrCat("FreshValue(", At(tensor, read.offset), ")")
+                                 : absl::StrCat(tensor, ".GetValue(", Text(read.offset), ")"));
+  }
+
+  std::string TextOf(const ir::Transfer& transfer) {
+    const std::string tensor = At(TensorName(transfer.tensor), transfer.address.Offset());
+    const std::string tile = At(TileName(transfer.tile), transfer.tile_offset);
+    const std::string rows = transfer.rows.Is(1)
+                                 ? Text(transfer.row_elements)
+                                 : List({transfer.row_elements, transfer.rows,
+                                         transfer.tensor_pitch, transfer.tile_pitch});
+    return UnlessEmpty({transfer.rows, transfer.row_elements},
+                       transfer.is_load()
+                           ? absl::StrCat("LoadRows(", tile, ", ", tensor, ", ", rows, ");")
+                           : absl::StrCat("StoreRows(", tensor, ", ", tile, ", ", rows, ");"));
+  }
+
+  std::string TextOf(const ir::Compute& compute) {
+    Implementation implementation = Implement(TargetOf(chip_), compute.call).value();
+    const auto shorten = [&](Expr& expr) { expr = exprs_.Shorten(expr); };
+    const Overloaded shorten_argument = {
+        [&](View& view) { shorten(view.offset); },
+        [&](Literal& literal) {
+          if (literal.value.integer) shorten(*literal.value.integer);
+        },
+        [&](Expr& expr) { shorten(expr); },
+        [&](ExprList& list) { std::ranges::for_each(list, shorten); },
+        [](ScratchArgument&) {},
+        [](Verbatim&) {}};
+    for (Argument& argument : implementation.arguments) std::visit(shorten_argument, argument);
+    const auto variable_of = [&](TileId id) {
+      return TileVariable{TileName(id), program_.tiles[id].dtype};
+    };
+    return UnlessEmpty(
+        compute.call.extents,
+        CallText(implementation, variable_of, compute.scratch ? TileName(*compute.scratch) : ""));
+  }
+
+  std::string TextOf(const ir::Advance& advance) {
+    std::string text = Line(program_.buffers[advance.queue].name, ".Advance();");
+    for (const TileId tile : advance.tiles) text += Declare(tile);
+    return text;
+  }
+
+  std::string FlagCall(const char* function, int id) const {
+    return Line(function, "<", EventOf(id), ">(", FlagName(id), ".Of(",
+                program_.buffers[program_.flags[id].queue].name, "));");
+  }
+
+  std::string TextOf(const ir::SetFlag& set) const { return FlagCall("SetFlag", set.flag); }
+  std::string TextOf(const ir::WaitFlag& wait) const { return FlagCall("WaitFlag", wait.flag); }
+
+  std::string TextOf(const ir::Barrier& barrier) const {
+    return Line("PipeBarrier<PIPE_", NameOf(barrier.pipe), ">();");
+  }
+
+  const ir::Program& program_;
+  const Chip& chip_;
+  std::vector<std::string> stems_;
+  std::set<std::string> fields_;  // Those in use.
+  ir::ExprWriter exprs_;
+  std::set<ir::BufferId> shared_;  // Those in which tiles lie side by side.
+  size_t depth_ = 1;
+};
+
+}  // namespace
+
+std::vector<std::string> ParameterNames(const ir::Program& program) {
+  const std::vector<std::string> stems = TensorStems(program);
+  std::map<std::pair<Role, int>, std::string> in_order;
+  for (size_t id = 0; id < stems.size(); ++id) {
+    const ir::Tensor& tensor = program.tensors[id];
+    if (tensor.role != Role::kWorkspace)
+      in_order[{tensor.role, tensor.position}] = stems[id] + "_address";
+  }
+  std::vector<std::string> names;
+  names.reserve(in_order.size());
+  for (auto& [place, name] : in_order) names.push_back(std::move(name));
+  return names;
+}
+
+std::string MemberOfDim(const std::string& dim) { return dim + "_dim"; }
+
+std::string KernelBody(const ir::Program& program, const Chip& chip,
+                       absl::Span<const std::string> dims) {
+  return BodyWriter(program, chip, dims).Write();
+}
+
+}  // namespace tilesmith

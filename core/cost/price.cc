@@ -1,0 +1,209 @@
+#include "core/cost/price.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/cost/machine.h"
+#include "core/cost/vector_cost.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kWorkPerNest = 300;
+constexpr int64_t kWorkPerCopy = 100;
+constexpr int64_t kWorkPerCostTerm = 8;
+
+// Describes a nest's statements to the cost model.
+class NestPricer {
+ public:
+  NestPricer(const ir::Program& program, const Chip& chip, const Machine& machine,
+             const ir::Loop& nest)
+      : program_(program),
+        chip_(chip),
+        machine_(machine),
+        work_{.distributed = nest.axes,
+              .parts = nest.parts,
+              .cores = program.cores,
+              .buffer_copies = program.copies,
+              .item_waits = 0} {
+    for (const ir::Statement& statement : nest.body) {
+      const auto* loop = statement.As<ir::Loop>();
+      if (loop != nullptr && loop->kind == ir::Loop::Kind::kSerial) work_.serial = loop->axes;
+    }
+    for (const auto* axes : {&work_.distributed, &work_.serial}) {
+      ir::BindFullTile(*axes, full_tile_);
+      ir::BindExtents(*axes, whole_);
+    }
+    AddItem(nest.body);
+  }
+
+  const NestWork& work() const { return work_; }
+
+ private:
+  struct Place {
+    LoopLevel level = LoopLevel::kItem;
+    size_t hoisted_over = 0;  // So many of the fastest distributed axes.
+    Expr calls = 1;
+  };
+
+  // Without double buffering, each stretch of copies between two passes waits for its data once.
+  void AddItem(const ir::Block& body) {
+    bool has_waited = false;
+    for (const ir::Statement& statement : body) {
+      const size_t copies_before = work_.copies.size();
+      const auto* loop = statement.As<ir::Loop>();
+      const auto* branch = statement.As<ir::Branch>();
+      if (branch != nullptr && branch->once_for_axes) {
+        AddHoisted(*branch);
+      } else if (loop != nullptr && loop->kind == ir::Loop::Kind::kSerial) {
+        for (const ir::Statement& inner : loop->body) Add(inner, {LoopLevel::kPass});
+        work_.pass_waits += work_.copies.size() > copies_before ? 1 : 0;
+        has_waited = false;
+      } else {
+        Add(statement, {});
+        if (work_.copies.size() > copies_before && !std::exchange(has_waited, true))
+          ++work_.item_waits;
+      }
+    }
+  }
+
+  void AddHoisted(const ir::Branch& branch) {
+    const size_t axes = *branch.once_for_axes;
+    if (axes < work_.distributed.size()) {
+      work_.reuse_period = work_.parts;
+      for (const ir::TiledAxis& axis : absl::MakeConstSpan(work_.distributed).last(axes))
+        *work_.reuse_period *= axis.tiles;
+    }
+    for (const ir::Statement& inner : branch.body) Add(inner, {LoopLevel::kHoisted, axes});
+  }
+
+  void Add(const ir::Statement& statement, Place place) {
+    if (const auto* compute = statement.As<ir::Compute>()) {
+      for (const CostTerm& term : compute->cost) work_.calls.push_back({place.level, term});
+    } else if (const auto* transfer = statement.As<ir::Transfer>()) {
+      AddTransfer(*transfer, place);
+    } else if (const ir::Block* body = statement.body()) {
+      if (const auto* loop = statement.As<ir::Loop>()) place.calls *= loop->end - loop->begin;
+      for (const ir::Statement& inner : *body) Add(inner, place);
+    }
+  }
+
+  Expr WasteOf(const ir::Transfer& transfer, int64_t width) const {
+    if (transfer.row_elements.Is(1)) return machine_.line_bytes;
+    std::vector<Expr> offsets = {transfer.address.base * width, transfer.tensor_pitch * width};
+    Expr between_tiles;
+    for (const auto& [index, stride, along_row] : transfer.address.terms) {
+      if (!along_row) {
+        offsets.push_back(stride * width);
+        continue;
+      }
+      const ir::TiledAxis* axis = AxisThatStartsAt(index);
+      if (axis == nullptr || !axis->on_ladder) return machine_.line_bytes;
+      // Of a stride's factors, only the powers of two help.
+      const int64_t step = std::max<int64_t>(std::abs(stride.constant().value_or(1)), 1);
+      const Expr waste = WastedBytesBetweenTiles(machine_, axis->tile, width * (step & -step));
+      between_tiles = between_tiles.Is(0) ? waste : Max(between_tiles, waste);
+    }
+    Expr waste = WastedBytes(machine_, offsets);
+    if (between_tiles.Is(0)) return waste;
+    return waste.Is(0) ? between_tiles : Max(waste, between_tiles);
+  }
+
+  const ir::TiledAxis* AxisThatStartsAt(const Expr& index) const {
+    for (const auto* axes : {&work_.distributed, &work_.serial}) {
+      const auto found = std::ranges::find(*axes, index, &ir::TiledAxis::start);
+      if (found != axes->end()) return &*found;
+    }
+    return nullptr;
+  }
+
+  // How often the loops around a step of `elements` run it on the same ones.
+  Expr RepeatsOf(const Expr& elements, const Place& place) const {
+    Expr repeats = 1;
+    const auto add = [&](absl::Span<const ir::TiledAxis> axes) {
+      for (const ir::TiledAxis& axis : axes)
+        repeats *= VariesAlong(elements, axis) ? 1 : axis.tiles;
+    };
+    add(absl::MakeConstSpan(work_.distributed)
+            .first(work_.distributed.size() - place.hoisted_over));
+    if (place.level == LoopLevel::kPass) add(work_.serial);
+    return repeats;
+  }
+
+  // L2 serves an element's later reads if all that is read in between takes at most half of it.
+  Expr TimesFromDeviceMemory(const ir::Transfer& transfer, const Place& place, int64_t width) {
+    using Reread = ir::Transfer::Reread;
+    if (!transfer.is_load()) {
+      if (place.level == LoopLevel::kHoisted) return work_.cores;
+      return place.level == LoopLevel::kItem ? work_.parts : 1;
+    }
+    if (transfer.reread == Reread::kOfThisTurn) return 0;
+    const Expr elements = place.calls * transfer.rows * transfer.row_elements;
+    const Expr reads = RepeatsOf(elements, place);
+    const int64_t room = chip_.l2_bytes / 2 / width;
+    Expr times = reads.Is(1) ? 1 : Select(LessEqual(whole_(elements), room), Min(reads, 1), reads);
+    if (transfer.reread == Reread::kNo) return times;
+    ir::SymbolMap in_item;
+    ir::BindFullTile(work_.distributed, in_item);
+    ir::BindExtents(work_.serial, in_item);
+    return Less(room, work_.cores * in_item(elements)) * times;
+  }
+
+  void AddTransfer(const ir::Transfer& transfer, const Place& place) {
+    const int64_t width = BytesOf(program_.tensors[transfer.tensor].dtype);
+    CopyWork copy{.level = place.level,
+                  .is_store = !transfer.is_load(),
+                  .element_bytes = width,
+                  .calls = place.calls,
+                  .rows = transfer.rows,
+                  .row_elements = transfer.row_elements,
+                  .wasted_bytes = WasteOf(transfer, width),
+                  .times_from_gm = TimesFromDeviceMemory(transfer, place, width)};
+    const Expr& pitch = transfer.tensor_pitch;
+    if (!transfer.rows.Is(1) && ir::SameValue(whole_(transfer.row_elements), pitch)) {
+      copy.rows_adjoin = And(Equal(whole_(transfer.tile_pitch), pitch),
+                             LessEqual(pitch, full_tile_(transfer.row_elements)));
+    }
+    work_.copies.push_back(std::move(copy));
+  }
+
+  const ir::Program& program_;
+  const Chip& chip_;
+  const Machine& machine_;
+  NestWork work_;
+  ir::SymbolMap full_tile_;
+  ir::SymbolMap whole_;
+};
+
+}  // namespace
+
+absl::StatusOr<Price> PriceOf(const ir::Program& program, const Chip& chip, WorkBudget& budget) {
+  const Machine machine = MachineOf(chip);
+  std::vector<NestTime> times;
+  for (const ir::Block& stage : program.stages) {
+    for (const ir::Statement& nest : stage) {
+      const NestPricer pricer(program, chip, machine, *nest.As<ir::Loop>());
+      const NestWork& work = pricer.work();
+      TS_RETURN_IF_ERROR(budget.Spend(kWorkPerNest + kWorkPerCopy * std::ssize(work.copies) +
+                                      kWorkPerCostTerm * std::ssize(work.calls)));
+      times.push_back(TimeOf(machine, work));
+    }
+  }
+  const auto sum = [&](Expr NestTime::* part) {
+    std::vector<Expr> terms;
+    terms.reserve(times.size());
+    for (const NestTime& time : times) terms.push_back(time.*part);
+    return Sum(terms);
+  };
+  const Expr launch = LaunchCycles(machine, program.cores, std::ssize(program.stages));
+  return Price{sum(&NestTime::total) + launch,
+               {{"memory", sum(&NestTime::memory)},
+                {"load", sum(&NestTime::load)},
+                {"vector", sum(&NestTime::vector)},
+                {"store", sum(&NestTime::store)},
+                {"launch", launch}}};
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/base/work.h"
+#include "core/ir/program.h"
+#include "core/platform/chip.h"
+#include "core/space/tuning_space.h"
+
+namespace tilesmith {
+
+// Predicted cycles, as expressions of the tiling struct's fields.
+struct Price {
+  Expr total;
+  std::vector<NamedExpr> pipes;
+};
+
+// Of an allocated program. It fails only as `budget` does.
+absl::StatusOr<Price> PriceOf(const ir::Program& program, const Chip& chip, WorkBudget& budget);
+
+}  // namespace tilesmith

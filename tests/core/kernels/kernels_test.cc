@@ -1,0 +1,94 @@
+// Runs generated kernels on the emulator. TILESMITH_KERNELS sets how many random graphs, and
+// TILESMITH_FIRST_SEED the first seed.
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "client/run/runner.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/core/kernels/emulate.h"
+#include "tests/core/replay/random_graph.h"
+#include "tests/core/schedule/plans.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::test {
+namespace {
+
+int64_t Setting(const char* name, int64_t otherwise) {
+  const char* text = std::getenv(name);
+  return text == nullptr ? otherwise : std::stoll(text);
+}
+
+// The best plan, and one in which each core takes several double-buffered tiles.
+std::vector<std::string> BestAndCrowded() {
+  return {"", "max_cores: 3 max_tile_elements: 4500 buffer_copies: 2"};
+}
+
+class OnChip : public testing::TestWithParam<const char*> {
+ protected:
+  static v1::TileRequest Here(v1::TileRequest request) {
+    request.mutable_platform()->set_soc(GetParam());
+    return request;
+  }
+
+  static std::vector<v1::TileRequest> SmallRequestsIn(const std::string& folder) {
+    std::vector<v1::TileRequest> requests;
+    for (const auto& [name, request] : RequestsIn(folder))
+      requests.push_back(Shrunk(Here(request)));
+    return requests;
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Kernels, OnChip, testing::Values("Ascend910B2", "Ascend950PR_9599"));
+
+TEST_P(OnChip, EveryVariantOfEveryWorkloadRunsRight) {
+  std::vector<v1::TileRequest> requests;
+  for (const v1::TileRequest& workload : GraphWorkloads())
+    requests.push_back(Shrunk(Here(workload)));
+  const Emulated emulated = EmulateEveryVariant(requests, BestAndCrowded());
+  EXPECT_EQ(emulated.kernels, 20);
+  EXPECT_THAT(emulated.variants_left_out, testing::IsEmpty());
+}
+
+TEST_P(OnChip, TheChipsTrapsRunRight) {
+  EXPECT_EQ(EmulateEveryVariant(SmallRequestsIn("chip_traps"), BestAndCrowded()).kernels, 21);
+}
+
+TEST_P(OnChip, AwkwardLayoutsRunRight) {
+  EXPECT_EQ(EmulateEveryVariant(SmallRequestsIn("slow_plans"), BestAndCrowded()).kernels, 18);
+}
+
+TEST_P(OnChip, ServingOpsRunRight) {
+  EXPECT_EQ(EmulateEveryVariant(SmallRequestsIn("serving_ops"), BestAndCrowded()).kernels, 10);
+}
+
+TEST_P(OnChip, EveryOpRunsRightOnEveryDType) {
+  const std::vector<v1::TileRequest> requests = EveryOpOnEveryDType(GetParam());
+  EXPECT_GE(EmulateEveryVariant(requests, {""}).plans, std::ssize(requests));
+}
+
+TEST(Kernels, OfRandomGraphsRunRight) {
+  const int64_t wanted = Setting("TILESMITH_KERNELS", 40);
+  std::vector<v1::TileRequest> requests;
+  int64_t seed = Setting("TILESMITH_FIRST_SEED", 0);
+  while (std::ssize(requests) < wanted) {
+    const v1::TileRequest request = MakeRandomGraph(seed++).request;
+    // The property test judges refusals.
+    if (!SharedEngine().Tile(request).ok() || !run::ModelToEmulate(request).ok() ||
+        absl::IsUnimplemented(KernelText(request, "k").status())) {
+      continue;
+    }
+    requests.push_back(request);
+  }
+  const Emulated emulated = EmulateEveryVariant(requests, {""});
+  EXPECT_GE(emulated.plans, wanted);
+  std::cout << emulated.kernels << " kernels and " << emulated.plans << " plans, up to seed "
+            << seed << "\n";
+}
+
+}  // namespace
+}  // namespace tilesmith::test
