@@ -8,10 +8,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/expr/expr.h"
+#include "core/target/target.h"
 
 namespace tilesmith::replay {
-
-inline constexpr int64_t kBlockBytes = 32;
 
 // For `value` >= 0 and `step` > 0.
 constexpr int64_t StepsIn(int64_t value, int64_t step) {

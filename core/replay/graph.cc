@@ -29,7 +29,8 @@ absl::Status CheckNothingToDo(const Model& model) {
 
 bool IndexesEmptyAxis(const Model& model) {
   return std::ranges::any_of(model.values, [&](const Value& value) {
-    return value.operation.op == Op::kGather && value.elements > 0 &&
+    const Family family = FamilyOf(value.operation.op);
+    return (family == Family::kGather || family == Family::kGatherElements) && value.elements > 0 &&
            model.values[value.operands[0]].elements == 0;
   });
 }
@@ -43,11 +44,8 @@ struct Tally {
 absl::Status TryInputs(Program& program, const Model& model, Flavour flavour, const Effort& effort,
                        Tally& tally) {
   const std::vector<Source> inputs = MakeInputs(model, flavour);
-  const absl::StatusOr<Execution> execution = Execute(program, inputs, 2 * effort.operations);
-  // Indices in range are the caller's duty, so other inputs prove nothing either way.
-  if (!execution.ok())
-    return EvaluateGraph(model, inputs, {}) ? execution.status() : absl::OkStatus();
-  const Judgement judgement = Judge(model, inputs, execution->outputs, {execution->roundings});
+  TS_ASSIGN_OR_RETURN(const Execution execution, Execute(program, inputs, 2 * effort.operations));
+  const Judgement judgement = Judge(model, inputs, execution.outputs, {execution.roundings});
   if (const std::optional<Mismatch>& wrong = judgement.mismatch) {
     return BlameStore(program, wrong->output, wrong->byte, Fault(wrong->message));
   }
@@ -65,7 +63,8 @@ absl::StatusOr<Report> Sample(Program& program, const Model& model, const Effort
                                    "bounds and limits of ",
                                    survey->transfers, " transfers and ", survey->calls,
                                    " calls sampled from the first two and last two turns of each "
-                                   "loop on every core; coverage and values were not checked")};
+                                   "loop on every core; synchronisation, coverage and values were "
+                                   "not checked")};
 }
 
 }  // namespace
@@ -78,7 +77,7 @@ absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
   }
   TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
   if (IndexesEmptyAxis(model)) {
-    return Report{true, "a Gather indexes an empty axis, so no input is valid; checked the layout"};
+    return Report{true, "a gather indexes an empty axis, so no input is valid; checked the layout"};
   }
   const absl::StatusOr<Survey> survey = SurveyRanges(program, model, {effort.operations});
   if (absl::IsResourceExhausted(survey.status())) return Sample(program, model, effort);
@@ -99,12 +98,11 @@ absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
       absl::StrCat(survey->transfers, " transfers and ", survey->calls, " calls on ", program.cores,
                    program.cores == 1 ? " core" : " cores");
   if (tally.runs == 0) {
-    return Report{
-        true, absl::StrCat(work > effort.elements ? "too large to run"
-                                                  : "found no inputs whose indices are in range",
-                           ": checked by ranges the bounds and limits of ", steps,
-                           ", and that each output byte is written once; values",
-                           survey->races_checked ? "" : " and races", " were not checked")};
+    return Report{true, absl::StrCat("too large to run: checked by ranges the bounds, limits and "
+                                     "synchronisation of ",
+                                     steps, ", and that each output byte is written once; values",
+                                     survey->races_checked ? "" : " and races in device memory",
+                                     " were not checked")};
   }
   std::string summary =
       absl::StrCat("ran ", steps, " with ", tally.runs, tally.runs == 1 ? " set" : " sets",
@@ -128,15 +126,11 @@ absl::StatusOr<std::vector<HostTensor>> RunGraph(const Launch& launch,
     return outputs;
   }
   TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
-  absl::Status bad_index = Malformed("inputs", "a Gather's index is out of range");
-  if (IndexesEmptyAxis(model)) return bad_index;
+  if (IndexesEmptyAxis(model)) return Malformed("inputs", "the graph gathers from an empty axis");
   TS_ASSIGN_OR_RETURN(const Survey survey, SurveyRanges(program, model, {kRunEffort.operations}));
-  if (survey.data_work + ReferenceWork(model) > kRunEffort.elements) {
+  if (survey.data_work > kRunEffort.elements) {
     return absl::ResourceExhaustedError("the graph is too large to run on a CPU");
   }
-  const bool gathers = std::ranges::any_of(
-      model.values, [](const Value& value) { return value.operation.op == Op::kGather; });
-  if (gathers && !EvaluateGraph(model, readers, {})) return bad_index;
   TS_ASSIGN_OR_RETURN(const Execution execution,
                       Execute(program, readers, 2 * kRunEffort.operations));
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -11,9 +11,14 @@ namespace tilesmith::replay {
 namespace {
 
 Word SampleIndex(DType dtype, int64_t limit, Flavour flavour, uint64_t random) {
+  if (flavour == Flavour::kExtreme && random % 8 == 0) {
+    // The low 32 bits of 2^32 are in range.
+    const std::array outside = {limit, -limit - 1, int64_t{1} << 32,
+                                Extreme(IsFloat(dtype) ? DType::kInt64 : dtype, (random & 8) != 0)};
+    return Convert(outside[(random >> 8) % outside.size()], DType::kInt64, dtype);
+  }
   // Casts on the way to the Gather must keep the value, and bfloat16 holds integers up to 256.
   int64_t count = std::min(limit, IsFloat(dtype) ? 256 : HighestOf(dtype));
-  if (flavour == Flavour::kExtreme) count = std::min<int64_t>(count, 100);
   if (count == 0) return 0;
   auto index = static_cast<int64_t>((random >> 1) % static_cast<uint64_t>(count));
   const bool has_sign = IsFloat(dtype) || LowestOf(dtype) < 0;

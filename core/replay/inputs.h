@@ -23,7 +23,7 @@ inline constexpr std::array kFlavours = {Flavour::kSigned, Flavour::kPositive, F
 // "signed", "positive" or "extreme".
 absl::string_view FlavourName(Flavour flavour);
 
-// Whatever feeds a Gather's indices is in range.
+// What feeds the indices of a gather or scatter is in range, but for some of kExtreme's.
 std::vector<Source> MakeInputs(const Model& model, Flavour flavour);
 
 // A well-mixed function of `seed`: SplitMix64's finaliser.

@@ -265,7 +265,7 @@ Meaning MeaningOf(Op op) {
     case kReduceAll: return Reducing(Reduction::kExact, kAnd);
     case kArgMax: return Reducing(Reduction::kArgMax, kMax);
 
-    case kCumSum: return {Family::kCumSum};
+    case kCumSum: return {.family = Family::kCumSum, .fold = kAdd};
     case kTopK: return {Family::kTopK, kEitherZero};
     case kGather: return {Family::kGather};
     case kGatherElements: return {Family::kGatherElements};

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "core/replay/fault.h"
+#include "core/replay/steps.h"
+#include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
@@ -11,15 +13,6 @@ namespace {
 constexpr int64_t kMaxBuffers = 64;
 // Far above any real memory, and low enough that sums of such sizes cannot wrap.
 constexpr int64_t kMaxBytes = int64_t{1} << 60;
-
-using Places = absl::flat_hash_map<std::string, size_t>;
-using StepList = google::protobuf::RepeatedPtrField<v1::Step>;
-
-absl::StatusOr<size_t> PlaceOf(const Places& places, const std::string& name, const char* kind) {
-  const auto found = places.find(name);
-  if (found == places.end()) return Fault("there is no ", kind, " named \"", name, "\"");
-  return found->second;
-}
 
 absl::Status Declare(Places& places, const std::string& name) {
   if (!places.emplace(name, places.size()).second) return Fault("the name is declared twice");
@@ -40,19 +33,21 @@ class Binder {
     const v1::Program& source = launch_.variant.program();
     program_.chip = launch_.chip;
     program_.cores = launch_.plan.block_dim();
-    for (const auto& [name, value] : launch_.fields) names_[name] = formulas().Constant(value);
+    for (const auto& [name, value] : launch_.fields)
+      declared_.names[name] = formulas().Constant(value);
     for (const v1::Definition& definition : source.definitions()) {
-      const absl::StatusOr<int64_t> value = formulas().ValueOf(definition.value(), names_);
+      const absl::StatusOr<int64_t> value = formulas().ValueOf(definition.value(), declared_.names);
       TS_RETURN_IF_ERROR(Within(value.status(), "definition ", definition.name()));
-      names_[definition.name()] = formulas().Constant(*value);
+      declared_.names[definition.name()] = formulas().Constant(*value);
     }
     for (const size_t output : model_.outputs) {
       const Value& value = model_.values[output];
       const int64_t width = BytesOf(value.dtype);
       if (value.elements > kMaxBytes / width) return Fault(value.name, " passes 2^60 bytes");
-      program_.regions.push_back(
-          {absl::StrCat("output ", program_.regions.size(), " (", value.name, ")"),
-           value.elements * width, width});
+      const size_t position = program_.regions.size();
+      program_.regions.push_back({absl::StrCat("output ", position, " (", value.name, ")"),
+                                  value.elements * width, width, value.dtype,
+                                  model_.in_place_of[position]});
     }
     program_.regions.push_back({"the workspace"});
     for (const v1::GlobalTensor& tensor : source.tensors()) {
@@ -65,11 +60,8 @@ class Binder {
       TS_RETURN_IF_ERROR(Within(AddTile(tile), "tile ", tile.name()));
     }
     TS_RETURN_IF_ERROR(CheckTotals());
-    names_[source.core_index()] = program_.core_index = formulas().Variable();
-    for (const v1::Stage& stage : source.stages()) {
-      const std::string path = absl::StrCat("stages[", program_.stages.size(), "]");
-      TS_RETURN_IF_ERROR(BindSteps(stage.steps(), path, program_.stages.emplace_back()));
-    }
+    TS_RETURN_IF_ERROR(CheckCoreBarrier(source));
+    TS_RETURN_IF_ERROR(BindStages(source, std::move(declared_), program_));
     return std::move(program_);
   }
 
@@ -78,13 +70,13 @@ class Binder {
 
   absl::StatusOr<int64_t> Size(const std::string& text) {
     if (text.empty()) return 0;
-    TS_ASSIGN_OR_RETURN(const int64_t size, formulas().ValueOf(text, names_));
+    TS_ASSIGN_OR_RETURN(const int64_t size, formulas().ValueOf(text, declared_.names));
     if (size < 0 || size > kMaxBytes) return Fault("\"", text, "\" is ", size);
     return size;
   }
 
   absl::Status AddTensor(const v1::GlobalTensor& source) {
-    TS_RETURN_IF_ERROR(Declare(tensors_, source.name()));
+    TS_RETURN_IF_ERROR(Declare(declared_.tensors, source.name()));
     DeviceTensor& tensor = program_.tensors.emplace_back(source.name(), source.role());
     TS_ASSIGN_OR_RETURN(tensor.dtype, DeclaredDType(source.dtype()));
     TS_ASSIGN_OR_RETURN(tensor.elements, Size(source.elements()));
@@ -93,7 +85,7 @@ class Binder {
     if (tensor.role == v1::GlobalTensor::ROLE_WORKSPACE) {
       TS_ASSIGN_OR_RETURN(tensor.offset_bytes, Size(source.offset_bytes()));
       if (tensor.offset_bytes % tensor.width != 0) return Fault("it starts inside an element");
-      tensor.home = model_.outputs.size();
+      tensor.region = model_.outputs.size();
       Region& workspace = program_.regions.back();
       workspace.grain = std::min(workspace.grain, tensor.width);
       workspace.bytes =
@@ -101,12 +93,17 @@ class Binder {
       return absl::OkStatus();
     }
     const bool is_input = tensor.role == v1::GlobalTensor::ROLE_INPUT;
-    tensor.home = static_cast<size_t>(source.position());
+    tensor.position = static_cast<size_t>(source.position());
     if ((!is_input && tensor.role != v1::GlobalTensor::ROLE_OUTPUT) || !source.has_position() ||
-        tensor.home >= (is_input ? model_.input_count : model_.outputs.size())) {
+        tensor.position >= (is_input ? model_.input_count : model_.outputs.size())) {
       return Fault("its role and position name nothing in the graph");
     }
-    const Value& value = model_.values[is_input ? tensor.home : model_.outputs[tensor.home]];
+    const Value& value =
+        model_.values[is_input ? tensor.position : model_.outputs[tensor.position]];
+    for (size_t output = 0; output < model_.outputs.size(); ++output) {
+      if (tensor.position == (is_input ? model_.in_place_of[output] : output))
+        tensor.region = output;
+    }
     if (value.dtype != tensor.dtype || value.elements != tensor.elements) {
       return Fault("it has ", tensor.elements, " elements of ", NameOf(tensor.dtype),
                    ", but the graph's ", value.name, " has ", value.elements, " of ",
@@ -116,7 +113,7 @@ class Binder {
   }
 
   absl::Status AddBuffer(const v1::LocalBuffer& source) {
-    TS_RETURN_IF_ERROR(Declare(buffers_, source.name()));
+    TS_RETURN_IF_ERROR(Declare(declared_.buffers, source.name()));
     UbBuffer buffer = {source.name(), source.position()};
     TS_ASSIGN_OR_RETURN(buffer.offset, Size(source.offset_bytes()));
     TS_ASSIGN_OR_RETURN(buffer.bytes, Size(source.bytes()));
@@ -148,10 +145,10 @@ class Binder {
   }
 
   absl::Status AddTile(const v1::LocalTile& source) {
-    TS_RETURN_IF_ERROR(Declare(tiles_, source.name()));
+    TS_RETURN_IF_ERROR(Declare(declared_.tiles, source.name()));
     UbTile& tile = program_.tiles.emplace_back(source.name());
     TS_ASSIGN_OR_RETURN(tile.dtype, DeclaredDType(source.dtype()));
-    TS_ASSIGN_OR_RETURN(tile.buffer, PlaceOf(buffers_, source.buffer(), "buffer"));
+    TS_ASSIGN_OR_RETURN(tile.buffer, PlaceOf(declared_.buffers, source.buffer(), "buffer"));
     TS_ASSIGN_OR_RETURN(tile.offset, Size(source.offset_bytes()));
     TS_ASSIGN_OR_RETURN(tile.bytes, Size(source.bytes()));
     tile.width = BytesOf(tile.dtype);
@@ -165,25 +162,13 @@ class Binder {
     return absl::OkStatus();
   }
 
-  Wide CopiesAt(v1::LocalBuffer::Position position) const {
+  absl::Status CheckTotals() const {
     Wide copies = 0;
     for (const UbBuffer& buffer : program_.buffers) {
-      if (buffer.position == position) copies += buffer.copies;
+      if (buffer.position != v1::LocalBuffer::POSITION_RESERVED) copies += buffer.copies;
     }
-    return copies;
-  }
-
-  absl::Status CheckTotals() const {
-    const Wide in = CopiesAt(v1::LocalBuffer::POSITION_VECIN);
-    const Wide out = CopiesAt(v1::LocalBuffer::POSITION_VECOUT);
-    if (in + out + CopiesAt(v1::LocalBuffer::POSITION_VECCALC) > kMaxBuffers) {
+    if (copies > kMaxBuffers) {
       return Fault("the program has more than ", kMaxBuffers, " buffers, counting copies");
-    }
-    const int64_t events = program_.chip.arch == kArch910A ? 4 : 8;
-    if (std::max(in, out) > events) {
-      return Fault("the program has ", static_cast<int64_t>(std::max(in, out)),
-                   " queue buffers at ", in > out ? "VECIN" : "VECOUT",
-                   ", and the chip has events for ", events);
     }
     int64_t bytes = 0;
     for (const UbBuffer& buffer : program_.buffers) bytes += buffer.bytes * buffer.copies;
@@ -194,187 +179,43 @@ class Binder {
     return CheckWorkspace(launch_, program_.regions.back().bytes);
   }
 
-  absl::Status Bind(const std::string& text, int64_t& value, std::vector<Step::Binding>& list) {
-    if (text.empty()) return absl::OkStatus();
-    TS_ASSIGN_OR_RETURN(const Formulas::Id id, formulas().Compile(text, names_));
-    list.push_back({id, &value});
-    return absl::OkStatus();
+  absl::Status CheckCoreBarrier(const v1::Program& source) const {
+    if (source.stages_size() < 2 || program_.cores == 1) return absl::OkStatus();
+    const CoreBarrier barrier = TargetOf(program_.chip).core_barrier;
+    const int64_t most = barrier == CoreBarrier::kNone ? 1 : program_.chip.physical_vector_cores;
+    if (program_.cores > most) {
+      return Fault("the barrier between stages hangs on ", program_.cores,
+                   " cores: the chip can hold ", most, " at one");
+    }
+    if (barrier != CoreBarrier::kSoftware) return absl::OkStatus();
+    if (!source.has_software_barrier()) return Fault("the chip needs a software barrier");
+    return Within(CheckSoftwareBarrier(source.software_barrier()), "the software barrier");
   }
 
-  absl::Status BindTransfer(const v1::Transfer& source, Step& step) {
-    const bool store = step.kind == v1::Step::kStore;
-    absl::StrAppend(&step.label, store ? " (store " : " (load ", source.tile(),
-                    store ? " to " : " from ", source.tensor(), ")");
-    step.transfer = std::make_unique<Transfer>(Transfer{store, source.whole_blocks()});
-    Transfer& transfer = *step.transfer;
-    TS_ASSIGN_OR_RETURN(transfer.tensor, PlaceOf(tensors_, source.tensor(), "tensor"));
-    TS_ASSIGN_OR_RETURN(transfer.tile, PlaceOf(tiles_, source.tile(), "tile"));
-    TS_RETURN_IF_ERROR(Bind(source.rows(), transfer.rows, step.extents));
-    TS_RETURN_IF_ERROR(Bind(source.row_elements(), transfer.row_elements, step.extents));
-    if (step.extents.size() != 2) return Fault("it lacks rows or rowElements");
-    TS_RETURN_IF_ERROR(Bind(source.tensor_offset(), transfer.tensor_offset, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.tensor_pitch(), transfer.tensor_pitch, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.tile_offset(), transfer.tile_offset, step.other_numbers));
-    return Bind(source.tile_pitch(), transfer.tile_pitch, step.other_numbers);
-  }
-
-  absl::Status BindView(const v1::View& source, Operand& view, Step& step) {
-    view.kind = v1::Operand::kView;
-    TS_ASSIGN_OR_RETURN(view.tile, PlaceOf(tiles_, source.tile(), "tile"));
-    view.strides.resize(step.call->extents.size());
-    if (source.strides_size() != std::ssize(view.strides)) {
-      return Fault("the view of ", source.tile(), " has ", source.strides_size(), " strides for ",
-                   view.strides.size(), " extents");
+  absl::Status CheckSoftwareBarrier(const v1::SoftwareBarrier& source) const {
+    TS_ASSIGN_OR_RETURN(const size_t place, PlaceOf(declared_.tensors, source.tensor(), "tensor"));
+    TS_ASSIGN_OR_RETURN(const size_t tile, PlaceOf(declared_.tiles, source.tile(), "tile"));
+    const DeviceTensor& tensor = program_.tensors[place];
+    const int64_t bytes = program_.cores * kBlockBytes;
+    if (tensor.role != v1::GlobalTensor::ROLE_WORKSPACE || tensor.elements * tensor.width < bytes ||
+        program_.tiles[tile].bytes < bytes) {
+      return Fault("it needs ", bytes, " B of workspace, and as many of UB");
     }
-    for (int i = 0; i < source.strides_size(); ++i) {
-      TS_RETURN_IF_ERROR(Bind(source.strides(i), view.strides[i], step.other_numbers));
-    }
-    return Bind(source.offset(), view.offset, step.other_numbers);
-  }
-
-  absl::Status BindOperands(const v1::Call& source, Step& step) {
-    Call& call = *step.call;
-    call.outputs.resize(source.outputs_size());
-    for (int i = 0; i < source.outputs_size(); ++i) {
-      TS_RETURN_IF_ERROR(BindView(source.outputs(i), call.outputs[i], step));
-    }
-    call.operation.operands = call.operation.result = program_.tiles[call.outputs[0].tile].dtype;
-    call.inputs.resize(source.inputs_size());
-    bool typed = false;
-    for (int i = 0; i < source.inputs_size(); ++i) {
-      Operand& input = call.inputs[i];
-      input.kind = source.inputs(i).kind_case();
-      input.scalar = AsWord(source.inputs(i).value());
-      TS_RETURN_IF_ERROR(Bind(source.inputs(i).int_value(), input.scalar, step.other_numbers));
-      if (!input.is_view()) continue;
-      TS_RETURN_IF_ERROR(BindView(source.inputs(i).view(), input, step));
-      if ((call.operation.op != Op::kWhere || i > 0) && !std::exchange(typed, true)) {
-        call.operation.operands = program_.tiles[input.tile].dtype;
+    for (const DeviceTensor& other : program_.tensors) {
+      const int64_t from = std::max(tensor.offset_bytes, other.offset_bytes);
+      const int64_t to =
+          std::min(tensor.offset_bytes + bytes, other.offset_bytes + other.elements * other.width);
+      if (&other != &tensor && other.region == tensor.region && from < to) {
+        return Fault("it overlaps ", other.name, " in bytes ", Range(from, to), " of workspace");
       }
     }
-    return absl::OkStatus();
-  }
-
-  absl::Status BindCall(const v1::Call& source, Step& step) {
-    if (source.outputs().empty()) return Fault(source.op(), " has no output");
-    absl::StrAppend(&step.label, " (", source.op(), " into ", source.outputs(0).tile(), ")");
-    const std::optional<Op> op = FindOp(source.op());
-    const Family family = op ? FamilyOf(*op) : Family::kInput;
-    if (family != Family::kElementwise && family != Family::kReduction && family != Family::kCopy &&
-        family != Family::kGather && family != Family::kTranspose) {
-      return Fault("no call has that op");
-    }
-    step.call = std::make_unique<Call>();
-    Call& call = *step.call;
-    call.operation = OperationOf(*op, source);
-    call.accumulate = source.accumulate();
-    call.form = source.form();
-    call.extents.resize(source.extents_size());
-    for (int i = 0; i < source.extents_size(); ++i) {
-      if (source.extents(i).empty()) return Fault("extent ", i, " is blank");
-      TS_RETURN_IF_ERROR(Bind(source.extents(i), call.extents[i], step.extents));
-    }
-    call.reduced.resize(call.extents.size());
-    for (const int axis : source.reduced_axes()) {
-      if (axis < 0 || axis >= source.extents_size()) return Fault("it has no axis ", axis);
-      call.reduced[axis] = true;
-    }
-    for (const std::string& scratch : source.scratch()) {
-      TS_ASSIGN_OR_RETURN(call.scratch.emplace_back(), PlaceOf(tiles_, scratch, "tile"));
-    }
-    TS_RETURN_IF_ERROR(BindOperands(source, step));
-    TS_RETURN_IF_ERROR(Bind(source.index_base(), call.index_base, step.other_numbers));
-    return Bind(source.table_extent(), call.table_extent, step.other_numbers);
-  }
-
-  // Puts `name` in scope until the enclosing list of steps ends.
-  void Introduce(const std::string& name, Formulas::Id id, Step& step) {
-    const auto found = names_.find(name);
-    shadowed_.emplace_back(name, found == names_.end() ? -1 : found->second);
-    names_[name] = id;
-    step.name = name;
-    absl::StrAppend(&step.label, " (", name, ")");
-  }
-
-  void CloseScope(size_t depth) {
-    for (; shadowed_.size() > depth; shadowed_.pop_back()) {
-      const auto& [name, id] = shadowed_.back();
-      if (id < 0) {
-        names_.erase(name);
-      } else {
-        names_[name] = id;
-      }
-    }
-  }
-
-  absl::Status BindHead(const v1::Step& source, Step& step) {
-    step.kind = source.kind_case();
-    step.variable = formulas().Variable();
-    if (source.has_define()) {
-      TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.define().value(), names_));
-      const bool constant = formulas().IsConstant(step.first);
-      Introduce(source.define().name(), constant ? step.first : step.variable, step);
-    } else if (source.has_loop()) {
-      TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.loop().begin(), names_));
-      TS_ASSIGN_OR_RETURN(step.second, formulas().Compile(source.loop().end(), names_));
-      Introduce(source.loop().index(), step.variable, step);
-    } else if (source.has_branch()) {
-      TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.branch().condition(), names_));
-    } else if (source.has_read()) {
-      TS_ASSIGN_OR_RETURN(step.target, PlaceOf(tensors_, source.read().tensor(), "tensor"));
-      TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.read().offset(), names_));
-      if (!IsInteger(program_.tensors[step.target].dtype)) return Fault("it reads no integer");
-      Introduce(source.read().name(), step.variable, step);
-    } else if (source.has_advance()) {
-      absl::StrAppend(&step.label, " (advance ", source.advance(), ")");
-      TS_ASSIGN_OR_RETURN(step.target, PlaceOf(buffers_, source.advance(), "buffer"));
-      const v1::LocalBuffer::Position position = program_.buffers[step.target].position;
-      if (position != v1::LocalBuffer::POSITION_VECIN &&
-          position != v1::LocalBuffer::POSITION_VECOUT) {
-        return Fault("that buffer is no queue");
-      }
-    } else if (source.has_call()) {
-      return BindCall(source.call(), step);
-    } else {
-      return BindTransfer(source.has_load() ? source.load() : source.store(), step);
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status BindSteps(const StepList& sources, const std::string& path,
-                         std::vector<Step>& steps) {
-    const size_t outer = shadowed_.size();
-    for (const v1::Step& source : sources) {
-      const std::string own = absl::StrCat(path, ".steps[", steps.size(), "]");
-      const size_t inner = shadowed_.size();
-      Step& step = steps.emplace_back();
-      step.label = own;
-      const absl::Status status = BindHead(source, step);
-      TS_RETURN_IF_ERROR(Within(status, step.label));
-      for (const auto* list : {&step.extents, &step.other_numbers}) {
-        for (const Step::Binding& each : *list) {
-          formulas().CollectVariables(each.formula, step.variables);
-        }
-      }
-      step.seen.resize(step.variables.size());
-      if (source.has_loop() || source.has_branch()) {
-        const StepList& body = source.has_loop() ? source.loop().steps() : source.branch().steps();
-        TS_RETURN_IF_ERROR(BindSteps(body, own, step.body));
-        CloseScope(inner);
-      }
-    }
-    CloseScope(outer);
     return absl::OkStatus();
   }
 
   const Launch& launch_;
   const Model& model_;
   Program program_;
-  Formulas::Names names_;
-  std::vector<std::pair<std::string, Formulas::Id>> shadowed_;
-  Places tensors_;
-  Places buffers_;
-  Places tiles_;
+  Declarations declared_;
 };
 
 }  // namespace

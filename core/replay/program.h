@@ -1,8 +1,11 @@
 // A variant's program with the plan's fields bound, its names resolved and its layout checked.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,8 +20,10 @@ namespace tilesmith::replay {
 struct DeviceTensor {
   std::string name;
   v1::GlobalTensor::Role role = v1::GlobalTensor::ROLE_UNSPECIFIED;
-  // Inputs: the place in Model::values. Others: the place in Program::regions.
-  size_t home = 0;
+  // Inputs and outputs: the place in the graph's list of them.
+  size_t position = 0;
+  // The place in Program::regions; none for an input, unless an output takes its memory.
+  std::optional<size_t> region;
   DType dtype = DType::kUint8;
   int64_t width = 1;
   int64_t elements = 0;
@@ -31,6 +36,9 @@ struct Region {
   int64_t bytes = 0;
   // The narrowest element in it.
   int64_t grain = 8;
+  // An output's dtype, and the input that it starts as if it is in place.
+  DType dtype = DType::kUint8;
+  std::optional<size_t> in_place_of;
 };
 
 struct UbBuffer {
@@ -39,6 +47,11 @@ struct UbBuffer {
   int64_t offset = 0;
   int64_t bytes = 0;
   int64_t copies = 0;
+
+  bool is_queue() const {
+    return position == v1::LocalBuffer::POSITION_VECIN ||
+           position == v1::LocalBuffer::POSITION_VECOUT;
+  }
 };
 
 struct UbTile {
@@ -48,6 +61,25 @@ struct UbTile {
   size_t buffer = 0;
   int64_t offset = 0;
   int64_t bytes = 0;
+};
+
+// Whole blocks that a step touches, as bytes from the start of a buffer's current copy.
+struct Blocks {
+  size_t buffer = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  bool writes = false;
+};
+
+enum Pipe : uint8_t { kLoadPipe, kVectorPipe, kStorePipe };
+inline constexpr std::array kPipeNames = {"MTE2", "V", "MTE3"};
+inline constexpr size_t kPipeCount = kPipeNames.size();
+
+struct Flag {
+  Pipe source = kLoadPipe;
+  Pipe target = kLoadPipe;
+  int64_t first_id = 0;
+  std::optional<size_t> queue;
 };
 
 struct Transfer {
@@ -61,6 +93,8 @@ struct Transfer {
   int64_t tensor_pitch = 0;
   int64_t tile_offset = 0;
   int64_t tile_pitch = 0;
+  // Where it goes depends on an index read, as in a scatter.
+  bool indexed = false;
 };
 
 struct Operand {
@@ -86,10 +120,21 @@ struct Call {
   bool accumulate = false;
   int64_t index_base = 0;
   int64_t table_extent = 0;
+  int64_t table_stride = 1;
   v1::BroadcastForm form = v1::FORM_UNSPECIFIED;
   // Set by CheckCall.
   int64_t elements = 0;
-  bool spoils_input = false;
+  // The extents, with what the device function may touch beyond them.
+  Shape touched;
+
+  // Of a data operand or of Where's condition.
+  DType DTypeOfInput(size_t i) const {
+    return operation.op == Op::kWhere && i == 0 ? DType::kBool : operation.operands;
+  }
+  Word ScalarInput(size_t i) const {
+    const DType from = inputs[i].kind == v1::Operand::kValue ? DType::kFloat64 : DType::kInt64;
+    return Convert(inputs[i].scalar, from, DTypeOfInput(i));
+  }
 };
 
 struct Step {
@@ -111,6 +156,8 @@ struct Step {
   // The queue that advances, or the tensor that is read.
   size_t target = 0;
   std::vector<Step> body;
+  // A barrier has only the source.
+  Flag flag;
 
   std::unique_ptr<Transfer> transfer;
   std::unique_ptr<Call> call;
@@ -121,6 +168,7 @@ struct Step {
   std::vector<int64_t> seen;
   bool checked = false;
   bool skipped = false;
+  std::vector<Blocks> footprint;
 };
 
 struct Program {

@@ -1,6 +1,7 @@
 #include "core/replay/ranges.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <tuple>
 #include <utility>
@@ -61,7 +62,7 @@ class Tripwire final : public Observer {
 
   absl::Status Move(const Step& step) override {
     const DeviceTensor& tensor = program_.tensors[step.transfer->tensor];
-    const bool writes = step.transfer->store && tensor.home == region_ &&
+    const bool writes = step.transfer->store && tensor.region == region_ &&
                         StripesOf(*step.transfer, tensor, 0).Covers(byte_);
     return writes ? fault_ : absl::OkStatus();
   }
@@ -81,8 +82,8 @@ class Surveyor final : public Observer {
         traffic_(program.regions.size()),
         coverage_(model.outputs.size()) {}
 
-  void StartCore(int64_t /*stage*/, int64_t core) override {
-    core_ = core;
+  void StartCore(const Core& core) override {
+    core_ = core.index;
     work_ += program_.ub_top / kFilledBytesPerElement;
   }
 
@@ -103,37 +104,45 @@ class Surveyor final : public Observer {
     const DeviceTensor& tensor = program_.tensors[transfer.tensor];
     ++survey_.transfers;
     work_ += transfer.rows * (transfer.row_elements + 1) + kElementsPerStep;
-    if (tensor.role == v1::GlobalTensor::ROLE_INPUT) return absl::OkStatus();
+    if (!tensor.region) return absl::OkStatus();
+    const size_t region = *tensor.region;
+    // Only a run with data can order these.
+    if (program_.regions[region].in_place_of || (transfer.store && transfer.indexed)) {
+      survey_.races_checked = false;
+      return absl::OkStatus();
+    }
     const Stripes stripes = StripesOf(transfer, tensor, core_);
-    (transfer.store ? traffic_[tensor.home].writes : traffic_[tensor.home].reads).Add(stripes);
-    if (transfer.store && tensor.home < coverage_.size()) coverage_[tensor.home].Add(stripes);
+    (transfer.store ? traffic_[region].writes : traffic_[region].reads).Add(stripes);
+    if (transfer.store && region < coverage_.size()) coverage_[region].Add(stripes);
     return absl::OkStatus();
   }
 
-  absl::Status Execute(const Step& step) override {
+  void Execute(const Step& step) override {
     ++survey_.calls;
     work_ += step.call->elements + kElementsPerStep;
     for (const size_t scratch : step.call->scratch) {
       work_ += program_.tiles[scratch].bytes / kFilledBytesPerElement;
     }
-    return absl::OkStatus();
   }
 
   absl::StatusOr<int64_t> ReadIndex(const Step& step, int64_t offset) override {
     const DeviceTensor& tensor = program_.tensors[step.target];
     work_ += kElementsPerStep;
     if (tensor.role != v1::GlobalTensor::ROLE_INPUT) {
-      traffic_[tensor.home].reads.Add(
+      traffic_[*tensor.region].reads.Add(
           {tensor.offset_bytes + offset * tensor.width, tensor.width, 1, tensor.width, core_});
       return 0;
     }
-    const int64_t limit = std::min(model_.values[tensor.home].index_limit, HighestOf(tensor.dtype));
+    const int64_t highest = HighestOf(tensor.dtype);
+    const int64_t lowest = LowestOf(tensor.dtype);
+    const int64_t limit = std::min(model_.values[tensor.position].index_limit, highest);
     if (limit < 1) return 0;
-    return offset % 2 == 0 ? limit - 1 : std::max(-limit, LowestOf(tensor.dtype));
+    return std::array{limit - 1, std::max(-limit, lowest), highest, lowest}[offset % 4];
   }
 
   Survey Finish(int64_t walk_work, bool sampled) {
     for (size_t i = 0; i < coverage_.size() && !sampled && survey_.verdict.ok(); ++i) {
+      if (program_.regions[i].in_place_of) continue;
       survey_.verdict = coverage_[i].Check(program_.regions[i].bytes, program_.regions[i].name);
     }
     for (const Region& region : program_.regions) work_ += region.bytes / region.grain;

@@ -11,7 +11,8 @@ namespace tilesmith::replay {
 struct Survey {
   // A wrong coverage or a race. It is kept apart since a run with data describes those better.
   absl::Status verdict;
-  // False if a stage both reads and writes a region in too many pieces to compare.
+  // False if a stage both reads and writes a region in too many pieces to compare, or if what
+  // it writes is in place or depends on indices.
   bool races_checked = true;
   int64_t transfers = 0;
   int64_t calls = 0;
@@ -19,7 +20,8 @@ struct Survey {
   int64_t data_work = 0;
 };
 
-// Each index that is read takes turns at the two ends of its range. A sampled walk has no verdict.
+// The indices that are read take turns at the ends of their axis and of their dtype. A sampled walk
+// has no verdict.
 absl::StatusOr<Survey> SurveyRanges(Program& program, const Model& model,
                                     const WalkOptions& options);
 

@@ -202,14 +202,14 @@ class Reference {
   bool Gather(const Value& value, std::vector<Interval>& result) const {
     const int64_t rows = RowsBefore(value);
     const int64_t extent = model_.values[value.operands[0]].shape[value.axes[0]];
+    if (extent == 0) return false;
     const int64_t count = model_.values[value.operands[1]].elements;
     const int64_t width = value.elements / rows / count;
     auto next = result.begin();
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = 0; i < count; ++i) {
         const Interval index = At(value.operands[1], i);
-        if (index.unspecified() || index.low < -extent || index.high >= extent) return false;
-        const int64_t start = (row * extent + index.low + (index.low < 0 ? extent : 0)) * width;
+        const int64_t start = (row * extent + ClampIndex(index.low, extent)) * width;
         for (int64_t j = 0; j < width; ++j) {
           *next++ = index.exact() ? At(value.operands[0], start + j) : Interval::Unspecified();
         }

@@ -11,8 +11,7 @@
 
 namespace tilesmith::replay {
 
-// What each output may hold. Nothing if the graph computes an index that is out of range, or may
-// be.
+// What each output may hold. Nothing if the graph gathers from an empty axis.
 std::optional<std::vector<std::vector<Interval>>> EvaluateGraph(const Model& model,
                                                                 const std::vector<Source>& inputs,
                                                                 const Tolerance& tolerance);

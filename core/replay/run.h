@@ -21,7 +21,7 @@ struct HostTensor {
 
 // Runs a graph's or a matmul's plan on the caller's data, with all of Verify's checks but the
 // comparison of results. `inputs` are the graph's in order, or a, b and then any bias. A wrong plan
-// is DATA_LOSS; inputs unlike the request's, or an index out of range, INVALID_ARGUMENT; and more
+// is DATA_LOSS; inputs unlike the request's INVALID_ARGUMENT; and more
 // than a few minutes' work RESOURCE_EXHAUSTED.
 absl::StatusOr<std::vector<HostTensor>> Run(const v1::TileRequest& request, const Chip& chip,
                                             const v1::Variant& variant, const v1::Plan& plan,

@@ -12,7 +12,8 @@ namespace {
 
 constexpr int64_t kStepWork = 2;
 constexpr int64_t kTransferWork = 12;
-constexpr int64_t kCallCheckWork = 80;
+constexpr int64_t kCallCheckWork = 1000;
+constexpr int64_t kAccessWork = 12;
 
 class Walker {
  public:
@@ -24,20 +25,30 @@ class Walker {
         work_(-formulas_.operators_evaluated()) {}
 
   absl::StatusOr<int64_t> Run() {
+    Core fresh = {0, Pipes(TargetOf(program_.chip)), std::vector<int64_t>(program_.buffers.size())};
+    for (const UbBuffer& buffer : program_.buffers) fresh.addresses.push_back(buffer.offset);
+    std::vector<Core> cores(program_.cores, fresh);
     for (int64_t stage = 0; stage < std::ssize(program_.stages); ++stage) {
-      for (core_ = 0; core_ < program_.cores; ++core_) {
-        formulas_.Set(program_.core_index, core_);
-        observer_.StartCore(stage, core_);
+      for (int64_t index = 0; index < program_.cores; ++index) {
+        core_ = &cores[index];
+        core_->index = index;
+        core_->stage = stage;
+        formulas_.Set(program_.core_index, index);
+        observer_.StartCore(*core_);
         TS_RETURN_IF_ERROR(RunSteps(program_.stages[stage]));
+        core_->pipes.EndStage();
       }
       observer_.EndStage();
+    }
+    for (const Core& core : cores) {
+      TS_RETURN_IF_ERROR(Within(core.pipes.CheckFlagsAreDown(), "at the end on core ", core.index));
     }
     return work_ + formulas_.operators_evaluated();
   }
 
  private:
   absl::Status Locate(const Step& step, const absl::Status& status) {
-    std::string place = absl::StrCat(step.label, " on core ", core_);
+    std::string place = absl::StrCat(step.label, " on core ", core_->index);
     for (const Step* loop : loops_) {
       absl::StrAppend(&place, ", ", loop->name, " = ", formulas_.Evaluate(loop->variable));
     }
@@ -51,11 +62,38 @@ class Walker {
   absl::Status RunSteps(std::vector<Step>& steps) {
     for (Step& step : steps) {
       work_ += kStepWork;
-      if (step.kind == v1::Step::kLoop || step.kind == v1::Step::kBranch) {
-        TS_RETURN_IF_ERROR(RunBlock(step));
-      } else if (const absl::Status status = RunOne(step); !status.ok()) {
-        return Locate(step, status);
+      core_->step = &step;
+      absl::Status status;
+      switch (step.kind) {
+        case v1::Step::kLoop:
+        case v1::Step::kBranch:
+          TS_RETURN_IF_ERROR(RunBlock(step));
+          break;
+        case v1::Step::kDefine:
+        case v1::Step::kRead:
+          status = Define(step);
+          break;
+        case v1::Step::kAdvance:
+          Advance(step);
+          break;
+        case v1::Step::kLoad:
+        case v1::Step::kStore:
+        case v1::Step::kCall:
+          status = Issue(step);
+          break;
+        case v1::Step::kSetFlag:
+          if (!options_.sampled) status = core_->pipes.Set(step, IdOf(step.flag));
+          break;
+        case v1::Step::kWaitFlag:
+          if (!options_.sampled) status = core_->pipes.Wait(step, IdOf(step.flag));
+          break;
+        case v1::Step::kBarrier:
+          core_->pipes.Barrier(step.flag.source);
+          break;
+        case v1::Step::KIND_NOT_SET:
+          break;
       }
+      if (!status.ok()) return Locate(step, status);
     }
     return absl::OkStatus();
   }
@@ -78,25 +116,47 @@ class Walker {
     return absl::OkStatus();
   }
 
-  absl::Status RunOne(Step& step) {
-    if (step.kind == v1::Step::kAdvance) {
-      observer_.Advance(step);
-      return absl::OkStatus();
-    }
-    if (step.kind == v1::Step::kDefine || step.kind == v1::Step::kRead) {
-      int64_t value = formulas_.Evaluate(step.first);
-      if (formulas_.faulted()) return ArithmeticFault();
-      if (step.kind == v1::Step::kRead) {
-        const DeviceTensor& tensor = program_.tensors[step.target];
-        if (value < 0 || value >= tensor.elements) {
-          return Fault("element ", value, " is not among the ", tensor.elements, " of ",
-                       tensor.name);
-        }
-        TS_ASSIGN_OR_RETURN(value, observer_.ReadIndex(step, value));
+  int64_t IdOf(const Flag& flag) const {
+    return flag.first_id + (flag.queue ? core_->copies[*flag.queue] : 0);
+  }
+
+  void Advance(const Step& step) {
+    observer_.Advance(step);
+    const UbBuffer& queue = program_.buffers[step.target];
+    int64_t& copy = core_->copies[step.target];
+    copy = copy + 1 < queue.copies ? copy + 1 : 0;
+    core_->addresses[step.target] = queue.offset + copy * queue.bytes;
+  }
+
+  absl::Status Define(const Step& step) {
+    int64_t value = formulas_.Evaluate(step.first);
+    if (formulas_.faulted()) return ArithmeticFault();
+    if (step.kind == v1::Step::kRead) {
+      const DeviceTensor& tensor = program_.tensors[step.target];
+      if (value < 0 || value >= tensor.elements) {
+        return Fault("element ", value, " is not among the ", tensor.elements, " of ", tensor.name);
       }
-      formulas_.Set(step.variable, value);
-      return absl::OkStatus();
+      TS_ASSIGN_OR_RETURN(value, observer_.ReadIndex(step, value));
     }
+    formulas_.Set(step.variable, value);
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckRaces(const Step& step) {
+    core_->pipes.Issue(step.call              ? kVectorPipe
+                       : step.transfer->store ? kStorePipe
+                                              : kLoadPipe,
+                       step);
+    for (const Blocks& blocks : step.footprint) {
+      work_ += kAccessWork;
+      const int64_t start = core_->addresses[blocks.buffer];
+      TS_RETURN_IF_ERROR(
+          core_->pipes.Access(start + blocks.begin, start + blocks.end, blocks.writes));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Issue(Step& step) {
     // Most steps have the same numbers turn after turn, and need no second check.
     for (size_t i = 0; i < step.variables.size(); ++i) {
       const int64_t value = formulas_.Evaluate(step.variables[i]);
@@ -106,7 +166,11 @@ class Walker {
     if (!step.checked) TS_RETURN_IF_ERROR(Check(step));
     step.checked = true;
     if (step.skipped) return absl::OkStatus();
-    if (step.call) return observer_.Execute(step);
+    if (!options_.sampled) TS_RETURN_IF_ERROR(CheckRaces(step));
+    if (step.call) {
+      observer_.Execute(step);
+      return absl::OkStatus();
+    }
     work_ += kTransferWork;
     return observer_.Move(step);
   }
@@ -125,9 +189,10 @@ class Walker {
     if (formulas_.faulted()) return ArithmeticFault();
     if (least < 0) return Fault("it has an extent of ", least);
     if (step.skipped) return absl::OkStatus();
-    if (step.transfer) return CheckTransfer(program_, *step.transfer);
+    step.footprint.clear();
+    if (step.transfer) return CheckTransfer(program_, *step.transfer, step.footprint);
     work_ += kCallCheckWork;
-    return CheckCall(program_, *step.call);
+    return CheckCall(program_, *step.call, step.footprint);
   }
 
   Program& program_;
@@ -136,7 +201,7 @@ class Walker {
   WalkOptions options_;
   // With the evaluator's running count, the work of this walk.
   int64_t work_;
-  int64_t core_ = 0;
+  Core* core_ = nullptr;
   std::vector<const Step*> loops_;
 };
 

@@ -4,6 +4,7 @@ target_compile_options(tilesmith_random_graph PRIVATE -O0)
 target_link_libraries(tilesmith_random_graph PUBLIC tilesmith_base tilesmith_target)
 
 tilesmith_test(replay
-  SOURCES check_test.cc kernels_test.cc matmul_test.cc program_test.cc property_test.cc
-          reference_test.cc
+  SOURCES assemble.cc calls_test.cc check_test.cc kernels_test.cc matmul_test.cc memory_test.cc
+          minimal_sync_test.cc program_test.cc property_test.cc ranges_test.cc reference_test.cc
+          sync_test.cc
   DEPS tilesmith_engine tilesmith_random_graph tilesmith_replay)

@@ -68,7 +68,6 @@ std::string Evaluated(const std::string& dtype, const std::vector<double>& x,
     return Convert(AsWord(x[i]), DType::kFloat64, model.values[0].dtype);
   };
   const auto outputs = EvaluateGraph(model, {source}, {2});
-  if (!outputs) return "index out of range";
   const Value& z = model.values[model.outputs[0]];
   std::string text = absl::StrCat(NameOf(z.dtype), "[", absl::StrJoin(z.shape, ","), "]");
   for (const Interval each : (*outputs)[0]) {
@@ -170,8 +169,7 @@ TEST(ReplayReference, GivesEachOpItsMeaning) {
       {"int32", {1, 0, 7, 0, -1, 8}, scatter, "int32[2,3] 1 0 8 7 -1 8"},
       {"int32", {1, 0, 7, -1, 0, 8}, scatter, "int32[2,3] 1 0 7 7..8 0 8"},
       {"int32", {2, 0, 7, 0, -4, 8}, scatter, "int32[2,3] 2 0 7 0 -4 8"},
-      {"int32", count, OnX("Gather", "inputs: 'c'") + Scalar("int_value: 2"),
-       "index out of range"}};
+      {"int32", count, OnX("Gather", "inputs: 'c'") + Scalar("int_value: 2"), "int32[3] 3 4 5"}};
   for (const auto& [dtype, x, nodes, result] : rows)
     EXPECT_EQ(Evaluated(dtype, x, nodes), result) << nodes;
 }

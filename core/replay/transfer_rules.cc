@@ -1,0 +1,99 @@
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/error.h"
+#include "core/replay/fault.h"
+#include "core/replay/formula.h"
+#include "core/replay/rules.h"
+#include "core/target/target.h"
+
+namespace tilesmith::replay {
+namespace {
+
+constexpr int64_t kMaxPaddedRowBytes = 2'097'151;
+constexpr int64_t kMaxBlocksBytes = 65535 * kBlockBytes;
+
+absl::Status CheckCopyInstruction(const Chip& chip, const Transfer& transfer, DType dtype) {
+  const int64_t width = BytesOf(dtype);
+  const int64_t row_bytes = transfer.row_elements * width;
+  const bool strided = transfer.rows > 1;
+  const int64_t gm_gap = strided ? transfer.tensor_pitch * width - row_bytes : 0;
+  const int64_t ub_gap =
+      strided ? transfer.tile_pitch * width - RoundUp(row_bytes, kBlockBytes) : 0;
+  const auto breaks = [&](const char* rule) {
+    return Fault(transfer.rows, " rows of ", row_bytes, " B, with gaps of ", gm_gap,
+                 " B in GM and ", ub_gap, " B in UB: ", rule);
+  };
+  if (transfer.rows > kMaxRowsPerCopy) return breaks("a copy has at most 4095 rows");
+  if (gm_gap < 0 || ub_gap < 0) return breaks("a gap cannot be negative");
+  if (ub_gap % kBlockBytes != 0 || transfer.tile_offset * width % kBlockBytes != 0) {
+    return breaks("a row starts inside a block of UB");
+  }
+  if (transfer.whole_blocks) {
+    if (row_bytes % kBlockBytes != 0 || gm_gap % kBlockBytes != 0) {
+      return breaks("DataCopy takes only whole blocks");
+    }
+    if (std::max({row_bytes, gm_gap, ub_gap}) > kMaxBlocksBytes) {
+      return breaks("DataCopy counts at most 65535 blocks");
+    }
+    return absl::OkStatus();
+  }
+  if (CopiesWholeBlocks(chip, dtype)) return breaks("the chip has no DataCopyPad for this");
+  const CopyLimits& limits = TargetOf(chip).copies;
+  if (row_bytes > kMaxPaddedRowBytes || gm_gap > limits.max_gm_gap_bytes ||
+      ub_gap > limits.max_ub_gap_bytes) {
+    return breaks("a length or gap is too long for DataCopyPad");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckTransfer(const Program& program, const Transfer& transfer,
+                           std::vector<Blocks>& footprint) {
+  const DeviceTensor& tensor = program.tensors[transfer.tensor];
+  const UbTile& tile = program.tiles[transfer.tile];
+  if (tensor.width != tile.width) {
+    return Fault("it copies between ", NameOf(tensor.dtype), " and ", NameOf(tile.dtype));
+  }
+  if (transfer.store && tensor.role == v1::GlobalTensor::ROLE_INPUT) {
+    return Fault("it writes to an input");
+  }
+  const auto leaves = [&](int64_t offset, int64_t pitch, int64_t elements) {
+    return offset < 0 || (transfer.rows > 1 && pitch < 0) ||
+           offset + Wide{transfer.rows - 1} * pitch + transfer.row_elements > elements;
+  };
+  const auto describe = [&](int64_t offset, int64_t pitch) {
+    return absl::StrCat(transfer.rows, " rows of ", transfer.row_elements, " elements, ", pitch,
+                        " apart from element ", offset);
+  };
+  if (leaves(transfer.tensor_offset, transfer.tensor_pitch, tensor.elements)) {
+    return Fault(describe(transfer.tensor_offset, transfer.tensor_pitch), ", leave the tensor's ",
+                 tensor.elements, " elements");
+  }
+  // The last row takes all of its last block.
+  const int64_t usable = tile.bytes / kBlockBytes * kBlockBytes / tile.width;
+  if (leaves(transfer.tile_offset, transfer.tile_pitch, usable)) {
+    return Fault(describe(transfer.tile_offset, transfer.tile_pitch), ", leave the tile's ",
+                 tile.bytes, " B of ", NameOf(tile.dtype));
+  }
+  TS_RETURN_IF_ERROR(CheckCopyInstruction(program.chip, transfer, tile.dtype));
+  const UbBuffer& buffer = program.buffers[tile.buffer];
+  if (!transfer.whole_blocks && !buffer.is_queue()) {
+    return Fault("DataCopyPad reaches only VECIN and VECOUT, and ", buffer.name, " is neither");
+  }
+  const int64_t length = RoundUp(transfer.row_elements * tile.width, kBlockBytes);
+  for (int64_t row = 0; row < transfer.rows; ++row) {
+    const int64_t begin =
+        tile.offset + (transfer.tile_offset + row * transfer.tile_pitch) * tile.width;
+    const bool touching = transfer.rows > 1 && transfer.tile_pitch * tile.width == length;
+    footprint.push_back(
+        {tile.buffer, begin, begin + (touching ? transfer.rows : 1) * length, !transfer.store});
+    if (touching) break;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tilesmith::replay

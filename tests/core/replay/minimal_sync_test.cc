@@ -1,0 +1,142 @@
+// Takes each part of the synchronisation out of the workloads' programs in turn. The replayer must
+// catch every one, which shows both that its check can fail and that the planner adds no needless
+// wait.
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <iostream>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/engine/engine.h"
+#include "core/replay/verify.h"
+#include "gtest/gtest.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::test {
+namespace {
+
+constexpr replay::Effort kShortWalk = {.elements = 0, .operations = 3'000'000};
+
+struct SyncStep {
+  v1::Step* step;
+  std::string path;
+};
+
+void ListSyncSteps(google::protobuf::RepeatedPtrField<v1::Step>& steps, const std::string& path,
+                   std::vector<SyncStep>& found) {
+  for (int i = 0; i < steps.size(); ++i) {
+    v1::Step& step = steps[i];
+    const std::string own = absl::StrCat(path, ".steps[", i, "]");
+    if (step.has_loop()) ListSyncSteps(*step.mutable_loop()->mutable_steps(), own, found);
+    if (step.has_branch()) ListSyncSteps(*step.mutable_branch()->mutable_steps(), own, found);
+    if (step.has_set_flag() || step.has_wait_flag() || step.has_barrier()) {
+      found.push_back({&step, own});
+    }
+  }
+}
+
+// Each barrier; each step of a flag with the next step of that flag; and all steps of each flag.
+std::vector<std::vector<SyncStep>> RemovalsFrom(v1::Program& program) {
+  std::vector<SyncStep> steps;
+  for (int i = 0; i < program.stages_size(); ++i) {
+    ListSyncSteps(*program.mutable_stages(i)->mutable_steps(), absl::StrCat("stages[", i, "]"),
+                  steps);
+  }
+  std::vector<std::vector<SyncStep>> removals;
+  std::map<std::string, std::vector<SyncStep>> flags;
+  for (const SyncStep& each : steps) {
+    const v1::Step& step = *each.step;
+    if (step.has_barrier()) {
+      removals.push_back({each});
+      continue;
+    }
+    std::vector<SyncStep>& same =
+        flags[(step.has_set_flag() ? step.set_flag() : step.wait_flag()).SerializeAsString()];
+    if (!same.empty()) removals.push_back({same.back(), each});
+    same.push_back(each);
+  }
+  for (const auto& [flag, all] : flags) {
+    if (all.size() > 2) removals.push_back(all);
+  }
+  return removals;
+}
+
+struct Trial {
+  v1::TileRequest request;
+  v1::Plan plan;
+};
+
+// Plans that the replayer passes, with several tiles for each core and with one and two copies.
+std::vector<Trial> TrialsOf(const Engine& engine, const Chip& chip, v1::TileRequest request,
+                            const v1::Variant& variant) {
+  std::vector<Trial> trials;
+  v1::Options& options = *request.mutable_options();
+  options.set_tiling_key(variant.tiling_key());
+  for (const auto& [size, tile, cores] :
+       {std::array{13, 16384, 2}, std::array{13, 1024, 2}, std::array{67, 256, 1},
+        std::array{3, 4096, 7}, std::array{300, 0, 1}}) {
+    for (auto& [name, value] : *request.mutable_dims()) value = size;
+    options.set_max_tile_elements(tile);
+    options.set_max_cores(cores);
+    for (const int copies : {2, 1}) {
+      options.set_buffer_copies(copies);
+      const absl::StatusOr<v1::TileResponse> response = engine.Tile(request);
+      if (!response.ok()) continue;
+      const replay::Report report =
+          Must(replay::Verify(request, chip, variant, response->plan(), kShortWalk));
+      if (!report.summary.starts_with("too long")) trials.push_back({request, response->plan()});
+    }
+  }
+  return trials;
+}
+
+class WorkloadSync : public testing::TestWithParam<const char*> {};
+
+TEST_P(WorkloadSync, EveryFlagAndBarrierIsNeeded) {
+  const Engine engine;
+  int64_t tried = 0;
+  for (const std::filesystem::path& path : WorkloadPaths()) {
+    auto request = FromJson<v1::TileRequest>(ReadFile(path));
+    if (!request.kernel().has_graph()) continue;
+    request.mutable_platform()->set_soc(GetParam());
+    const Chip chip = Must(engine.catalogue().Resolve(request.platform()));
+    v1::DescribeKernelRequest describe;
+    *describe.mutable_platform() = request.platform();
+    *describe.mutable_kernel() = request.kernel();
+    v1::DescribeKernelResponse described = Must(engine.DescribeKernel(describe));
+    for (v1::Variant& variant : *described.mutable_variants()) {
+      SCOPED_TRACE(absl::StrCat(path.stem().string(), ", key ", variant.tiling_key()));
+      const std::vector<Trial> trials = TrialsOf(engine, chip, request, variant);
+      // Such as a variant that keeps rows whole, for rows that are too long.
+      if (trials.empty()) continue;
+      for (const std::vector<SyncStep>& removal : RemovalsFrom(*variant.mutable_program())) {
+        std::vector<v1::Step> removed(removal.size());
+        const auto exchange = [&] {
+          for (size_t i = 0; i < removal.size(); ++i) removed[i].Swap(removal[i].step);
+        };
+        for (v1::Step& nothing : removed) nothing.mutable_branch()->set_condition("0");
+        exchange();
+        const bool caught = std::ranges::any_of(trials, [&](const Trial& trial) {
+          return absl::IsDataLoss(
+              replay::Verify(trial.request, chip, variant, trial.plan, kShortWalk).status());
+        });
+        exchange();
+        ++tried;
+        EXPECT_TRUE(caught) << removal.size() << " steps are not needed, from " << removal[0].path
+                            << ": " << ToJson(*removal[0].step);
+      }
+    }
+  }
+  std::cout << "removals tried: " << tried << "\n";
+  EXPECT_GT(tried, 500);
+}
+
+INSTANTIATE_TEST_SUITE_P(Chips, WorkloadSync, testing::Values("Ascend910B2", "Ascend950PR_9579"));
+
+}  // namespace
+}  // namespace tilesmith::test
