@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,52 +14,12 @@
 #include "core/replay/fault.h"
 #include "core/replay/library.h"
 #include "core/replay/rules.h"
+#include "core/replay/signature.h"
 #include "core/replay/views.h"
 #include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
-
-struct Signature {
-  int least_inputs = 1;
-  int most_inputs = 1;
-  int outputs = 1;
-  bool takes_scalars = false;
-  // The second input, if there is one, holds indices; so does the second output.
-  bool has_indices = false;
-};
-
-// Nothing for an op that only graphs have.
-std::optional<Signature> SignatureOf(Op op) {
-  const OpInfo& info = InfoOf(op);
-  switch (FamilyOf(op)) {
-    case Family::kElementwise: {
-      const int inputs = info.max_inputs == kAnyNumber ? 2 : info.max_inputs;
-      return Signature{inputs, inputs, 1, true};
-    }
-    case Family::kReduction:
-      return op == Op::kArgMax ? Signature{1, 2, 2, false, true} : Signature();
-    case Family::kGather:
-      return Signature{2, 2, 1, false, true};
-    case Family::kIota:
-      return Signature{0, 0};
-    case Family::kTranspose:
-    case Family::kCopy:
-      return Signature{.takes_scalars = op == Op::kDuplicate};
-    case Family::kCumSum:
-    case Family::kTopK:
-    case Family::kGatherElements:
-    case Family::kScatter:
-    case Family::kReshape:
-    case Family::kSlice:
-    case Family::kConcat:
-    case Family::kExpand:
-    case Family::kConstant:
-    case Family::kInput:
-      break;
-  }
-  return std::nullopt;
-}
 
 bool IsDense(Box box) {
   TakeRow(box);
@@ -86,10 +45,7 @@ class CallChecker {
       : program_(program), call_(call), op_(call.operation.op), family_(FamilyOf(op_)) {}
 
   absl::Status Run(std::vector<Blocks>& footprint) {
-    const std::optional<Signature> signature = SignatureOf(op_);
-    if (!signature) return Fault("no call has that op");
-    TS_RETURN_IF_ERROR(CheckOperandKinds(*signature));
-    TS_RETURN_IF_ERROR(CheckDTypes(*signature));
+    TS_RETURN_IF_ERROR(CheckSignature(program_, call_));
     call_.elements = 1;
     for (const int64_t extent : call_.extents) {
       if (extent > (int64_t{1} << 32) / call_.elements) return Fault("the box is too large");
@@ -101,9 +57,9 @@ class CallChecker {
     for (const Operand& input : call_.inputs) {
       if (input.is_view()) views.push_back(&input);
     }
-    for (size_t i = 0; i < views.size(); ++i) {
-      TS_RETURN_IF_ERROR(CheckBounds(*views[i], call_.extents));
-      TS_RETURN_IF_ERROR(CheckForm(*views[i], i < call_.outputs.size()));
+    for (const Operand* view : views) {
+      TS_RETURN_IF_ERROR(CheckBounds(*view, call_.extents));
+      TS_RETURN_IF_ERROR(CheckForm(*view));
     }
     TS_RETURN_IF_ERROR(CheckBroadcastForm());
     TS_ASSIGN_OR_RETURN(const DeviceFunction function, CheckLibrary(program_, call_));
@@ -123,65 +79,21 @@ class CallChecker {
                         ", strides ", absl::StrJoin(view.strides, ","), ")");
   }
 
-  absl::Status CheckOperandKinds(const Signature& signature) const {
-    if (std::ssize(call_.inputs) < signature.least_inputs ||
-        std::ssize(call_.inputs) > signature.most_inputs ||
-        std::ssize(call_.outputs) != signature.outputs || call_.extents.empty()) {
-      return Fault("it has ", call_.inputs.size(), " inputs, ", call_.outputs.size(),
-                   " outputs and ", call_.extents.size(), " extents");
-    }
-    for (size_t i = 0; i < call_.inputs.size(); ++i) {
-      const Operand& input = call_.inputs[i];
-      if (input.kind == v1::Operand::KIND_NOT_SET ||
-          (!signature.takes_scalars && !input.is_view())) {
-        return Fault("input ", i, " is blank, or a scalar where a view is needed");
-      }
-    }
-    const std::vector<bool>& reduced = call_.reduced;
-    const auto count = std::ranges::count(reduced, true);
-    const bool in_a_run =
-        std::ranges::is_sorted(reduced) || std::ranges::is_sorted(reduced, std::greater());
-    if (family_ == Family::kReduction ? !in_a_run || (op_ == Op::kArgMax && count > 1)
-                                      : count > 0 || call_.accumulate) {
-      return Fault("it cannot reduce or accumulate along those axes");
-    }
-    if (family_ == Family::kGather && call_.table_extent < 1) return Fault("its table is empty");
-    return absl::OkStatus();
-  }
-
-  absl::Status CheckDTypes(const Signature& signature) const {
-    const DType data = call_.operation.operands;
-    const DType result = call_.operation.result;
-    const auto is_mask = [](DType dtype) {
-      return dtype == DType::kBool || dtype == DType::kUint8;
-    };
-    const auto same = [&](DType a, DType b) { return a == b || (is_mask(a) && is_mask(b)); };
-    bool right = op_ == Op::kCast ||
-                 (family_ == Family::kCopy ? BytesOf(data) == BytesOf(result)
-                                           : same(GivesBool(op_) ? DType::kBool : data, result));
-    const auto holds_indices = [&](const Operand& view) {
-      return TileOf(view).dtype == DType::kInt64 || TileOf(view).dtype == DType::kInt32;
-    };
-    if (call_.outputs.size() == 2) right = right && holds_indices(call_.outputs[1]);
-    for (size_t i = 0; i < call_.inputs.size(); ++i) {
-      const Operand& input = call_.inputs[i];
-      if (!input.is_view()) continue;
-      right = right &&
-              (i == 1 && signature.has_indices ? holds_indices(input)
-                                               : same(TileOf(input).dtype, call_.DTypeOfInput(i)));
-    }
-    if (right) return absl::OkStatus();
-    return Fault("its operands' dtypes do not agree, with ", NameOf(data), " in and ",
-                 NameOf(result), " out");
-  }
-
   bool IsTable(const Operand& view) const {
-    return family_ == Family::kGather && &view == call_.inputs.data();
+    return call_.gathers() && &view == call_.inputs.data();
+  }
+
+  bool IsOutput(const Operand& view) const {
+    return &view == &call_.outputs.front() || &view == &call_.outputs.back();
+  }
+
+  Shape ExtentsOf(const Operand& view, const Shape& box) const {
+    return IsOutput(view) ? call_.ExtentsOfOutputs(box) : box;
   }
 
   // All that the call may touch of a view: for a table, under any index.
   Box ReachOf(const Operand& view, const Shape& extents) const {
-    Box box = BoxOf(view, extents);
+    Box box = BoxOf(view, ExtentsOf(view, extents));
     if (IsTable(view) && call_.table_extent > 1) {
       box.extents.push_back(call_.table_extent);
       box.strides.push_back(call_.table_stride);
@@ -200,9 +112,10 @@ class CallChecker {
                  static_cast<double>(BeginOf(box)), ", ", static_cast<double>(EndOf(box)), ")");
   }
 
-  absl::Status CheckForm(const Operand& view, bool is_output) const {
+  absl::Status CheckForm(const Operand& view) const {
+    const bool is_output = IsOutput(view);
     const int64_t width = TileOf(view).width;
-    const Box box = BoxOf(view, call_.extents);
+    const Box box = BoxOf(view, ExtentsOf(view, call_.extents));
     const int64_t span = static_cast<int64_t>(EndOf(box) - BeginOf(box)) * width;
     if (span > kMaxTileBytes) {
       return Fault(Describe(view), " spans ", span, " B, and 255 repeats reach ", kMaxTileBytes);
@@ -215,7 +128,7 @@ class CallChecker {
     if (!moves && view.offset * width % kBlockBytes != 0) {
       return Fault(Describe(view), " starts inside a block");
     }
-    if (family_ == Family::kGather && !is_output) return absl::OkStatus();
+    if (call_.gathers() && !is_output) return absl::OkStatus();
     if (BeginOf(box) != view.offset) return Fault(Describe(view), " runs backwards");
     const bool must_be_dense =
         op_ == Op::kDuplicate || family_ == Family::kElementwise || family_ == Family::kReduction;
@@ -245,11 +158,17 @@ class CallChecker {
   }
 
   bool WritesOnce(const Operand& view) const {
+    const Shape extents = ExtentsOf(view, call_.extents);
+    const bool is_total = family_ == Family::kReduction ||
+                          (family_ == Family::kCumSum && &view != call_.outputs.data());
     std::vector<std::pair<int64_t, int64_t>> axes;
-    for (size_t i = 0; i < call_.extents.size(); ++i) {
-      if (call_.extents[i] == 1) continue;
-      if (call_.reduced[i] && view.strides[i] != 0) return false;
-      if (!call_.reduced[i]) axes.emplace_back(std::abs(view.strides[i]), call_.extents[i]);
+    for (size_t i = 0; i < extents.size(); ++i) {
+      if (extents[i] == 1) continue;
+      if (!is_total || !call_.reduced[i]) {
+        axes.emplace_back(std::abs(view.strides[i]), extents[i]);
+      } else if (view.strides[i] != 0) {
+        return false;
+      }
     }
     std::ranges::sort(axes);
     int64_t span = 1;

@@ -1,9 +1,12 @@
 #include "core/replay/calls.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
+#include <vector>
 
 #include "core/replay/meaning.h"
 #include "core/replay/number.h"
@@ -46,15 +49,19 @@ class CallRunner {
       case Family::kIota:
         Iota();
         break;
+      case Family::kCumSum:
+        Scan();
+        break;
+      case Family::kTopK:
+        Rank();
+        break;
       case Family::kGather:
+      case Family::kGatherElements:
       case Family::kTranspose:
       case Family::kCopy:
         Rearrange();
         break;
       // CheckCall refuses these.
-      case Family::kCumSum:
-      case Family::kTopK:
-      case Family::kGatherElements:
       case Family::kScatter:
       case Family::kReshape:
       case Family::kSlice:
@@ -102,8 +109,9 @@ class CallRunner {
 
   void SpoilPadding(const Operand& view) {
     const int64_t width = program_.tiles[view.tile].width;
-    Box rows = BoxOf(view, call_.extents);
-    const auto spare = static_cast<int64_t>(EndOf(BoxOf(view, call_.touched)) - EndOf(rows));
+    Box rows = BoxOf(view, call_.ExtentsOfOutputs(call_.extents));
+    const auto spare = static_cast<int64_t>(
+        EndOf(BoxOf(view, call_.ExtentsOfOutputs(call_.touched))) - EndOf(rows));
     const int64_t length = TakeRow(rows);
     Odometer ends(rows.extents, rows.strides,
                   ub_.AddressOf(view.tile) + (rows.offset + length) * width, width);
@@ -142,45 +150,119 @@ class CallRunner {
     return Compute({meaning_.fold, dtype, dtype}, so_far, term);
   }
 
-  void Reduce() {
-    Shape kept = call_.extents;
-    Shape reduced = call_.extents;
-    int64_t terms = 1;
-    for (size_t i = 0; i < kept.size(); ++i) {
-      (call_.reduced[i] ? kept : reduced)[i] = 1;
-      terms *= reduced[i];
+  // Goes through `view` in the order of the results: for each, along the reduced axes.
+  Cursor OpenRows(const Operand& view, const Shape& extents) const {
+    Operand rows = view;
+    Shape sorted = extents;
+    size_t next = 0;
+    for (const bool reduced : {false, true}) {
+      for (size_t i = 0; i < extents.size(); ++i) {
+        if (call_.reduced[i] != reduced) continue;
+        sorted[next] = extents[i];
+        rows.strides[next++] = view.strides[i];
+      }
     }
+    return OpenView(rows, sorted);
+  }
+
+  // The same for a view that has one element for each row.
+  Cursor OpenTotals(const Operand& view) const {
+    Shape kept = call_.extents;
+    for (size_t i = 0; i < kept.size(); ++i) {
+      if (call_.reduced[i]) kept[i] = 1;
+    }
+    return OpenView(view, kept);
+  }
+
+  int64_t RowLength() const {
+    int64_t terms = 1;
+    for (size_t i = 0; i < call_.extents.size(); ++i) {
+      if (call_.reduced[i]) terms *= call_.extents[i];
+    }
+    return terms;
+  }
+
+  Element Rounded(Element sum) const {
+    return {Convert(sum.word, call_.operation.operands, call_.operation.operands), sum.poison};
+  }
+
+  void Reduce() {
+    const int64_t terms = RowLength();
     const bool arg_max = meaning_.reduction == Reduction::kArgMax;
-    const DType dtype = call_.operation.operands;
     // With one input or one output, the last is the first.
-    Cursor values = OpenView(call_.inputs.front(), kept);
-    Cursor places = OpenView(call_.inputs.back(), kept);
-    Cursor results = OpenView(call_.outputs.front(), kept);
-    Cursor winners = OpenView(call_.outputs.back(), kept);
-    Odometer value_steps(reduced, call_.inputs.front().strides, 0, values.tile->width);
-    Odometer place_steps(reduced, call_.inputs.back().strides, 0, places.tile->width);
+    Cursor values = OpenRows(call_.inputs.front(), call_.extents);
+    Cursor places = OpenRows(call_.inputs.back(), call_.extents);
+    Cursor results = OpenTotals(call_.outputs.front());
+    Cursor winners = OpenTotals(call_.outputs.back());
     for (int64_t done = 0; done < call_.elements; done += terms) {
-      const int64_t first_value = values.addresses.Next();
-      const int64_t first_place = places.addresses.Next();
       const int64_t result_address = results.addresses.Next();
       const int64_t winner_address = winners.addresses.Next();
       Element result = call_.accumulate ? ReadAt(results, result_address) : Element();
       Element winner = call_.accumulate ? ReadAt(winners, winner_address) : Element();
       for (int64_t i = 0; i < terms; ++i) {
-        const Element term = ReadAt(values, first_value + value_steps.Next());
-        const int64_t place = first_place + place_steps.Next();
+        const Element term = ReadNext(values);
+        const int64_t place = places.addresses.Next();
         result.poison = Either(result.poison, term.poison);
-        if ((i == 0 && !call_.accumulate) || (arg_max && Beats(dtype, term.word, result.word))) {
+        if ((i == 0 && !call_.accumulate) ||
+            (arg_max && RanksAhead(call_.operation, term.word, result.word))) {
           result.word = term.word;
           winner = call_.inputs.size() == 2 ? ReadAt(places, place) : Element{IndexAt(i)};
         } else if (!arg_max) {
           result.word = Fold(result.word, term.word);
         }
       }
-      result.word = Convert(result.word, dtype, dtype);
-      WriteAt(results, result_address, result);
+      WriteAt(results, result_address, Rounded(result));
       if (arg_max) {
         WriteAt(winners, winner_address, {winner.word, Either(result.poison, winner.poison)});
+      }
+    }
+  }
+
+  void Scan() {
+    const int64_t terms = RowLength();
+    Cursor values = OpenRows(call_.inputs[0], call_.extents);
+    Cursor sums = OpenRows(call_.outputs[0], call_.extents);
+    Cursor totals = OpenTotals(call_.outputs.back());
+    for (int64_t done = 0; done < call_.elements; done += terms) {
+      const int64_t total_address = totals.addresses.Next();
+      Element sum = call_.accumulate ? ReadAt(totals, total_address) : Element();
+      for (int64_t i = 0; i < terms; ++i) {
+        const Element term = ReadNext(values);
+        const Element before =
+            std::exchange(sum, {Fold(sum.word, term.word), Either(sum.poison, term.poison)});
+        WriteNext(sums, Rounded(call_.operation.exclusive ? before : sum));
+      }
+      if (call_.outputs.size() == 2) WriteAt(totals, total_address, Rounded(sum));
+    }
+  }
+
+  void Rank() {
+    const int64_t terms = RowLength();
+    Cursor values = OpenView(call_.inputs.front(), call_.extents);
+    Cursor places = OpenView(call_.inputs.back(), call_.extents);
+    Cursor best = OpenView(call_.outputs[0], call_.ExtentsOfOutputs(call_.extents));
+    Cursor winners = OpenView(call_.outputs[1], call_.ExtentsOfOutputs(call_.extents));
+    for (int64_t done = 0; done < call_.elements; done += terms) {
+      // Each value with its index.
+      std::vector<std::pair<Element, Element>> row;
+      Cursor held_values = best;
+      Cursor held_places = winners;
+      for (int64_t i = 0; call_.accumulate && i < call_.held; ++i) {
+        row.emplace_back(ReadNext(held_values), ReadNext(held_places));
+      }
+      for (int64_t i = 0; i < terms; ++i) {
+        row.emplace_back(ReadNext(values),
+                         call_.inputs.size() == 2 ? ReadNext(places) : Element{IndexAt(i)});
+      }
+      Poison poison = 0;
+      for (const auto& [value, place] : row) poison = Either(poison, value.poison);
+      std::ranges::stable_sort(row, [&](const auto& a, const auto& b) {
+        return RanksAhead(call_.operation, a.first.word, b.first.word);
+      });
+      for (int64_t i = 0; i < call_.k; ++i) {
+        const auto& [value, place] = row[i];
+        WriteNext(best, {value.word, poison});
+        WriteNext(winners, {place.word, Either(poison, place.poison)});
       }
     }
   }

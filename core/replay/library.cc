@@ -38,6 +38,11 @@ tilesmith::Call ToTarget(const Program& program, const Call& call) {
   made.accumulate = call.accumulate;
   made.index_base = call.index_base;
   made.table_extent = call.table_extent;
+  made.table_stride = call.table_stride;
+  made.k = call.k;
+  made.held = call.held;
+  made.smallest = operation.smallest;
+  made.exclusive = operation.exclusive;
   made.alpha = operation.alpha;
   made.approximate = operation.approximate;
   made.fmod = operation.fmod;

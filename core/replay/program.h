@@ -121,12 +121,22 @@ struct Call {
   int64_t index_base = 0;
   int64_t table_extent = 0;
   int64_t table_stride = 1;
+  int64_t k = 0;
+  int64_t held = 0;
   v1::BroadcastForm form = v1::FORM_UNSPECIFIED;
   // Set by CheckCall.
   int64_t elements = 0;
   // The extents, with what the device function may touch beyond them.
   Shape touched;
 
+  bool gathers() const {
+    return operation.op == Op::kGather || operation.op == Op::kGatherElements;
+  }
+  // TopK's results run over `k` places in place of the last extent.
+  Shape ExtentsOfOutputs(Shape box) const {
+    if (operation.op == Op::kTopK) box.back() = k;
+    return box;
+  }
   // Of a data operand or of Where's condition.
   DType DTypeOfInput(size_t i) const {
     return operation.op == Op::kWhere && i == 0 ? DType::kBool : operation.operands;

@@ -127,6 +127,8 @@ class StepBinder {
     }
     TS_RETURN_IF_ERROR(BindOperands(source, step));
     TS_RETURN_IF_ERROR(Bind(source.index_base(), call.index_base, step.other_numbers));
+    TS_RETURN_IF_ERROR(Bind(source.k(), call.k, step.extents));
+    TS_RETURN_IF_ERROR(Bind(source.held(), call.held, step.other_numbers));
     TS_RETURN_IF_ERROR(Bind(source.table_stride(), call.table_stride, step.other_numbers));
     return Bind(source.table_extent(), call.table_extent, step.other_numbers);
   }

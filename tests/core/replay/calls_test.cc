@@ -141,5 +141,47 @@ TEST(Calls, GatherClampsAnIndexThatIsOutOfRange) {
        {{{"table_extent: '24'", "table_extent: '24' table_stride: '1000'"}}, "leaves the tile"}});
 }
 
+TEST(Calls, CumSumCarriesItsTotalFromOneTileToTheNext) {
+  const auto half = [](const std::string& offset, const std::string& more) {
+    return CallOf(absl::Substitute(
+        "op: 'CumSum' extents: '16' reduced_axes: 0 exclusive: true $1 "
+        "outputs { tile: 'b' offset: '$0' strides: '1' } outputs { tile: 'picks' strides: '0' } "
+        "inputs { view { tile: 'a' offset: '$0' strides: '1' } }",
+        offset, more));
+  };
+  const std::string scan = OneTile("int32", {1, 32}, "axis: 1 exclusive: true op: 'CumSum'",
+                                   half("0", "") + half("16", "accumulate: true"), {1, 32});
+  EXPECT_THAT(Assemble(scan, 1).Verdict(), StartsWith("ok"));
+  ExpectFaults(scan, 1,
+               {{{{"accumulate: true", ""}}, R"(at \[0, 16\])"},
+                {{{"0 exclusive: true", "0"}}, R"(at \[0, 0\])"},
+                {{{"'picks' strides: '0'", "'picks' strides: '1'"}}, "a place of its own"}});
+}
+
+TEST(Calls, TopKMergesATileWithWhatItHolds) {
+  const auto half = [](const std::string& offset, const std::string& more) {
+    return CallOf(absl::Substitute(
+        "op: 'TopK' extents: ['2', '16'] reduced_axes: 1 k: '5' index_base: '$0' $1 "
+        "outputs { tile: 'b' strides: ['8', '1'] } outputs { tile: 'places' strides: ['8', '1'] } "
+        "inputs { view { tile: 'a' offset: '$0' strides: ['32', '1'] } }",
+        offset, more));
+  };
+  const std::string values =
+      OneTile("int32", {2, 32}, "op: 'TopK' axis: 1 k: 5 outputs: ['z', 'i']",
+              half("0", "") + half("16", "accumulate: true held: '5'"), {2, 5});
+  const Edits as_values = {{"output: 'z'", ""}};
+  const Edits as_indices = {
+      as_values[0],
+      {"['z', 'i']", "['v', 'z']"},
+      {"'z' tile: 'b'", "'z' tile: 'places'"},
+      {"ROLE_OUTPUT position: 0 dtype: 'int32'", "ROLE_OUTPUT position: 0 dtype: 'int64'"},
+      {"'calc' position: POSITION_VECCALC", "'calc' position: POSITION_VECOUT"}};
+  EXPECT_THAT(Assemble(values, 1, as_values).Verdict(), StartsWith("ok"));
+  EXPECT_THAT(Assemble(values, 1, as_indices).Verdict(), StartsWith("ok"));
+  ExpectFaults(values, 1,
+               {{{as_values[0], {"held: '5'", "held: '1'"}}, "but the graph gives"},
+                {{as_values[0], {"held: '5'", "held: '6'"}}, "cannot keep 5 of 6 held"}});
+}
+
 }  // namespace
 }  // namespace tilesmith::test
