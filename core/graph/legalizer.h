@@ -1,0 +1,78 @@
+// Builds a graph from only the calls that a target implements. legalizer.cc chooses how, and
+// legalizer_casts.cc and legalizer_division.cc hold the longer expansions.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/dtype.h"
+#include "core/expr/expr.h"
+#include "core/graph/graph.h"
+#include "core/space/tensor.h"
+#include "core/target/op_table.h"
+#include "core/target/target.h"
+
+namespace tilesmith {
+
+class Legalizer {
+ public:
+  explicit Legalizer(const Target& target) : target_(target) {}
+
+  // `value` has its inputs in the new graph. Nothing if the target cannot compute it.
+  std::optional<ValueId> Lower(Value value);
+
+  Graph& graph() { return graph_; }
+
+ private:
+  DType DTypeOf(ValueId id) const { return graph_[id].type.dtype; }
+  std::optional<int64_t> IntegerIn(ValueId id) const;
+  bool IsNative(const Value& value, DType operands, DType result);
+  ValueId Unsupported();
+
+  ValueId Add(Value value);
+  ValueId Integer(DType dtype, const Expr& integer);
+  ValueId Real(double real);
+  // An elementwise op on operands that come from those of the value being lowered.
+  ValueId Apply(Op op, std::initializer_list<ValueId> inputs, Value attributes = {});
+  ValueId WithInteger(Op op, ValueId id, const Expr& integer);
+  ValueId ShiftBy(ValueId id, int64_t bits, bool left);
+
+  ValueId Compute(Value value);
+  std::optional<ValueId> Simplified(const Value& value, DType dtype);
+  ValueId ComputeIn(Value value, DType dtype);
+  ValueId Expanded(Value value, DType dtype);
+  ValueId InSignedOrder(Value value, DType dtype);
+  ValueId MixedPower(const Value& value);
+  std::optional<ValueId> RewriteReduction(const Value& value);
+
+  ValueId Cast(ValueId id, DType to);
+  std::optional<ValueId> CastConstant(ValueId id, DType to);
+  ValueId DirectCast(ValueId id, DType to);
+  ValueId FloatToInteger(ValueId id, DType to);
+  ValueId IntegerToFloat(ValueId id, DType to);
+  ValueId IntegerToInteger(ValueId id, DType to);
+
+  // Div and Mod on integers.
+  ValueId Divide(const Value& value);
+  std::optional<ValueId> DivideByPowerOfTwo(const Value& value);
+  ValueId SignedQuotient(ValueId a, ValueId b);
+  ValueId UnsignedLongQuotient(ValueId a, ValueId b);
+  // Turns a remainder with the dividend's sign into one with the divisor's.
+  ValueId WithSignOf(ValueId divisor, ValueId remainder);
+
+  const Target& target_;
+  Graph graph_;
+  absl::flat_hash_map<std::pair<ValueId, DType>, ValueId> casts_;
+  absl::flat_hash_map<std::tuple<Op, DType, DType, bool, double>, bool> is_native_;
+  // Of the value being lowered.
+  int origin_ = 0;
+  Shape shape_;
+  bool supported_ = true;  // Once it is false, the ids that methods return mean nothing.
+};
+
+}  // namespace tilesmith
