@@ -51,7 +51,8 @@ bool Supports(const Target& target, Value value, DType dtype) {
   if (!InfoOf(value.op).meaningful.Has(dtype) || dtype == DType::kFloat64) return false;
   return std::ranges::any_of(kAllDTypes, [&](DType result) {
     value.type.dtype = result;
-    const bool is_result = value.op == Op::kCast ? result != dtype : result == ResultOf(value.op, dtype);
+    const bool is_result =
+        value.op == Op::kCast ? result != dtype : result == ResultOf(value.op, dtype);
     return is_result && CanLower(target, value, dtype);
   });
 }
@@ -78,20 +79,23 @@ std::string WhyNot(const Graph& graph, const Value& value, const Chip& chip) {
   for (const DType dtype : kAllDTypes) {
     Value other = value;
     other.type.dtype = dtype;
-    const bool works = value.op == Op::kCast ? dtype != from && CanLower(TargetOf(chip), other, from)
-                                             : Supports(TargetOf(chip), value, dtype);
+    const bool works = value.op == Op::kCast
+                           ? dtype != from && CanLower(TargetOf(chip), other, from)
+                           : Supports(TargetOf(chip), value, dtype);
     if (works) others.push_back(NameOf(dtype));
   }
-  return absl::StrCat(
-      chip.soc, " has no exact way to do this on ", NameOf(from),
-      from == result ? "" : absl::StrCat(", giving ", NameOf(result)),
-      others.empty() ? ", or on any other dtype; use a chip for which ListOps gives the op"
-                     : absl::StrCat(value.op == Op::kCast ? "; it can give " : "; use one of ", absl::StrJoin(others, ", ")));
+  return absl::StrCat(chip.soc, " has no exact way to do this on ", NameOf(from),
+                      from == result ? "" : absl::StrCat(", giving ", NameOf(result)),
+                      others.empty()
+                          ? ", or on any other dtype; use a chip for which ListOps gives the op"
+                          : absl::StrCat(value.op == Op::kCast ? "; it can give " : "; use one of ",
+                                         absl::StrJoin(others, ", ")));
 }
 
 }  // namespace
 
-std::optional<Implementation> ImplementDense(const Target& target, const Value& value, DType operands, DType result) {
+std::optional<Implementation> ImplementDense(const Target& target, const Value& value,
+                                             DType operands, DType result) {
   constexpr int64_t kSide = 32;
   Call call = {.op = value.op,
                .alpha = value.alpha,
@@ -113,7 +117,8 @@ std::optional<Implementation> ImplementDense(const Target& target, const Value& 
     const ExprList strides = {axis, 1 - axis};
     call.reduced_axes = {axis};
     call.outputs = {View{.dtype = operands, .strides = strides}};
-    if (value.op == Op::kArgMax) call.outputs.push_back({.tile = 1, .dtype = result, .strides = strides});
+    if (value.op == Op::kArgMax)
+      call.outputs.push_back({.tile = 1, .dtype = result, .strides = strides});
     return Implement(target, call);
   };
   return along(0) ? along(1) : std::nullopt;
@@ -138,7 +143,8 @@ absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, con
                     Quote(message.inputs(source.origin).name()),
                     " is float64, which no chip has; use float32");
     }
-    return RefuseNode(v1::REASON_UNSUPPORTED, message.nodes(source.origin), source.origin, WhyNot(graph, source, chip));
+    return RefuseNode(v1::REASON_UNSUPPORTED, message.nodes(source.origin), source.origin,
+                      WhyNot(graph, source, chip));
   }
   Graph& result = legalizer.graph();
   for (const ValueId output : graph.outputs) result.outputs.push_back(lowered[output]);
@@ -165,7 +171,8 @@ v1::ListOpsResponse ListOps(const Chip& chip) {
       if (moves || call) op.add_native_dtypes(std::string(NameOf(dtype)));
       if (!call) continue;
       has_call = true;
-      always_in_place = always_in_place && call->works_in_place && BytesOf(dtype) == BytesOf(ResultOf(info.op, dtype));
+      always_in_place = always_in_place && call->works_in_place &&
+                        BytesOf(dtype) == BytesOf(ResultOf(info.op, dtype));
     }
     op.set_in_place(has_call && always_in_place);
   }

@@ -6,9 +6,10 @@
 #include <bit>
 #include <cstddef>
 #include <utility>
+#include <vector>
 
-#include "absl/types/span.h"
 #include "core/graph/legalize.h"
+#include "core/target/elementwise.h"
 
 namespace tilesmith {
 namespace {
@@ -49,8 +50,8 @@ std::optional<int64_t> Legalizer::IntegerIn(ValueId id) const {
 }
 
 bool Legalizer::IsNative(const Value& value, DType operands, DType result) {
-  const auto [entry, is_new] = is_native_.try_emplace(
-      std::tuple(value.op, operands, result, value.fmod, value.op == Op::kLeakyRelu ? value.alpha : 0));
+  const auto [entry, is_new] = is_native_.try_emplace(std::tuple(
+      value.op, operands, result, value.fmod, value.op == Op::kLeakyRelu ? value.alpha : 0));
   if (is_new) entry->second = ImplementDense(target_, value, operands, result).has_value();
   return entry->second;
 }
@@ -70,7 +71,9 @@ ValueId Legalizer::Integer(DType dtype, const Expr& integer) {
 }
 
 ValueId Legalizer::Real(double real) {
-  return Add({.op = Op::kConstant, .type = {DType::kFloat32, {}}, .scalar = {.real = static_cast<float>(real)}});
+  return Add({.op = Op::kConstant,
+              .type = {DType::kFloat32, {}},
+              .scalar = {.real = static_cast<float>(real)}});
 }
 
 ValueId Legalizer::Apply(Op op, std::initializer_list<ValueId> inputs, Value attributes) {
@@ -105,7 +108,8 @@ ValueId Legalizer::Compute(Value value) {
     return Cast(Add(std::move(value)), dtype);
   }
   const DType dtype = DTypeOf(value.inputs[FirstDataInput(value.op)]);
-  if (const auto simpler = kind == OpKind::kReduction ? RewriteReduction(value) : Simplified(value, dtype))
+  if (const auto simpler =
+          kind == OpKind::kReduction ? RewriteReduction(value) : Simplified(value, dtype))
     return *simpler;
   if (IsNative(value, dtype, value.type.dtype)) return Add(std::move(value));
   for (const DType stand_in : StandIns(value.op, dtype)) {
@@ -133,7 +137,8 @@ std::optional<ValueId> Legalizer::Simplified(const Value& value, DType dtype) {
     return Apply(Op::kMul, {x, x});
   if (IsFloat(dtype) || exponent <= 0) return std::nullopt;
   ValueId power = x;
-  for (int bit = static_cast<int>(std::bit_width(static_cast<uint64_t>(exponent))) - 2; bit >= 0; --bit) {
+  for (int bit = static_cast<int>(std::bit_width(static_cast<uint64_t>(exponent))) - 2; bit >= 0;
+       --bit) {
     power = Apply(Op::kMul, {power, power});
     if ((exponent >> bit & 1) != 0) power = Apply(Op::kMul, {power, x});
   }
@@ -155,9 +160,9 @@ ValueId Legalizer::Expanded(Value value, DType dtype) {
   if (op == Op::kAbs && IsInteger(dtype)) return Apply(Op::kMax, {x, Apply(Op::kNeg, {x})});
   if (op == Op::kSign && dtype == DType::kInt64)
     return Cast(Apply(op, {Cast(x, DType::kFloat32)}), dtype);
-  const bool orders = op == Op::kMin || op == Op::kMax || op == Op::kLess || op == Op::kLessOrEqual ||
-                      op == Op::kGreater || op == Op::kGreaterOrEqual || op == Op::kReduceMin ||
-                      op == Op::kReduceMax || op == Op::kArgMax;
+  const bool orders = op == Op::kMin || op == Op::kMax || op == Op::kLess ||
+                      op == Op::kLessOrEqual || op == Op::kGreater || op == Op::kGreaterOrEqual ||
+                      op == Op::kReduceMin || op == Op::kReduceMax || op == Op::kArgMax;
   return orders && IsUnsigned(dtype) ? InSignedOrder(std::move(value), dtype) : Unsupported();
 }
 
@@ -168,7 +173,8 @@ ValueId Legalizer::InSignedOrder(Value value, DType dtype) {
   for (ValueId& input : value.inputs) {
     input = Cast(input, with_sign);
     const auto constant = IntegerIn(input);
-    input = constant ? Integer(with_sign, *constant ^ top_bit) : WithInteger(Op::kAdd, input, top_bit);
+    input =
+        constant ? Integer(with_sign, *constant ^ top_bit) : WithInteger(Op::kAdd, input, top_bit);
   }
   if (!GivesOwnDType(value.op)) return Compute(std::move(value));
   value.type.dtype = with_sign;

@@ -27,8 +27,10 @@ ValueId Legalizer::Divide(const Value& value) {
     quotient = wide == kUint64 ? UnsignedLongQuotient(a, b) : SignedQuotient(a, b);
   }
   if (value.op == Op::kDiv) return Cast(quotient, dtype);
-  const ValueId remainder = Apply(Op::kSub, {operand(0, wide), Apply(Op::kMul, {quotient, operand(1, wide)})});
-  return Cast(value.fmod || IsUnsigned(dtype) ? remainder : WithSignOf(operand(1, wide), remainder), dtype);
+  const ValueId remainder =
+      Apply(Op::kSub, {operand(0, wide), Apply(Op::kMul, {quotient, operand(1, wide)})});
+  return Cast(value.fmod || IsUnsigned(dtype) ? remainder : WithSignOf(operand(1, wide), remainder),
+              dtype);
 }
 
 std::optional<ValueId> Legalizer::DivideByPowerOfTwo(const Value& value) {
@@ -45,13 +47,14 @@ std::optional<ValueId> Legalizer::DivideByPowerOfTwo(const Value& value) {
     const ValueId signs = ShiftBy(a, 8 * BytesOf(dtype) - 1, /*left=*/false);
     raised = Apply(Op::kAdd, {a, WithInteger(Op::kBitwiseAnd, signs, divisor - 1)});
   }
-  if (value.op == Op::kMod) return Apply(Op::kSub, {a, WithInteger(Op::kBitwiseAnd, raised, -divisor)});
+  if (value.op == Op::kMod)
+    return Apply(Op::kSub, {a, WithInteger(Op::kBitwiseAnd, raised, -divisor)});
   return ShiftBy(raised, std::countr_zero(static_cast<uint64_t>(divisor)), /*left=*/false);
 }
 
 // Each round estimates what is left of the quotient, and gains 20 bits. The reciprocal is a little
-// small, so the remainder keeps the dividend's sign and cannot overflow. The last round aims one too
-// high, and steps back if the remainder changed sign.
+// small, so the remainder keeps the dividend's sign and cannot overflow. The last round aims one
+// too high, and steps back if the remainder changed sign.
 ValueId Legalizer::SignedQuotient(ValueId a, ValueId b) {
   constexpr double kShortfall = 1 - 0x1p-21;
   const DType dtype = DTypeOf(a);
@@ -61,7 +64,8 @@ ValueId Legalizer::SignedQuotient(ValueId a, ValueId b) {
     return WithInteger(Op::kMin, WithInteger(Op::kMax, product, -1), most);
   };
   const int64_t constant = IntegerIn(b).value_or(0);
-  const ValueId reciprocal = constant != 0 ? Real(kShortfall / static_cast<double>(constant)) : Apply(Op::kDiv, {Real(kShortfall), real(b)});
+  const ValueId reciprocal = constant != 0 ? Real(kShortfall / static_cast<double>(constant))
+                                           : Apply(Op::kDiv, {Real(kShortfall), real(b)});
   const ValueId sign = clamped_product(a, b, 1);
 
   const int rounds = dtype == DType::kInt32 ? 2 : 4;
@@ -93,7 +97,8 @@ ValueId Legalizer::WithSignOf(ValueId divisor, ValueId remainder) {
   const auto sign = [&](ValueId id) {
     return IsFloat(DTypeOf(id)) ? Apply(Op::kSign, {id}) : Cast(id, DType::kFloat32);
   };
-  const ValueId differs = WithInteger(Op::kLess, Apply(Op::kMul, {sign(remainder), sign(divisor)}), 0);
+  const ValueId differs =
+      WithInteger(Op::kLess, Apply(Op::kMul, {sign(remainder), sign(divisor)}), 0);
   return Apply(Op::kWhere, {differs, Apply(Op::kAdd, {remainder, divisor}), remainder});
 }
 

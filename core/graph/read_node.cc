@@ -28,6 +28,7 @@ class NodeReader : public NodeContext {
     TS_ASSIGN_OR_RETURN(op_, ReadOp(node_, index_));
     TS_RETURN_IF_ERROR(CheckOperandCount());
     if (op_ == Op::kConstant) return ReadConstant();
+    if (op_ == Op::kIota) return ReadIota();
     TS_RETURN_IF_ERROR(UnifyDTypes());
     const OpKind kind = InfoOf(op_).kind;
     if (op_ == Op::kTopK) return ReadTopK(*this);
@@ -81,6 +82,31 @@ class NodeReader : public NodeContext {
     }
     TS_ASSIGN_OR_RETURN(const ValueId id, AddConstant(node_, dtype));
     return Operand{id, node_.to().empty() ? &node_ : nullptr};
+  }
+
+  // It counts along its axis alone, and is expanded along the others.
+  absl::StatusOr<Operand> ReadIota() {
+    TensorType type = {DType::kInt64, {}};
+    if (!node_.to().empty()) {
+      TS_ASSIGN_OR_RETURN(type.dtype, ParseDType(node_.to(), NodeField(index_) + ".to"));
+    }
+    if (type.dtype == DType::kBool) return Bad("cannot count in bool; set `to` to a number type");
+    TS_ASSIGN_OR_RETURN(type.shape,
+                        ReadShape(node_.shape(), node_.dynamic_dims(), NodeField(index_), &graph_.checks));
+    const auto rank = std::ssize(type.shape);
+    if (node_.axis() < -rank || node_.axis() >= rank)
+      return Bad("`axis` is ", node_.axis(), ", but `shape` has rank ", rank,
+                 "; use an axis that it has");
+    const auto axis = static_cast<int>(node_.axis() < 0 ? node_.axis() + rank : node_.axis());
+    TS_RETURN_IF_ERROR(
+        Require(LessEqual(type.shape[axis], HighestOf(DType::kInt32)),
+                RefuseNode(v1::REASON_LIMIT, node_, index_,
+                           "counts only below 2^31; add up two Iotas over a shape of two axes")));
+    Shape line(rank, 1);
+    line[axis] = type.shape[axis];
+    const ValueId id = Add({.op = Op::kIota, .type = {type.dtype, line}, .axes = {axis}});
+    return Operand{line == type.shape ? id
+                                      : Add({.op = Op::kExpand, .type = type, .inputs = {id}})};
   }
 
   // Gives the data operands one dtype, which constants adopt.
@@ -139,10 +165,14 @@ class NodeReader : public NodeContext {
                 .type = {dtype, std::move(shape)},
                 .inputs = std::move(inputs),
                 .alpha = node_.has_alpha() ? node_.alpha() : kDefaultAlpha,
-                .approximate = node_.approximate()});
+                .approximate = node_.approximate(),
+                .fmod = node_.fmod(),
+                .shifts_left = node_.direction() == "LEFT"});
   }
 
   absl::StatusOr<ValueId> ReadElementwise() {
+    if (op_ == Op::kBitShift && node_.direction() != "LEFT" && node_.direction() != "RIGHT")
+      return Bad("needs `direction`; set it to LEFT or RIGHT");
     if (op_ == Op::kMin || op_ == Op::kMax || op_ == Op::kClip) {
       ValueId result = operands_[0].id;
       for (size_t i = 1; i < operands_.size(); ++i) {

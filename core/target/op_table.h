@@ -17,14 +17,14 @@ enum class Op : uint8_t {
   kAdd, kSub, kMul, kDiv, kPow, kMin, kMax,
   kNeg, kAbs, kSign, kExp, kLog, kSqrt, kRsqrt, kReciprocal,
   kRelu, kLeakyRelu, kSigmoid, kTanh, kErf, kGelu, kClip,
+  kSin, kCos, kFloor, kCeil, kRound, kMod, kBitShift, kBitwiseAnd, kBitwiseOr, kBitwiseXor, kIota,
   kEqual, kNotEqual, kLess, kLessOrEqual, kGreater, kGreaterOrEqual,
   kAnd, kOr, kNot, kIsNaN, kWhere, kCast, kConstant, kExpand,
   kReduceSum, kReduceMean, kReduceProd, kReduceMax, kReduceMin, kReduceAny, kReduceAll, kArgMax,
   kTranspose, kReshape, kSlice, kConcat, kGather,
-  // Not for callers: these appear only in lowered graphs and in programs.
-  kInput, kView, kBitwiseAnd, kCopy, kDuplicate, kBroadcast,
-  kSin, kCos, kFloor, kCeil, kRound, kMod, kBitShift, kBitwiseOr, kBitwiseXor, kIota,
   kCumSum, kTopK, kGatherElements, kScatterND,
+  // Not for callers: these appear only in lowered graphs and in programs.
+  kInput, kView, kCopy, kDuplicate, kBroadcast,
   // clang-format on
 };
 
