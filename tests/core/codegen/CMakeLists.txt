@@ -5,3 +5,11 @@ target_link_libraries(tilesmith_call_runner PUBLIC tilesmith_device tilesmith_em
 tilesmith_test(moves
   SOURCES device_library_test.cc drawn_call.cc moves_test.cc reductions_test.cc
   DEPS tilesmith_call_runner tilesmith_replay)
+
+add_library(tilesmith_operands STATIC operands.cc)
+tilesmith_configure(tilesmith_operands)
+target_link_libraries(tilesmith_operands PUBLIC tilesmith_call_runner tilesmith_replay)
+
+tilesmith_test(elementwise
+  SOURCES elementwise_test.cc
+  DEPS tilesmith_operands)
