@@ -113,6 +113,14 @@ std::optional<Implementation> ImplementDense(const Target& target, const Value& 
   }
   call.extents = {kSide, kSide};
   call.inputs = {View{.tile = 2, .dtype = operands, .strides = {kSide, 1}}};
+  if (value.op == Op::kCumSum || value.op == Op::kTopK) {
+    call.reduced_axes = {1};
+    call.outputs = {View{.dtype = operands, .strides = {kSide, 1}}};
+    if (value.op == Op::kCumSum) return Implement(target, call);
+    call.k = kSide;
+    call.outputs.push_back({.tile = 1, .dtype = DType::kInt64, .strides = {kSide, 1}});
+    return Implement(target, call);
+  }
   const auto along = [&](int axis) {
     const ExprList strides = {axis, 1 - axis};
     call.reduced_axes = {axis};
@@ -150,6 +158,7 @@ absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, con
   for (const ValueId output : graph.outputs) result.outputs.push_back(lowered[output]);
   result.dims = graph.dims;
   result.checks = graph.checks;
+  result.in_place = graph.in_place;
   return std::move(result);
 }
 

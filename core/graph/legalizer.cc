@@ -16,14 +16,17 @@ namespace {
 
 size_t FirstDataInput(Op op) { return op == Op::kWhere ? 1 : 0; }
 
-bool GivesOwnDType(Op op) { return InfoOf(op).kind != OpKind::kPredicate && op != Op::kArgMax; }
+bool GivesOwnDType(const Value& value) {
+  return InfoOf(value.op).kind != OpKind::kPredicate && value.op != Op::kArgMax &&
+         !value.gives_indices;
+}
 
 // The dtypes that can stand in for `dtype` in `op`, cheapest first.
 std::vector<DType> StandIns(Op op, DType dtype) {
   using enum DType;
   if (IsFloat(dtype)) return {kFloat32};
   const int64_t width = BytesOf(dtype);
-  const bool ignores_sign = op == Op::kReduceSum || op == Op::kReduceProd;
+  const bool ignores_sign = op == Op::kReduceSum || op == Op::kReduceProd || op == Op::kCumSum;
   const bool wraps = ignores_sign || InfoOf(op).kind == OpKind::kArithmetic;
   std::vector<DType> dtypes;
   if (ignores_sign && width >= 4) dtypes.push_back(SignedOf(dtype));
@@ -80,7 +83,7 @@ ValueId Legalizer::Apply(Op op, std::initializer_list<ValueId> inputs, Value att
   Value value = std::move(attributes);
   value.op = op;
   value.inputs = inputs;
-  value.type = {GivesOwnDType(op) ? DTypeOf(value.inputs.back()) : DType::kBool, {}};
+  value.type = {GivesOwnDType(value) ? DTypeOf(value.inputs.back()) : DType::kBool, {}};
   for (const ValueId input : inputs) {
     const Shape& shape = graph_[input].type.shape;
     if (shape.empty() || shape == value.type.shape) continue;
@@ -113,7 +116,7 @@ ValueId Legalizer::Compute(Value value) {
     return *simpler;
   if (IsNative(value, dtype, value.type.dtype)) return Add(std::move(value));
   for (const DType stand_in : StandIns(value.op, dtype)) {
-    if (IsNative(value, stand_in, GivesOwnDType(value.op) ? stand_in : value.type.dtype))
+    if (IsNative(value, stand_in, GivesOwnDType(value) ? stand_in : value.type.dtype))
       return ComputeIn(std::move(value), stand_in);
   }
   return Expanded(std::move(value), dtype);
@@ -148,7 +151,7 @@ std::optional<ValueId> Legalizer::Simplified(const Value& value, DType dtype) {
 ValueId Legalizer::ComputeIn(Value value, DType dtype) {
   for (size_t i = FirstDataInput(value.op); i < value.inputs.size(); ++i)
     value.inputs[i] = Cast(value.inputs[i], dtype);
-  if (!GivesOwnDType(value.op)) return Add(std::move(value));
+  if (!GivesOwnDType(value)) return Add(std::move(value));
   const DType result = std::exchange(value.type.dtype, dtype);
   return Cast(Add(std::move(value)), result);
 }
@@ -162,7 +165,8 @@ ValueId Legalizer::Expanded(Value value, DType dtype) {
     return Cast(Apply(op, {Cast(x, DType::kFloat32)}), dtype);
   const bool orders = op == Op::kMin || op == Op::kMax || op == Op::kLess ||
                       op == Op::kLessOrEqual || op == Op::kGreater || op == Op::kGreaterOrEqual ||
-                      op == Op::kReduceMin || op == Op::kReduceMax || op == Op::kArgMax;
+                      op == Op::kReduceMin || op == Op::kReduceMax || op == Op::kArgMax ||
+                      op == Op::kTopK;
   return orders && IsUnsigned(dtype) ? InSignedOrder(std::move(value), dtype) : Unsupported();
 }
 
@@ -176,7 +180,7 @@ ValueId Legalizer::InSignedOrder(Value value, DType dtype) {
     input =
         constant ? Integer(with_sign, *constant ^ top_bit) : WithInteger(Op::kAdd, input, top_bit);
   }
-  if (!GivesOwnDType(value.op)) return Compute(std::move(value));
+  if (!GivesOwnDType(value)) return Compute(std::move(value));
   value.type.dtype = with_sign;
   return Cast(WithInteger(Op::kAdd, Compute(std::move(value)), top_bit), dtype);
 }

@@ -91,8 +91,8 @@ class NodeReader : public NodeContext {
       TS_ASSIGN_OR_RETURN(type.dtype, ParseDType(node_.to(), NodeField(index_) + ".to"));
     }
     if (type.dtype == DType::kBool) return Bad("cannot count in bool; set `to` to a number type");
-    TS_ASSIGN_OR_RETURN(type.shape,
-                        ReadShape(node_.shape(), node_.dynamic_dims(), NodeField(index_), &graph_.checks));
+    TS_ASSIGN_OR_RETURN(type.shape, ReadShape(node_.shape(), node_.dynamic_dims(),
+                                              NodeField(index_), &graph_.checks));
     const auto rank = std::ssize(type.shape);
     if (node_.axis() < -rank || node_.axis() >= rank)
       return Bad("`axis` is ", node_.axis(), ", but `shape` has rank ", rank,

@@ -79,7 +79,8 @@ std::vector<Trial> TrialsOf(const Engine& engine, const Chip& chip, v1::TileRequ
   options.set_tiling_key(variant.tiling_key());
   for (const auto& [size, tile, cores] :
        {std::array{13, 16384, 2}, std::array{13, 1024, 2}, std::array{67, 256, 1},
-        std::array{3, 4096, 7}, std::array{300, 0, 1}}) {
+        std::array{3, 4096, 7}, std::array{300, 0, 1}, std::array{1, 16, 48},
+        std::array{40, 8, 2}}) {
     for (auto& [name, value] : *request.mutable_dims()) value = size;
     options.set_max_tile_elements(tile);
     options.set_max_cores(cores);
