@@ -48,6 +48,7 @@ double MoveEnd(Accuracy accuracy, DType dtype, double operand_size, double end, 
       break;
   }
   const double moved = error == 0 ? end : RoundTo(dtype, end + direction * error);
+  if (IsSubnormal(moved) && (moved > 0) != (direction > 0)) return std::copysign(0.0, moved);
   // A relative error keeps the sign.
   const bool relative = accuracy == Accuracy::kRelative || accuracy == Accuracy::kPower;
   return relative && std::signbit(moved) != std::signbit(end) ? std::copysign(0.0, end) : moved;

@@ -14,12 +14,22 @@
 #include "core/replay/fault.h"
 #include "core/replay/library.h"
 #include "core/replay/rules.h"
-#include "core/replay/signature.h"
 #include "core/replay/views.h"
 #include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
+
+absl::Status CheckCounts(const Call& call) {
+  if (call.gathers() && call.table_extent < 1) return Fault("its table is empty");
+  const int64_t held = call.accumulate ? call.held : 0;
+  if (call.operation.op == Op::kTopK &&
+      (call.k < 1 || held < 0 || held > call.k || call.k - held > call.extents.back())) {
+    return Fault("it cannot keep ", call.k, " of ", held, " held and ", call.extents.back(),
+                 " new");
+  }
+  return absl::OkStatus();
+}
 
 bool IsDense(Box box) {
   TakeRow(box);
@@ -45,7 +55,7 @@ class CallChecker {
       : program_(program), call_(call), op_(call.operation.op), family_(FamilyOf(op_)) {}
 
   absl::Status Run(std::vector<Blocks>& footprint) {
-    TS_RETURN_IF_ERROR(CheckSignature(program_, call_));
+    TS_RETURN_IF_ERROR(CheckCounts(call_));
     call_.elements = 1;
     for (const int64_t extent : call_.extents) {
       if (extent > (int64_t{1} << 32) / call_.elements) return Fault("the box is too large");
@@ -62,12 +72,12 @@ class CallChecker {
       TS_RETURN_IF_ERROR(CheckForm(*view));
     }
     TS_RETURN_IF_ERROR(CheckBroadcastForm());
-    TS_ASSIGN_OR_RETURN(const DeviceFunction function, CheckLibrary(program_, call_));
+    TS_RETURN_IF_ERROR(CheckLibrary(program_, call_));
     call_.touched = call_.extents;
     if (call_.touched.size() == 1) {
-      call_.touched[0] = RoundUp(call_.touched[0], function.element_multiple);
+      call_.touched[0] = RoundUp(call_.touched[0], call_.function->element_multiple);
     }
-    return CheckAliasing(views, function.works_in_place, footprint);
+    return CheckAliasing(views, call_.function->works_in_place, footprint);
   }
 
  private:

@@ -36,10 +36,10 @@ absl::StatusOr<int64_t> Formulas::ValueOf(const std::string& text, const Names& 
 
 absl::StatusOr<Formulas::Id> Formulas::Lower(const Expr& expr, const Names& names) {
   if (const std::optional<int64_t> value = expr.constant()) return Constant(*value);
-  if (expr.op() == ExprOp::kSymbol) {
-    const auto found = names.find(expr.name());
-    if (found == names.end()) return Fault("uses ", expr.name(), ", which is not in scope");
-    return found->second;
+  if (expr.op() == ExprOp::kSymbol || expr.op() == ExprOp::kNamed) {
+    if (const auto found = names.find(expr.name()); found != names.end()) return found->second;
+    if (expr.op() == ExprOp::kNamed) return Lower(expr.args()[0], names);
+    return Fault("uses ", expr.name(), ", which is not in scope");
   }
   std::array<Id, 3> args = {};
   bool constant = true;

@@ -32,6 +32,8 @@ class Formulas {
   Id Variable();
   // Folds what is constant. Fails on bad text or a name that `names` lacks.
   absl::StatusOr<Id> Compile(const std::string& text, const Names& names);
+  // The same for an expr. One that is named has its value in `names`, or else its body's.
+  absl::StatusOr<Id> Lower(const Expr& expr, const Names& names);
   // Compiles and evaluates; overflow and division by zero fail too.
   absl::StatusOr<int64_t> ValueOf(const std::string& text, const Names& names);
 
@@ -58,7 +60,6 @@ class Formulas {
   };
 
   Id Append(const Term& term);
-  absl::StatusOr<Id> Lower(const Expr& expr, const Names& names);
   int64_t EvaluateOperator(const Term& term);
   int64_t Divide(ExprOp op, int64_t left, int64_t right);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/replay/fault.h"
+#include "core/replay/library.h"
 #include "core/replay/steps.h"
 #include "core/target/target.h"
 
@@ -39,6 +40,8 @@ class Binder {
       const absl::StatusOr<int64_t> value = formulas().ValueOf(definition.value(), declared_.names);
       TS_RETURN_IF_ERROR(Within(value.status(), "definition ", definition.name()));
       declared_.names[definition.name()] = formulas().Constant(*value);
+      const Expr body = Spelling(definition.value(), declared_.definitions);
+      declared_.definitions[definition.name()] = Expr::Named(definition.name(), body);
     }
     for (const size_t output : model_.outputs) {
       const Value& value = model_.values[output];

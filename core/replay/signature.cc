@@ -102,13 +102,6 @@ absl::Status CheckOperands(const Signature& signature, const Call& call) {
   if (!MayWorkAlong(signature.along, call)) {
     return Fault("it cannot reduce or accumulate along those axes");
   }
-  if (call.gathers() && call.table_extent < 1) return Fault("its table is empty");
-  const int64_t held = call.accumulate ? call.held : 0;
-  if (call.operation.op == Op::kTopK &&
-      (call.k < 1 || held < 0 || held > call.k || call.k - held > call.extents.back())) {
-    return Fault("it cannot keep ", call.k, " of ", held, " held and ", call.extents.back(),
-                 " new");
-  }
   return absl::OkStatus();
 }
 

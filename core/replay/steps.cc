@@ -11,6 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
 #include "core/replay/fault.h"
+#include "core/replay/library.h"
+#include "core/replay/signature.h"
 
 namespace tilesmith::replay {
 namespace {
@@ -23,6 +25,13 @@ absl::StatusOr<Pipe> PipeOf(v1::Pipe pipe) {
   if (pipe == v1::PIPE_MTE3) return kStorePipe;
   return Fault("it names no pipe");
 }
+
+// What a name stood for before a step took it; an id of -1 for nothing.
+struct Shadowed {
+  std::string name;
+  Formulas::Id id = -1;
+  Expr spelling;
+};
 
 class StepBinder {
  public:
@@ -130,21 +139,38 @@ class StepBinder {
     TS_RETURN_IF_ERROR(Bind(source.k(), call.k, step.extents));
     TS_RETURN_IF_ERROR(Bind(source.held(), call.held, step.other_numbers));
     TS_RETURN_IF_ERROR(Bind(source.table_stride(), call.table_stride, step.other_numbers));
-    return Bind(source.table_extent(), call.table_extent, step.other_numbers);
+    TS_RETURN_IF_ERROR(Bind(source.table_extent(), call.table_extent, step.other_numbers));
+    return BindFunction(source, step);
+  }
+
+  absl::Status BindFunction(const v1::Call& source, Step& step) {
+    Call& call = *step.call;
+    TS_RETURN_IF_ERROR(CheckSignature(program_, call));
+    const std::optional<Implementation> found =
+        FindFunction(program_, call, source, declared_.definitions);
+    if (!found) return absl::OkStatus();
+    call.function = {found->works_in_place, found->uses_library_ub, found->element_multiple};
+    TS_ASSIGN_OR_RETURN(const Formulas::Id scratch,
+                        formulas().Lower(found->scratch_bytes, declared_.names));
+    step.other_numbers.push_back({scratch, &call.function->scratch_bytes});
+    return absl::OkStatus();
   }
 
   // Puts `name` in scope until the enclosing list of steps ends.
-  void Introduce(const std::string& name, Formulas::Id id, Step& step) {
+  void Introduce(const std::string& name, Formulas::Id id, const Expr& spelling, Step& step) {
     const auto found = declared_.names.find(name);
-    shadowed_.emplace_back(name, found == declared_.names.end() ? -1 : found->second);
+    shadowed_.push_back({name, found == declared_.names.end() ? -1 : found->second,
+                         Substitute(Expr::Symbol(name), declared_.definitions)});
     declared_.names[name] = id;
+    declared_.definitions[name] = spelling;
     step.name = name;
     absl::StrAppend(&step.label, " (", name, ")");
   }
 
   void CloseScope(size_t depth) {
     for (; shadowed_.size() > depth; shadowed_.pop_back()) {
-      const auto& [name, id] = shadowed_.back();
+      const auto& [name, id, spelling] = shadowed_.back();
+      declared_.definitions[name] = spelling;
       if (id < 0) {
         declared_.names.erase(name);
       } else {
@@ -161,7 +187,8 @@ class StepBinder {
     TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.value(), declared_.names));
     formulas().CollectVariables(step.first, step.variables);
     if (AnyIsIndexed(step.variables)) indexed_.insert(step.variable);
-    Introduce(source.name(), formulas().IsConstant(step.first) ? step.first : step.variable, step);
+    Introduce(source.name(), formulas().IsConstant(step.first) ? step.first : step.variable,
+              Expr::Named(source.name(), Spelling(source.value(), declared_.definitions)), step);
     return absl::OkStatus();
   }
 
@@ -174,7 +201,7 @@ class StepBinder {
       return Fault("this launch writes ", tensor.name, ", so without a refresh it may be stale");
     }
     indexed_.insert(step.variable);
-    Introduce(source.name(), step.variable, step);
+    Introduce(source.name(), step.variable, Expr::Symbol(source.name()), step);
     return absl::OkStatus();
   }
 
@@ -209,7 +236,7 @@ class StepBinder {
       case v1::Step::kLoop: {
         TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.loop().begin(), names));
         TS_ASSIGN_OR_RETURN(step.second, formulas().Compile(source.loop().end(), names));
-        Introduce(source.loop().index(), step.variable, step);
+        Introduce(source.loop().index(), step.variable, Expr::Symbol(source.loop().index()), step);
         return absl::OkStatus();
       }
       case v1::Step::kBranch: {
@@ -272,7 +299,7 @@ class StepBinder {
 
   Declarations declared_;
   Program& program_;
-  std::vector<std::pair<std::string, Formulas::Id>> shadowed_;
+  std::vector<Shadowed> shadowed_;
   // The variables whose values depend on an index read.
   absl::flat_hash_set<Formulas::Id> indexed_;
 };

@@ -7,6 +7,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/expr/expr.h"
 #include "core/replay/formula.h"
 #include "core/replay/program.h"
 
@@ -17,6 +18,8 @@ using Places = absl::flat_hash_map<std::string, size_t>;
 // All that a program declares before its stages.
 struct Declarations {
   Formulas::Names names;
+  // Those of `names` that have a definition, as named exprs.
+  Bindings definitions;
   Places tensors;
   Places buffers;
   Places tiles;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kStepWork = 2;
 constexpr int64_t kTransferWork = 12;
-constexpr int64_t kCallCheckWork = 1000;
+constexpr int64_t kCallCheckWork = 400;
 constexpr int64_t kAccessWork = 12;
 
 class Walker {

@@ -128,8 +128,9 @@ class CallPlanner {
   }
 
   absl::Status CheckNative() const {
-    if (op_ == Op::kCast ? ImplementDense(TargetOf(chip_), {.op = op_}, dtype_, result_.dtype).has_value()
-                         : IsNative(op_, dtype_, chip_))
+    if (op_ == Op::kCast
+            ? ImplementDense(TargetOf(chip_), {.op = op_}, dtype_, result_.dtype).has_value()
+            : IsNative(op_, dtype_, chip_))
       return absl::OkStatus();
     return Bad(v1::REASON_UNSUPPORTED,
                absl::StrCat(chip_.soc, " has no single call for this on ", NameOf(dtype_),
