@@ -262,7 +262,7 @@ TEST(Graphs, AreRefusedByTheNodeAtFault) {
       {x, v1::REASON_MALFORMED, "outputs"},
       {"x float32 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1; -> x", v1::REASON_LIMIT, "limit of 16"},
       {"x float32 4611686018427387904 n; -> x", v1::REASON_OVERFLOW, "64 bits"},
-      {"i int64 4; y = Mul i i; -> y", v1::REASON_UNSUPPORTED, "Mul \"y\""},
+      {"i int64 4; y = ReduceMean i; -> y", v1::REASON_UNSUPPORTED, "ReduceMean \"y\""},
       {"x float64 4; -> x", v1::REASON_UNSUPPORTED, "float64"},
   };
   for (const Case& each : cases) {
