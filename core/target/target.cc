@@ -96,6 +96,7 @@ constexpr Target k950 = {
     .event_ids = 8,
     .orders_vector_pipe = true,
     .core_barrier = CoreBarrier::kHardware,
+    .autofuse_works_in_registers = true,
     .memory = {.cores_per_path = 2,
                .copy_call_cycles = 37,
                .tile_latency_cycles = 200,

@@ -69,6 +69,9 @@ struct Target {
   CoreBarrier core_barrier = CoreBarrier::kNone;
   // The top of a kernel's UB, which some of the vendor's calls overwrite.
   int64_t library_ub_bytes = 0;
+  // Whether AutoFuse has kernels of another kind for it, which need less scratch. PlanCall gives
+  // their rules.
+  bool autofuse_works_in_registers = false;
 
   MemoryRates memory;
   // Nothing if products are not planned for it.

@@ -13,3 +13,5 @@ target_link_libraries(tilesmith_operands PUBLIC tilesmith_call_runner tilesmith_
 tilesmith_test(elementwise
   SOURCES elementwise_test.cc
   DEPS tilesmith_operands)
+
+tilesmith_test(plan_call SOURCES plan_call_test.cc DEPS tilesmith_plan_call tilesmith_emulator)

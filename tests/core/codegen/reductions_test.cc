@@ -16,6 +16,7 @@
 #include "core/target/op_table.h"
 #include "core/target/target.h"
 #include "gtest/gtest.h"
+#include "tests/core/codegen/call_runner.h"
 #include "tests/core/codegen/drawn_call.h"
 
 namespace tilesmith {
@@ -130,8 +131,9 @@ void DrawReducedBox(DrawnCall& drawn, Op op, int64_t most_axes, int64_t most) {
   drawn.compares_values = true;
 }
 
-void DrawReduction(DrawnCall& drawn, Op op, DType dtype) {
-  DrawReducedBox(drawn, op, 3, dtype == DType::kFloat16 ? 20'000 : 40'000 / BytesOf(dtype));
+// Gives the call, which has its box, an input and an output.
+void FillReduction(DrawnCall& drawn, DType dtype) {
+  const Op op = drawn.test.call.op;
   const View src = AddPaddedInput(drawn, dtype);
   const View dst = AddReducedOutput(drawn, dtype);
   const std::vector<int64_t> from = drawn.Offsets(src);
@@ -146,6 +148,55 @@ void DrawReduction(DrawnCall& drawn, Op op, DType dtype) {
     if (!is_first) result->second = FoldWords(op, dtype, result->second, word);
   }
   for (const auto& [offset, word] : results) drawn.Expect(dst, offset, BitsOf(dtype, word));
+}
+
+void DrawReduction(DrawnCall& drawn, Op op, DType dtype) {
+  DrawReducedBox(drawn, op, 3, 40'000 / BytesOf(dtype));
+  FillReduction(drawn, dtype);
+}
+
+// A float takes 0.22 cycles to come from memory, and WholeReduce alone would take 0.11.
+TEST(DeviceReductions, LargeTilesCostLittleMoreThanOneAddition) {
+  struct Tile {
+    ExprList extents;
+    int axis;
+    double most_cycles;
+  };
+  const std::vector<Tile> tiles = {
+      {{3, 4096}, 1, 0.035}, {{16, 768}, 1, 0.06},  {{200, 64}, 1, 0.035}, {{1000, 8}, 1, 0.05},
+      {{3, 4096}, 0, 0.03},  {{100, 128}, 0, 0.05}, {{1000, 8}, 0, 0.09}};
+  size_t next = 0;
+  const auto results = CheckDrawnCalls(static_cast<int>(tiles.size()), [&](DrawnCall& drawn) {
+    const Tile& tile = tiles[next++];
+    drawn.test.call = {.op = Op::kReduceSum, .extents = tile.extents, .reduced_axes = {tile.axis}};
+    drawn.compares_values = true;
+    FillReduction(drawn, DType::kFloat32);
+  });
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const auto elements = static_cast<double>(*Product(tiles[i].extents).constant());
+    EXPECT_LE(static_cast<double>(results[i].vector_cycles) / elements, tiles[i].most_cycles)
+        << results[i].text;
+  }
+}
+
+TEST(DeviceReductions, OlderChipsRefuseWhatTheyHaveNoInstructionFor) {
+  const auto offers = [](const char* soc, Op op, DType dtype) {
+    const View result = {.dtype = dtype, .strides = {1, 0}};
+    const View indices = {.dtype = DType::kInt64, .strides = {1, 0}};
+    const Call call = {.op = op,
+                       .extents = {4, 64},
+                       .outputs = {result, indices},
+                       .inputs = {View{.dtype = dtype, .strides = {64, 1}}},
+                       .reduced_axes = {1},
+                       .k = 1};
+    return Implement(TargetNamed(soc), call).has_value();
+  };
+  EXPECT_TRUE(offers("Ascend310P3", Op::kReduceSum, DType::kFloat32));
+  EXPECT_TRUE(offers("Ascend310B1", Op::kReduceProd, DType::kFloat32));
+  EXPECT_TRUE(offers("Ascend910A", Op::kReduceMax, DType::kFloat16));
+  EXPECT_FALSE(offers("Ascend910A", Op::kReduceProd, DType::kFloat32));  // It has no GatherMask.
+  EXPECT_FALSE(offers("Ascend310B1", Op::kArgMax, DType::kInt32));       // It cannot compare int32.
+  EXPECT_FALSE(offers("Ascend310P3", Op::kTopK, DType::kFloat32));       // It has no Sort32.
 }
 
 TEST(DeviceReductions, FoldAlongAndAcrossRows) {
