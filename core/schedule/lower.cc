@@ -35,7 +35,7 @@ class NestLowering {
     for (OpId id = 0; id < std::ssize(nest.ops); ++id) {
       const NestOp& op = nest.ops[id];
       const bool only_copies = op.action == Action::kStore || op.action == Action::kConcat ||
-                               op.action == Action::kSlice;
+                               op.action == Action::kSlice || op.action == Action::kBestValue;
       for (const OpId input : op.inputs) {
         state_[input].feeds_calls |= !only_copies;
         state_[id].depth = std::max(state_[id].depth, state_[input].depth + 1);
@@ -108,14 +108,16 @@ class NestLowering {
     if (state.results.empty() || (state.pass != pass_ && (nest_.LoopsOf(op.axes) & serial_) != 0)) {
       state.results = Lower(id, BlockOf(op));
       state.pass = pass_;
-      const std::string label =
-          op.value != nullptr ? label_of_(*op.value) : program_.tensors[op.access.tensor].label;
-      Label(state.results.back(), label);
-      if (state.feeds_calls)
-        state.results.back() = tiles_.ForCalls(state.results.back(), op.axes, BlockOf(op));
-      Label(state.results.back(), label);
-      if (tiles_.missing_call() && needs_missing_call_ == nullptr) needs_missing_call_ = op.value;
     }
+    const std::string label =
+        op.value != nullptr ? label_of_(*op.value) : program_.tensors[op.access.tensor].label;
+    Label(state.results.back(), label);
+    // A reduction's results are not whole until its pass is over.
+    if (state.feeds_calls && pass_ >= state.passes_before) {
+      state.results.back() = tiles_.ForCalls(state.results.back(), op.axes, BlockOf(op));
+      Label(state.results.back(), label);
+    }
+    if (tiles_.missing_call() && needs_missing_call_ == nullptr) needs_missing_call_ = op.value;
     return state.results.back();
   }
 

@@ -67,7 +67,7 @@ std::map<std::string, v1::TileRequest> RequestsIn(const std::string& folder) {
 }
 
 v1::TileRequest Shrunk(v1::TileRequest request) {
-  constexpr int64_t kMostWork = 400'000;
+  constexpr int64_t kMostWork = 40'000;
   request.clear_options();
   std::set<int64_t> fixed;
   for (;;) {
