@@ -2,13 +2,18 @@ add_library(tilesmith_baseline STATIC greedy_baseline.cc sized_space.cc workload
 tilesmith_configure(tilesmith_baseline)
 target_link_libraries(tilesmith_baseline PUBLIC tilesmith_engine tilesmith_test_support)
 
+add_library(tilesmith_layout_kernels STATIC graph_writer.cc layout_kernels.cc)
+tilesmith_configure(tilesmith_layout_kernels)
+target_link_libraries(tilesmith_layout_kernels PUBLIC tilesmith_replay tilesmith_test_support)
+
 tilesmith_test(baseline SOURCES baseline_test.cc DEPS tilesmith_baseline)
 
 add_executable(tilesmith_bench
-  annealed_matmul.cc bounded_work.cc heap_meter.cc in_process.cc main.cc quality.cc report.cc
-  round_trips.cc)
+  annealed_matmul.cc bounded_work.cc heap_meter.cc in_process.cc layout_plans.cc main.cc quality.cc
+  report.cc round_trips.cc)
 tilesmith_configure(tilesmith_bench)
 target_link_libraries(tilesmith_bench PRIVATE
-  tilesmith_baseline tilesmith_grpc tilesmith_test_daemon absl::flags absl::flags_parse)
+  tilesmith_baseline tilesmith_grpc tilesmith_layout_kernels tilesmith_test_daemon absl::flags
+  absl::flags_parse)
 # GCC takes its operator delete for a mismatch wherever it can inline it.
 set_source_files_properties(heap_meter.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -27,6 +27,7 @@ constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundT
                                                    {"compile", MeasureCompiling},
                                                    {"cache", MeasureCacheCharges},
                                                    {"graph_plans", MeasureGraphPlans},
+                                                   {"layout_plans", MeasureLayoutPlans},
                                                    {"matmul_plans", MeasureMatmulPlans},
                                                    {"matmul_shortlist", MeasureMatmulShortlist}});
 

@@ -80,7 +80,7 @@ void MeasureGraphPlans(Summary& summary) {
   gains.AddTo(summary, "Greedy baseline");
   summary.NoBar("Greedy baseline's cheapest case / ours, geometric mean",
                 GeometricMean(by_cheapest_case));
-  summary.AtMost("Graph plan / roofline, median", Median(gains.rooflines()), 1.15);
+  summary.AtMost("Graph plan / roofline, median", Median(gains.rooflines()), 1.1);
   summary.NoBar("Graph plan / roofline, worst", std::ranges::max(gains.rooflines()));
 }
 

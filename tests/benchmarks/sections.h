@@ -16,6 +16,7 @@ void MeasureCacheCharges(Summary& summary);
 
 // By the cost model, so the same in every run.
 void MeasureGraphPlans(Summary& summary);
+void MeasureLayoutPlans(Summary& summary);
 void MeasureMatmulPlans(Summary& summary);
 void MeasureMatmulShortlist(Summary& summary);
 
