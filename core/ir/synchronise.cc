@@ -5,8 +5,8 @@
 //   filled    set after the last write, and awaited before that pipe's first read;
 //   released  set after that pipe's last read, and awaited before the copy is next written.
 //
-// The two take turns, so no flag is ever set twice. Released flags are raised when a stage starts,
-// and lowered when it ends. A flag is left out where another between the same pipes is set no
+// The two take turns, so no flag is ever set twice. Released flags are raised when the kernel
+// starts, and lowered when it ends. A flag is left out where another between the same pipes is set no
 // sooner and awaited no later, as when two loads feed one call.
 #include "core/ir/synchronise.h"
 
@@ -108,8 +108,6 @@ class FlagInserter {
     for (const auto& [queue, leases] : leases_) AddChannels(queue, leases);
     DropImpliedReleases();
     DropImpliedFills();
-    Statement raise = ForEachCopy<SetFlag>();
-    Statement lower = ForEachCopy<WaitFlag>();
     for (const Channel& channel : channels_) {
       for (const Handover& handover : channel.handovers) {
         auto& insertions = insertions_[handover.lease->block];
@@ -120,9 +118,6 @@ class FlagInserter {
       }
     }
     Insert(stage_);
-    if (raise.body()->empty()) return;
-    stage_.insert(stage_.begin(), std::move(raise));
-    stage_.push_back(std::move(lower));
   }
 
  private:
@@ -263,19 +258,6 @@ class FlagInserter {
     }
   }
 
-  template <typename FlagStatement>
-  Statement ForEachCopy() {
-    Loop loop{.index = program_.names.Symbol("copy"), .end = program_.copies};
-    std::optional<BufferId> advanced;
-    for (const Channel& channel : channels_) {
-      if (!channel.releases || channel.handovers.empty()) continue;
-      const BufferId queue = channel.flag.queue;
-      if (std::exchange(advanced, queue) != queue) loop.body.push_back({Advance{queue}});
-      loop.body.push_back({FlagStatement{IdOf(channel.flag)}});
-    }
-    return {std::move(loop)};
-  }
-
   Program& program_;
   Block& stage_;
   std::map<BufferId, std::vector<Lease>> leases_;
@@ -284,11 +266,31 @@ class FlagInserter {
   std::map<const Block*, std::multimap<Gap, Statement>> insertions_;
 };
 
+template <typename FlagStatement>
+Statement ForEachReleasedCopy(const Program& program) {
+  Loop loop{.index = program.names.Symbol("copy"), .end = program.copies};
+  for (BufferId queue = 0; queue < std::ssize(program.buffers); ++queue) {
+    const size_t before = loop.body.size();
+    for (int id = 0; id < std::ssize(program.flags); ++id) {
+      const Flag& flag = program.flags[id];
+      if (flag.queue != queue || flag.target != WriterOf(program.buffers[queue])) continue;
+      if (loop.body.size() == before) loop.body.push_back({Advance{queue}});
+      loop.body.push_back({FlagStatement{id}});
+    }
+  }
+  return {std::move(loop)};
+}
+
 }  // namespace
 
 void Synchronise(const Target& target, Program& program) {
   if (!target.orders_vector_pipe) InsertVectorBarriers(program);
+  // The barrier between stages orders everything, so each stage needs only its own flags.
   for (Block& stage : program.stages) FlagInserter(program, stage).Run();
+  Statement raise = ForEachReleasedCopy<SetFlag>(program);
+  if (raise.body()->empty()) return;
+  program.stages.front().insert(program.stages.front().begin(), std::move(raise));
+  program.stages.back().push_back(ForEachReleasedCopy<WaitFlag>(program));
 }
 
 }  // namespace tilesmith::ir
