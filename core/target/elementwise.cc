@@ -70,9 +70,9 @@ MaybeImplementation WithLiteral(Recipe recipe, Instruction instruction) {
 }
 
 bool IsDense(const Call& call) {
-  return call.extents.size() == 1 && std::ranges::all_of(call.inputs, [](const CallInput& input) {
+  return call.extents.size() == 1 && std::ranges::all_of(call.inputs, [&](const CallInput& input) {
            const auto* view = std::get_if<View>(&input);
-           return view == nullptr || view->strides[0].Is(1);
+           return view == nullptr || view->strides[0].Is(1) || call.extents[0].Is(1);
          });
 }
 
@@ -238,9 +238,9 @@ MaybeImplementation Dispatch(const Target& target, const Call& call) {
     case Op::kConstant: case Op::kExpand: case Op::kReduceSum: case Op::kReduceMean:
     case Op::kReduceProd: case Op::kReduceMax: case Op::kReduceMin: case Op::kReduceAny:
     case Op::kReduceAll: case Op::kArgMax: case Op::kTranspose: case Op::kReshape: case Op::kSlice:
-    case Op::kConcat: case Op::kGather: case Op::kInput: case Op::kView: case Op::kCopy: case Op::kDuplicate:
-    case Op::kBroadcast: case Op::kCumSum: case Op::kTopK: case Op::kGatherElements:
-    case Op::kScatterND:
+    case Op::kConcat: case Op::kGather: case Op::kInput: case Op::kView: case Op::kCopy:
+    case Op::kDuplicate: case Op::kBroadcast: case Op::kCumSum: case Op::kTopK:
+    case Op::kGatherElements: case Op::kScatterND:
       break;
   }
   // clang-format on

@@ -118,24 +118,23 @@ constexpr InstructionSet Make910B() {
   TableEditor editor{};
   for (size_t i = 0; i < kInstructionCount; ++i)
     editor.table.entries.at(i) = kInstructionRows.at(i).on_910b;
-  constexpr Rate kWidening = Fit32(20, .0147);
-  constexpr Rate kNarrowing = Fit32(20, .0087);
+  constexpr Rate kUsual = Fit32(20, .0147);
   constexpr Rate kWithLongs = {19, .0332 * 32};
-  return editor.Cast(kFloat32, {kFloat16}, kRoundingModes | kModeNone, kNarrowing)
-      .Cast(kFloat32, {kBfloat16, kInt16}, kRoundingModes, kNarrowing)
-      .Cast(kFloat32, {kInt32, kFloat32}, kRoundingModes, kWidening)
+  return editor.Cast(kFloat32, {kFloat16}, kRoundingModes | kModeNone, Fit32(20, .0087))
+      .Cast(kFloat32, {kBfloat16, kInt16}, kRoundingModes, kUsual)
+      .Cast(kFloat32, {kInt32, kFloat32}, kRoundingModes, kUsual)
       .Cast(kFloat32, {kInt64}, kRoundingModes, kWithLongs)
-      .Cast(kFloat16, {kFloat32}, kModeNone, kWidening)
+      .Cast(kFloat16, {kFloat32}, kModeNone, kUsual)
       .Cast(kFloat16, {kInt8, kUint8}, kRoundingModes | kModeNone, Fit16(20, .0083))
-      .Cast(kFloat16, {kInt16, kInt32}, kRoundingModes, kWidening)
-      .Cast(kBfloat16, {kFloat32}, kModeNone, kWidening)
-      .Cast(kBfloat16, {kInt32}, kRoundingModes, kWidening)
+      .Cast(kFloat16, {kInt16, kInt32}, kRoundingModes, kUsual)
+      .Cast(kBfloat16, {kFloat32}, kModeNone, kUsual)
+      .Cast(kBfloat16, {kInt32}, kRoundingModes, kUsual)
       .Cast(kInt8, {kFloat16}, kModeNone, Fit16(47, .0102))
       .Cast(kUint8, {kFloat16}, kModeNone, Fit16(47, .0102))
-      .Cast(kInt16, {kFloat16}, kRoundingModes | kModeNone, kWidening)
-      .Cast(kInt16, {kFloat32}, kModeNone, kWidening)
-      .Cast(kInt32, {kFloat32}, kRoundingModes | kModeNone, kWidening)
-      .Cast(kInt32, {kInt16}, kModeNone, kNarrowing)
+      .Cast(kInt16, {kFloat16}, kRoundingModes | kModeNone, kUsual)
+      .Cast(kInt16, {kFloat32}, kModeNone, kUsual)
+      .Cast(kInt32, {kFloat32}, kRoundingModes | kModeNone, kUsual)
+      .Cast(kInt32, {kInt16}, kModeNone, kUsual)
       .Cast(kInt32, {kInt64}, kModeNone, kWithLongs)
       .Cast(kInt64, {kInt32}, kModeNone, kWithLongs)
       .Cast(kInt64, {kFloat32}, kRoundingModes, kWithLongs)
