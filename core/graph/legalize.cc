@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +20,9 @@
 namespace tilesmith {
 namespace {
 
+// Of the tiles in the calls that ask what a target has. It is whole blocks of any dtype.
+constexpr int64_t kProbeSide = 32;
+
 int InputCountOf(Op op) {
   const int most = InfoOf(op).max_inputs;
   return most == kAnyNumber ? 2 : most;
@@ -31,7 +35,7 @@ DType ResultOf(Op op, DType dtype) {
 }
 
 // The op with attributes that every chip treats as it does the usual ones.
-Value Typical(Op op) { return {.op = op, .axes = {0}, .alpha = 0.25, .fmod = true}; }
+Value Typical(Op op) { return {.op = op, .axes = {0}, .alpha = 0.25}; }
 
 bool CanLower(const Target& target, Value value, DType dtype) {
   Legalizer legalizer(target);
@@ -58,12 +62,30 @@ bool Supports(const Target& target, Value value, DType dtype) {
 }
 
 std::optional<Implementation> AsOneCall(const Target& target, Op op, DType dtype) {
-  if (op != Op::kCast) return ImplementDense(target, Typical(op), dtype, ResultOf(op, dtype));
+  Value value = Typical(op);
+  value.fmod = true;
+  if (op != Op::kCast) return ImplementDense(target, value, dtype, ResultOf(op, dtype));
   for (const DType result : kAllDTypes) {
     if (result == dtype) continue;
-    if (auto call = ImplementDense(target, Typical(op), dtype, result)) return call;
+    if (auto call = ImplementDense(target, value, dtype, result)) return call;
   }
   return std::nullopt;
+}
+
+// A move that must rearrange single elements needs a call. The others can be loads and stores.
+bool MovesOnChip(const Target& target, Op op, DType dtype) {
+  const bool gathers = op == Op::kGather || op == Op::kGatherElements;
+  if (!gathers && op != Op::kTranspose) return true;
+  Call call = {.op = op,
+               .extents = {kProbeSide, kProbeSide},
+               .outputs = {View{.dtype = dtype, .strides = {kProbeSide, 1}}},
+               .inputs = {View{.tile = 1, .dtype = dtype, .strides = {1, kProbeSide}}},
+               .table_extent = kProbeSide};
+  if (gathers) {
+    call.inputs = {View{.tile = 1, .dtype = dtype, .strides = {kProbeSide, 0}},
+                   View{.tile = 2, .dtype = DType::kInt32, .strides = {kProbeSide, 1}}};
+  }
+  return Implement(target, call).has_value();
 }
 
 // Why `value` cannot be lowered, and what could be.
@@ -96,14 +118,13 @@ std::string WhyNot(const Graph& graph, const Value& value, const Chip& chip) {
 
 std::optional<Implementation> ImplementDense(const Target& target, const Value& value,
                                              DType operands, DType result) {
-  constexpr int64_t kSide = 32;
   Call call = {.op = value.op,
                .alpha = value.alpha,
                .approximate = value.approximate,
                .fmod = value.fmod,
                .shifts_left = value.shifts_left};
   if (InfoOf(value.op).kind != OpKind::kReduction) {
-    call.extents = {kSide};
+    call.extents = {kProbeSide};
     call.outputs = {View{.dtype = result, .strides = {1}}};
     for (int i = 0; i < InputCountOf(value.op); ++i) {
       const DType dtype = value.op == Op::kWhere && i == 0 ? DType::kBool : operands;
@@ -111,14 +132,14 @@ std::optional<Implementation> ImplementDense(const Target& target, const Value& 
     }
     return Implement(target, call);
   }
-  call.extents = {kSide, kSide};
-  call.inputs = {View{.tile = 2, .dtype = operands, .strides = {kSide, 1}}};
+  call.extents = {kProbeSide, kProbeSide};
+  call.inputs = {View{.tile = 2, .dtype = operands, .strides = {kProbeSide, 1}}};
   if (value.op == Op::kCumSum || value.op == Op::kTopK) {
     call.reduced_axes = {1};
-    call.outputs = {View{.dtype = operands, .strides = {kSide, 1}}};
+    call.outputs = {View{.dtype = operands, .strides = {kProbeSide, 1}}};
     if (value.op == Op::kCumSum) return Implement(target, call);
-    call.k = kSide;
-    call.outputs.push_back({.tile = 1, .dtype = DType::kInt64, .strides = {kSide, 1}});
+    call.k = kProbeSide;
+    call.outputs.push_back({.tile = 1, .dtype = DType::kInt64, .strides = {kProbeSide, 1}});
     return Implement(target, call);
   }
   const auto along = [&](int axis) {
@@ -174,10 +195,13 @@ v1::ListOpsResponse ListOps(const Chip& chip) {
     bool always_in_place = info.op != Op::kCast;
     for (const DType dtype : kAllDTypes) {
       if (!Supports(target, Typical(info.op), dtype)) continue;
-      op.add_dtypes(std::string(NameOf(dtype)));
       const bool moves = info.kind == OpKind::kMovement;
       const auto call = moves ? std::nullopt : AsOneCall(target, info.op, dtype);
-      if (moves || call) op.add_native_dtypes(std::string(NameOf(dtype)));
+      const bool is_native = moves ? MovesOnChip(target, info.op, dtype) : call.has_value();
+      // A Gather or Transpose of whole rows works without a call.
+      if (info.op == Op::kGatherElements && !is_native) continue;
+      op.add_dtypes(std::string(NameOf(dtype)));
+      if (is_native) op.add_native_dtypes(std::string(NameOf(dtype)));
       if (!call) continue;
       has_call = true;
       always_in_place = always_in_place && call->works_in_place &&

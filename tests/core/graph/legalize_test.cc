@@ -4,10 +4,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <utility>
@@ -30,7 +30,10 @@ namespace {
 
 using replay::Operation;
 using replay::Word;
+using testing::Contains;
+using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::IsEmpty;
 
 // One node, whose second input may be a constant.
 class Lowered {
@@ -159,6 +162,12 @@ TEST(Legalize, WholePowersOfIntegersSurviveAnInexactPow) {
   }
 }
 
+Chip ChipNamed(const std::string& soc) {
+  v1::Platform platform;
+  platform.set_soc(soc);
+  return test::Must(Catalogue().Resolve(platform));
+}
+
 std::string RefusalOf(const std::string& soc, const Operation& operation) {
   Graph graph;
   const ValueId x = graph.Add({.type = {operation.operands, {4}}});
@@ -167,9 +176,20 @@ std::string RefusalOf(const std::string& soc, const Operation& operation) {
   graph.outputs = {graph.Add(value)};
   v1::Graph message;
   message.add_nodes()->set_op(std::string(InfoOf(operation.op).name));
-  v1::Platform platform;
-  platform.set_soc(soc);
-  return std::string(Legalize(graph, message, *Catalogue().Resolve(platform)).status().message());
+  return std::string(Legalize(graph, message, ChipNamed(soc)).status().message());
+}
+
+TEST(ListOps, OffersOnlyWhatAnOlderChipsApiHas) {
+  const auto dtypes = [](const std::string& soc, const std::string& name) {
+    const v1::ListOpsResponse ops = ListOps(ChipNamed(soc));
+    const auto& names = std::ranges::find(ops.ops(), name, &v1::OpDescription::name)->dtypes();
+    return std::vector<std::string>(names.begin(), names.end());
+  };
+  EXPECT_THAT(dtypes("Ascend310P3", "Less"), ElementsAre("int8", "uint8", "float16", "float32"));
+  EXPECT_THAT(dtypes("Ascend310B1", "Erf"), IsEmpty());
+  EXPECT_THAT(dtypes("Ascend910A", "Relu"), Contains("float32"));
+  EXPECT_THAT(dtypes("Ascend910A", "GatherElements"), IsEmpty());
+  EXPECT_THAT(dtypes("Ascend910B2", "GatherElements"), Contains("int64"));
 }
 
 TEST(Legalize, ARefusalSaysWhatWouldWork) {
