@@ -58,6 +58,35 @@ class KernelCommands(TestCase):
         self.assertEqual(result.stderr.count("\n"), 1, result.stderr)
         return result.stderr
 
+    def test_a_generated_file_runs_under_any_name(self):
+        out = self.work / "new" / "folder"
+        for name, options in [("kernel", []), ("twice", ["--name=twice"])]:
+            path = out / f"{name}.asc"
+            self.assertIn(f"{path}\n", self.output("generate", f"--out={out}", *options))
+            self.assertRegex(self.output("run", f"--source={path}", "--dim=n=1001"),
+                             f"^passed: {3 * 1001} results")
+
+    def test_a_daemon_generates_what_the_process_does(self):
+        daemon = self.daemon()
+        self.output("generate", f"--out={self.work}", "--name=twice")
+        answer = self.client(daemon).generate_kernel("910B2", REQUEST["kernel"], "twice")
+        self.assertEqual(answer["files"],
+                         [{"path": "twice.asc", "content": (self.work / "twice.asc").read_text()}])
+        for options in [[], ["--soc=950PR_9599"], ["--dim=n=0"]]:
+            self.assertRegex(self.output("run", f"--server={daemon.address}", *options), "^passed")
+
+    def test_an_unusable_name_writes_nothing(self):
+        out = self.work / "out"
+        for name in ["../up", "my kernel", "2fast", "é", "x" * 300]:
+            self.assertIn("name: ", self.failure("generate", f"--out={out}", f"--name={name}"))
+        self.assertFalse(out.exists())
+
+    def test_generate_reads_a_request_of_its_own(self):
+        self.request.write_text(json.dumps(
+            {"platform": REQUEST["platform"], "kernel": REQUEST["kernel"], "name": "named"}))
+        self.assertIn("named.asc", self.output("generate", f"--out={self.work}"))
+        self.assertIn("cannot create", self.failure("generate", f"--out={self.request}"))
+
     def test_run_checks_the_results_and_says_that_it_emulates(self):
         text = self.output("run", self.source("\n", "\r\n", encoding="utf-8-sig"))
         self.assertIn(f"passed: {3 * 64} results", text)
