@@ -68,6 +68,12 @@ void PriceMarkBest(const Tally& tally, DType dtype, const Expr& lanes) {
   }
 }
 
+// Returns its scratch.
+Expr PriceSpread(const Tally& tally, DType dtype, const ReducedBox& box) {
+  (box.is_along_rows ? PriceBroadcastRows : PriceCopyBlocks)(tally, dtype, box.rows, box.columns);
+  return box.is_along_rows ? ScratchOfBroadcastRows(dtype, box.rows) : 0;
+}
+
 // Returns the most scratch that the functions it calls need.
 Expr PriceFindArgMax(const Tally& tally, const Folder& folder, const Folder& least,
                      const ReducedBox& box) {
@@ -75,22 +81,32 @@ Expr PriceFindArgMax(const Tally& tally, const Folder& folder, const Folder& lea
   ReducedBox places = box;
   places.pitch = Align(box.columns, 8);
   const Expr lanes = box.rows * places.pitch;
-  Expr work = Max(PriceReduction(tally, folder, box, false).scratch_bytes,
-                  PriceReduction(tally, least, places, false).scratch_bytes);
+  const Expr for_maxima = PriceReduction(tally, folder, box, false).scratch_bytes;
+  const Expr work = Max(for_maxima, PriceReduction(tally, least, places, false).scratch_bytes);
   PriceCopyBlocks(tally, dtype, box.rows, box.columns);
   PriceMarkBest(tally, dtype, lanes);
   tally.AddEach({Instruction::kSelect}, DType::kFloat32, lanes);
   tally.AddRamp(DType::kFloat32, box.is_along_rows ? box.columns : lanes, 16384);
-  const Expr& kept = box.is_along_rows ? box.rows : box.columns;
-  tally.AddCast(DType::kFloat32, DType::kInt32, 1, RepeatsFor(kept, DType::kInt32));
-  if (box.is_along_rows) {
-    PriceBroadcastRows(tally, dtype, box.rows, box.columns);
+  if (box.is_along_rows)
     PriceCopyBlocks(tally.When(Less(1, box.rows)), DType::kFloat32, box.rows, box.columns);
-    return Max(work, ScratchOfBroadcastRows(dtype, box.rows));
-  }
-  PriceCopyBlocks(tally, dtype, box.rows, box.columns);
-  tally.AddEach({Instruction::kMuls}, DType::kFloat32, kept);
-  return work;
+  return Max(work, PriceSpread(tally, dtype, box));
+}
+
+void PriceKeepMarked(const Tally& tally, const Expr& count) {
+  tally.AddEach({Instruction::kDuplicate, Instruction::kSelect}, DType::kFloat32, count);
+  tally.AddCast(DType::kFloat32, DType::kInt64, 1, RepeatsFor(count, DType::kInt64));
+  tally.AddEach({Instruction::kAnd}, DType::kUint16, 4 * count);
+}
+
+// Returns the most scratch that the functions it calls need. `words` adds 4-byte lanes.
+Expr PriceWriteGiven(const Tally& tally, Folder words, ReducedBox box) {
+  words.dtype = DType::kInt64;
+  box.pitch = Align(box.columns, 8);
+  tally.AddEach({Instruction::kCompare}, DType::kFloat32, box.rows * box.pitch);
+  PriceCopyBlocks(tally, DType::kInt64, box.rows, box.columns);
+  PriceKeepMarked(tally, box.rows * box.pitch);
+  const Expr for_spread = PriceSpread(tally, DType::kFloat32, box);
+  return Max(for_spread, PriceReduction(tally, words, box, false).scratch_bytes);
 }
 
 void PriceMergeArgMax(const Tally& tally, const Folder& folder, const Expr& kept) {
@@ -98,10 +114,8 @@ void PriceMergeArgMax(const Tally& tally, const Folder& folder, const Expr& kept
   tally.Add(folder.rate, 1, RepeatsFor(kept, folder.dtype));
   tally.AddEach({kDataCopy, kDataCopy}, folder.dtype, kept);
   PriceMarkBest(tally, folder.dtype, kept);
-  tally.AddEach({kDuplicate, kSelect}, DType::kFloat32, kept);
-  tally.AddCast(DType::kFloat32, DType::kInt64, 1, RepeatsFor(kept, DType::kInt64));
+  PriceKeepMarked(tally, kept);
   tally.AddEach({kSub, kAdd}, DType::kInt32, 2 * kept);
-  tally.AddEach({kAnd}, DType::kUint16, 4 * kept);
 }
 
 void PriceSortByKeys(const Tally& tally, const Expr& rows, const Expr& pitch, const Expr& keep) {
@@ -146,23 +160,25 @@ std::optional<Implementation> ImplementArgMax(const Target& target, const Call& 
   CallPrice price;
   const std::optional<Folder> folder = FolderFor(target, FoldKind::kMax, dtype, price);
   const std::optional<Folder> least = FolderFor(target, FoldKind::kMin, DType::kFloat32, price);
-  if (!folder || !least) return std::nullopt;
+  const std::optional<Folder> words = FolderFor(target, FoldKind::kSum, DType::kInt32, price);
+  if (!folder || !least || !words) return std::nullopt;
 
   const Tally tally(target, price);
   const Expr& kept = box.is_along_rows ? box.rows : box.columns;
-  Expr work = Max(PriceFindArgMax(tally, *folder, *least, box), folder->ScratchFor(kept));
-  if (ranked->indices == nullptr) {
-    PriceWidenIndices(tally, kept);
-  } else {
-    work = Max(work, PriceLookUp(tally, {kept}, {.dtype = DType::kInt64, .strides = {1}}, {1}));
-  }
-  if (call.accumulate) PriceMergeArgMax(tally, *folder, kept);
-
   const int64_t bytes = BytesOf(dtype);
   const Expr results = Align(kept, 8);
-  const Expr lanes = Align(box.rows * Align(box.columns, 8) + results, 256);
-  const Expr scratch =
-      results * (bytes + 12) + lanes / 4 + lanes * bytes + Max(lanes * bytes, work);
+  const Expr room = Align(box.rows * Align(box.columns, 8) + results, 256);
+  Expr work = Max(PriceFindArgMax(tally, *folder, *least, box),
+                  Max(room * bytes, folder->ScratchFor(kept)));
+  if (ranked->indices == nullptr) {
+    if (!box.is_along_rows) tally.AddEach({Instruction::kMuls}, DType::kFloat32, kept);
+    tally.AddCast(DType::kFloat32, DType::kInt32, 1, RepeatsFor(kept, DType::kInt32));
+    PriceWidenIndices(tally, kept);
+  } else {
+    work = Max(work, 8 * room + Max(8 * room, PriceWriteGiven(tally, *words, box)));
+  }
+  if (call.accumulate) PriceMergeArgMax(tally, *folder, kept);
+  const Expr scratch = results * (bytes + 12) + room / 4 + room * bytes + work;
   std::vector<Argument> arguments = {
       call.outputs[0], call.outputs[1], *ranked->values,     box.rows,
       box.columns,     box.pitch,       IdentityOf(*folder), BoolArgument(call.accumulate)};

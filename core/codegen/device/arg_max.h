@@ -23,6 +23,15 @@ __aicore__ inline void WidenIndices(const LocalTensor<int64_t>& dst,
   ResetMask();
 }
 
+// Adds 8-byte elements word by word, which is their sum if only one is not zero.
+struct WordFold {
+  static __aicore__ inline void Apply(const LocalTensor<int64_t>& dst,
+                                      const LocalTensor<int64_t>& a, const LocalTensor<int64_t>& b,
+                                      int32_t count, const LocalTensor<uint8_t>& /*scratch*/) {
+    Add(ViewAs<int32_t>(dst), ViewAs<int32_t>(a), ViewAs<int32_t>(b), 2 * count);
+  }
+};
+
 // The steps of ArgMax on `rows` by `columns` elements, and their arrays in scratch.
 template <bool kAlongRows, typename Folder, typename T>
 struct ArgMaxSteps {
@@ -30,14 +39,15 @@ struct ArgMaxSteps {
                                 const LocalTensor<uint8_t>& scratch)
       : rows(row_count), columns(column_count), kept(kAlongRows ? rows : columns) {
     const int64_t results = align(kept, 8);
-    const int64_t lanes = align(rows * align(columns, 8) + results, 256);
+    pitch = align(columns, 8);
+    room = align(rows * pitch + results, 256);
     best = ViewAs<T>(scratch);
     places = ViewAs<int32_t>(best[results]);
     indices = ViewAs<int64_t>(places[results]);
     is_best = ViewAs<uint8_t>(indices[results]);
-    is_number = is_best[lanes / 8];
-    spread = ViewAs<T>(is_number[lanes / 8]);
-    work = ViewAs<uint8_t>(spread[lanes]);
+    is_number = is_best[room / 8];
+    spread = ViewAs<T>(is_number[room / 8]);
+    work = ViewAs<uint8_t>(spread[room]);
   }
 
   // Sets `is_best` where the copy in `work` equals `spread` or is NaN. It may overwrite both.
@@ -64,10 +74,37 @@ struct ArgMaxSteps {
     PipeBarrier<PIPE_V>();
   }
 
-  // Writes each maximum to `maxima`, and its first place to `places`.
+  // Repeats each line's element of `values` along that line.
+  template <typename U>
+  __aicore__ inline void Spread(const LocalTensor<U>& dst, const LocalTensor<U>& values,
+                                const LocalTensor<uint8_t>& scratch) const {
+    if constexpr (kAlongRows) {
+      BroadcastRows(dst, 0, values, 0, {rows, columns}, {pitch, 1}, {1, 0}, scratch);
+    } else {
+      CopyBlocks(dst, 0, values, 0, {rows, columns}, {pitch, 1}, {0, 1});
+    }
+    PipeBarrier<PIPE_V>();
+  }
+
+  // Keeps the elements of `values` that `is_best` marks, and clears the rest. It overwrites `flags`
+  // and `mask`.
+  __aicore__ inline void KeepMarked(const LocalTensor<int64_t>& values,
+                                    const LocalTensor<float>& flags,
+                                    const LocalTensor<int64_t>& mask, int32_t count) const {
+    Duplicate(flags, -1.0f, count);
+    PipeBarrier<PIPE_V>();
+    Select(flags, is_best, flags, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, count);
+    PipeBarrier<PIPE_V>();
+    Cast(mask, flags, RoundMode::CAST_RINT, count);
+    PipeBarrier<PIPE_V>();
+    And(ViewAs<uint16_t>(values), ViewAs<uint16_t>(values), ViewAs<uint16_t>(mask), 4 * count);
+    PipeBarrier<PIPE_V>();
+  }
+
+  // Writes each maximum to `maxima`. It numbers the elements that equal it in `spread`, in order,
+  // and leaves each line's least number in `places`, both as floats.
   __aicore__ inline void Find(const LocalTensor<T>& maxima, const LocalTensor<T>& src,
                               int64_t src_pitch, T lowest) const {
-    const int64_t pitch = align(columns, 8);
     if constexpr (!kAlongRows) {
       ReduceColumns<Folder>(maxima, src, rows, columns, src_pitch, false, work);
     } else if constexpr (kIsFloat<T>) {
@@ -78,12 +115,7 @@ struct ArgMaxSteps {
                                 work);
     }
     PipeBarrier<PIPE_V>();
-    if constexpr (kAlongRows) {
-      BroadcastRows(spread, 0, maxima, 0, {rows, columns}, {pitch, 1}, {1, 0}, work);
-      PipeBarrier<PIPE_V>();
-    } else {
-      CopyBlocks(spread, 0, maxima, 0, {rows, columns}, {pitch, 1}, {0, 1});
-    }
+    Spread(spread, maxima, work);
     // Compare reads whole repeats, which the input may not have.
     CopyBlocks(ViewAs<T>(work), 0, src, 0, {rows, columns}, {pitch, 1}, {src_pitch, 1});
     PipeBarrier<PIPE_V>();
@@ -105,13 +137,41 @@ struct ArgMaxSteps {
                              work);
     } else {
       ReduceColumns<VectorFold<Fold::kMin>>(first, lanes, rows, columns, pitch, false, work);
-      PipeBarrier<PIPE_V>();
-      // From a lane to its row. The excess keeps a whole quotient from rounding down.
-      Muls(first, first, 1.000001f / static_cast<float>(pitch), kept);
     }
     PipeBarrier<PIPE_V>();
+  }
+
+  // Writes `base` plus the place of each line's first maximum.
+  __aicore__ inline void WritePlaces(const LocalTensor<int64_t>& dst, int64_t base) const {
+    const LocalTensor<float> first = ViewAs<float>(places);
+    if constexpr (!kAlongRows) {
+      // From a lane to its row. The excess keeps a whole quotient from rounding down.
+      Muls(first, first, 1.000001f / static_cast<float>(pitch), kept);
+      PipeBarrier<PIPE_V>();
+    }
     Cast(places, first, RoundMode::CAST_FLOOR, kept);
     PipeBarrier<PIPE_V>();
+    WidenIndices(dst, places, base, kept, work);
+  }
+
+  // Writes the element of `given` that lies with each line's first maximum. It takes no address
+  // from the data, so whole lines may be junk.
+  __aicore__ inline void WriteGiven(const LocalTensor<int64_t>& dst,
+                                    const LocalTensor<int64_t>& given, int64_t given_pitch) const {
+    const LocalTensor<float> numbers = ViewAs<float>(spread);
+    const LocalTensor<int64_t> chosen = ViewAs<int64_t>(work);
+    const LocalTensor<uint8_t> spare = ViewAs<uint8_t>(chosen[room]);
+    Spread(ViewAs<float>(chosen), ViewAs<float>(places), spare);
+    Compare(is_best, numbers, ViewAs<float>(chosen), CMPMODE::EQ, align(rows * pitch, 64));
+    PipeBarrier<PIPE_V>();
+    CopyBlocks(chosen, 0, given, 0, {rows, columns}, {pitch, 1}, {given_pitch, 1});
+    KeepMarked(chosen, numbers, ViewAs<int64_t>(spare), rows * pitch);
+    if constexpr (kAlongRows) {
+      ReduceRowsInPairs<WordFold>(dst, chosen, {rows, 1, columns}, {pitch, 0, 1}, int64_t{0}, false,
+                                  spare);
+    } else {
+      ReduceColumns<WordFold>(dst, chosen, rows, columns, pitch, false, spare);
+    }
   }
 
   // Takes `best` and `indices` where they beat the earlier results.
@@ -125,24 +185,19 @@ struct ArgMaxSteps {
     DataCopy(maxima, spread, align(kept, kPerBlock<T>));
     PipeBarrier<PIPE_V>();
     MarkBest(kept);
-    // All ones where the earlier index stays. Then it is new + (old - new & stays), word by word.
-    const LocalTensor<float> flags = ViewAs<float>(places);
+    // The index is the new one, plus its difference from the earlier one where that stays.
     const LocalTensor<int32_t> words = ViewAs<int32_t>(dst_indices);
-    Duplicate(flags, -1.0f, kept);
     Sub(words, words, ViewAs<int32_t>(indices), 2 * kept);
-    PipeBarrier<PIPE_V>();
-    Select(flags, is_best, flags, 0.0f, SELMODE::VSEL_TENSOR_SCALAR_MODE, kept);
-    PipeBarrier<PIPE_V>();
-    Cast(ViewAs<int64_t>(spread), flags, RoundMode::CAST_RINT, kept);
-    PipeBarrier<PIPE_V>();
-    And(ViewAs<uint16_t>(words), ViewAs<uint16_t>(words), ViewAs<uint16_t>(spread), 4 * kept);
-    PipeBarrier<PIPE_V>();
+    KeepMarked(dst_indices, ViewAs<float>(places), ViewAs<int64_t>(spread), kept);
     Add(words, words, ViewAs<int32_t>(indices), 2 * kept);
   }
 
   int64_t rows;
   int64_t columns;
   int64_t kept;
+  // Of the arrays that have an element for each of the input's.
+  int64_t pitch;
+  int64_t room;
   LocalTensor<T> best;
   LocalTensor<int32_t> places;
   LocalTensor<int64_t> indices;
@@ -150,7 +205,8 @@ struct ArgMaxSteps {
   LocalTensor<uint8_t> is_number;
   // An element for each of the input's.
   LocalTensor<T> spread;
-  // As much again, or what the functions called need if that is more.
+  // As much again, or what the functions called need if that is more. For WriteGiven, 8 B an
+  // element and then the same with 8 B.
   LocalTensor<uint8_t> work;
 };
 
@@ -163,8 +219,7 @@ __aicore__ inline void ArgMaxOf(const LocalTensor<T>& maxima, const LocalTensor<
                                 const LocalTensor<uint8_t>& scratch) {
   const ArgMaxSteps<kAlongRows, Folder, T> steps(rows, columns, scratch);
   steps.Find(accumulate ? steps.best : maxima, src, pitch, lowest);
-  WidenIndices(accumulate ? steps.indices : indices, steps.places, index_base, steps.kept,
-               steps.work);
+  steps.WritePlaces(accumulate ? steps.indices : indices, index_base);
   if (accumulate) steps.MergeInto(maxima, indices);
 }
 
@@ -177,8 +232,6 @@ __aicore__ inline void ArgMaxOfParts(const LocalTensor<T>& maxima,
                                      int64_t index_pitch, const LocalTensor<uint8_t>& scratch) {
   const ArgMaxSteps<kAlongRows, Folder, T> steps(rows, columns, scratch);
   steps.Find(accumulate ? steps.best : maxima, src, pitch, lowest);
-  LookUp(accumulate ? steps.indices : indices, src_indices, steps.places, {steps.kept}, {1},
-         {kAlongRows ? index_pitch : 1}, {1}, kAlongRows ? columns : rows,
-         kAlongRows ? 1 : index_pitch, steps.work);
+  steps.WriteGiven(accumulate ? steps.indices : indices, src_indices, index_pitch);
   if (accumulate) steps.MergeInto(maxima, indices);
 }

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <limits>
 #include <map>
+#include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -258,6 +260,30 @@ TEST(DeviceReductions, ArgMaxTakesTheFirstGreatestOrNan) {
       drawn.Expect(places, to[i], indices[i]);
     }
   });
+}
+
+// A scheduler may count the padding among the kept columns.
+TEST(DeviceReductions, ArgMaxOfPartsTakesColumnsOfJunk) {
+  const auto view = [](TileId tile, DType dtype, int64_t pitch) {
+    return View{tile, dtype, 0, {pitch, 1}};
+  };
+  // The values' tile ends after the first column of the last row, and the outputs' after one
+  // element.
+  const std::vector<int32_t> values = {1, 0, 0, 0, 0, 0, 0, 0, 2};
+  const std::vector<int64_t> indices = {70, 0, 0, 0, 71, 0, 0, 0};
+  const CallCase test = {
+      .call = {.op = Op::kArgMax,
+               .extents = {2, 4},
+               .outputs = {view(2, DType::kInt32, 0), view(3, DType::kInt64, 0)},
+               .inputs = {view(0, DType::kInt32, 8), view(1, DType::kInt64, 4)},
+               .reduced_axes = {0}},
+      .tiles = {{reinterpret_cast<const char*>(values.data()), 4 * values.size()},
+                {reinterpret_cast<const char*>(indices.data()), 8 * indices.size()},
+                std::string(4, '\0'),
+                std::string(8, '\0')}};
+  const CallResult result = RunCalls(TargetNamed("Ascend910B2"), {test})[0];
+  ASSERT_EQ(result.fault, std::nullopt);
+  EXPECT_EQ(result.tiles[3], test.tiles[1].substr(32, 8));
 }
 
 TEST(DeviceReductions, CumSumCarriesItsTotals) {
