@@ -15,7 +15,7 @@ namespace tilesmith::replay {
 
 // Asks the target about the call as `source` spells it. One function serves every shape, and it may
 // not be the one that the numbers of one tile would get. `call` is `source`, bound and with a right
-// signature, and `definitions` are the named exprs in scope.
+// signature, and `definitions` are the program's.
 std::optional<Implementation> FindFunction(const Program& program, const Call& call,
                                            const v1::Call& source, const Bindings& definitions);
 

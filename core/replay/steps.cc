@@ -157,12 +157,12 @@ class StepBinder {
   }
 
   // Puts `name` in scope until the enclosing list of steps ends.
-  void Introduce(const std::string& name, Formulas::Id id, const Expr& spelling, Step& step) {
+  void Introduce(const std::string& name, Formulas::Id id, Step& step) {
     const auto found = declared_.names.find(name);
     shadowed_.push_back({name, found == declared_.names.end() ? -1 : found->second,
                          Substitute(Expr::Symbol(name), declared_.definitions)});
     declared_.names[name] = id;
-    declared_.definitions[name] = spelling;
+    declared_.definitions.erase(name);
     step.name = name;
     absl::StrAppend(&step.label, " (", name, ")");
   }
@@ -187,8 +187,7 @@ class StepBinder {
     TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.value(), declared_.names));
     formulas().CollectVariables(step.first, step.variables);
     if (AnyIsIndexed(step.variables)) indexed_.insert(step.variable);
-    Introduce(source.name(), formulas().IsConstant(step.first) ? step.first : step.variable,
-              Expr::Named(source.name(), Spelling(source.value(), declared_.definitions)), step);
+    Introduce(source.name(), formulas().IsConstant(step.first) ? step.first : step.variable, step);
     return absl::OkStatus();
   }
 
@@ -201,7 +200,7 @@ class StepBinder {
       return Fault("this launch writes ", tensor.name, ", so without a refresh it may be stale");
     }
     indexed_.insert(step.variable);
-    Introduce(source.name(), step.variable, Expr::Symbol(source.name()), step);
+    Introduce(source.name(), step.variable, step);
     return absl::OkStatus();
   }
 
@@ -236,7 +235,7 @@ class StepBinder {
       case v1::Step::kLoop: {
         TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.loop().begin(), names));
         TS_ASSIGN_OR_RETURN(step.second, formulas().Compile(source.loop().end(), names));
-        Introduce(source.loop().index(), step.variable, Expr::Symbol(source.loop().index()), step);
+        Introduce(source.loop().index(), step.variable, step);
         return absl::OkStatus();
       }
       case v1::Step::kBranch: {

@@ -18,7 +18,7 @@ using Places = absl::flat_hash_map<std::string, size_t>;
 // All that a program declares before its stages.
 struct Declarations {
   Formulas::Names names;
-  // Those of `names` that have a definition, as named exprs.
+  // The program's own definitions, as named exprs. What a step defines stays a symbol.
   Bindings definitions;
   Places tensors;
   Places buffers;

@@ -1,7 +1,7 @@
 add_library(tilesmith_random_graph STATIC random_arithmetic.cc random_graph.cc random_moves.cc shrink.cc)
 tilesmith_configure(tilesmith_random_graph)
 target_compile_options(tilesmith_random_graph PRIVATE -O0)
-target_link_libraries(tilesmith_random_graph PUBLIC tilesmith_base tilesmith_target)
+target_link_libraries(tilesmith_random_graph PUBLIC tilesmith_base)
 
 tilesmith_test(replay
   SOURCES assemble.cc calls_test.cc check_test.cc kernels_test.cc matmul_test.cc memory_test.cc

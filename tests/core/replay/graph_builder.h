@@ -34,8 +34,6 @@ struct Made {
 
 // An axis of size 0 counts as 1.
 int64_t CountOf(const Axes& axes);
-// Whether the planner takes an op, or another feature, yet.
-bool Offered(const std::string& feature);
 bool CanSpell(const Axes& axes);
 std::optional<Axes> Broadcast(Axes a, Axes b);
 

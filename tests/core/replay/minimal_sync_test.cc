@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/engine/engine.h"
 #include "core/replay/verify.h"
@@ -20,7 +21,8 @@
 namespace tilesmith::test {
 namespace {
 
-constexpr replay::Effort kShortWalk = {.elements = 0, .operations = 3'000'000};
+// Enough for the first few tiles of the first core, where any race shows.
+constexpr replay::Effort kShortWalk = {.elements = 0, .operations = 100'000};
 
 struct SyncStep {
   v1::Step* step;
@@ -40,13 +42,10 @@ void ListSyncSteps(google::protobuf::RepeatedPtrField<v1::Step>& steps, const st
   }
 }
 
-// Each barrier; each step of a flag with the next step of that flag; and all steps of each flag.
-std::vector<std::vector<SyncStep>> RemovalsFrom(v1::Program& program) {
+// Each barrier; each step of a flag with that flag's next step; and all steps of each flag.
+std::vector<std::vector<SyncStep>> RemovalsFrom(v1::Stage& stage) {
   std::vector<SyncStep> steps;
-  for (int i = 0; i < program.stages_size(); ++i) {
-    ListSyncSteps(*program.mutable_stages(i)->mutable_steps(), absl::StrCat("stages[", i, "]"),
-                  steps);
-  }
+  ListSyncSteps(*stage.mutable_steps(), "", steps);
   std::vector<std::vector<SyncStep>> removals;
   std::map<std::string, std::vector<SyncStep>> flags;
   for (const SyncStep& each : steps) {
@@ -71,29 +70,62 @@ struct Trial {
   v1::Plan plan;
 };
 
-// Plans that the replayer passes, with several tiles for each core and with one and two copies.
-std::vector<Trial> TrialsOf(const Engine& engine, const Chip& chip, v1::TileRequest request,
+// Plans with one tile and with many in each loop, and with one and two copies.
+std::vector<Trial> TrialsOf(const Engine& engine, v1::TileRequest request,
                             const v1::Variant& variant) {
   std::vector<Trial> trials;
   v1::Options& options = *request.mutable_options();
   options.set_tiling_key(variant.tiling_key());
   for (const auto& [size, tile, cores] :
-       {std::array{13, 16384, 2}, std::array{13, 1024, 2}, std::array{67, 256, 1},
-        std::array{3, 4096, 7}, std::array{300, 0, 1}, std::array{1, 16, 48},
-        std::array{40, 8, 2}}) {
+       {std::array{5000, 64, 1}, std::array{300, 0, 1}, std::array{67, 256, 1},
+        std::array{5000, 4096, 1}, std::array{1, 16, 48}, std::array{3, 16, 7}}) {
     for (auto& [name, value] : *request.mutable_dims()) value = size;
     options.set_max_tile_elements(tile);
     options.set_max_cores(cores);
     for (const int copies : {2, 1}) {
       options.set_buffer_copies(copies);
       const absl::StatusOr<v1::TileResponse> response = engine.Tile(request);
-      if (!response.ok()) continue;
-      const replay::Report report =
-          Must(replay::Verify(request, chip, variant, response->plan(), kShortWalk));
-      if (!report.summary.starts_with("too long")) trials.push_back({request, response->plan()});
+      if (response.ok()) trials.push_back({request, response->plan()});
     }
   }
   return trials;
+}
+
+// The first fault of synchronisation in any trial. A stage alone has others, such as its coverage.
+absl::Status FindSyncFault(const Chip& chip, const v1::Variant& variant,
+                           const std::vector<Trial>& trials) {
+  for (const Trial& trial : trials) {
+    absl::Status status =
+        replay::Verify(trial.request, chip, variant, trial.plan, kShortWalk).status();
+    if (absl::StrContains(status.message(), "race:") ||
+        absl::StrContains(status.message(), "flag ")) {
+      return status;
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Each stage primes and drains its own queues, so it can be walked alone. Gives the removals tried.
+int64_t TryRemovals(const Chip& chip, v1::Variant variant, int place,
+                    const std::vector<Trial>& trials) {
+  auto& stages = *variant.mutable_program()->mutable_stages();
+  stages.SwapElements(0, place);
+  stages.DeleteSubrange(1, stages.size() - 1);
+  EXPECT_EQ(FindSyncFault(chip, variant, trials), absl::OkStatus());
+  const std::vector<std::vector<SyncStep>> removals = RemovalsFrom(stages[0]);
+  for (const std::vector<SyncStep>& removal : removals) {
+    std::vector<v1::Step> removed(removal.size());
+    const auto exchange = [&] {
+      for (size_t i = 0; i < removal.size(); ++i) removed[i].Swap(removal[i].step);
+    };
+    for (v1::Step& nothing : removed) nothing.mutable_branch()->set_condition("0");
+    exchange();
+    const bool caught = !FindSyncFault(chip, variant, trials).ok();
+    exchange();
+    EXPECT_TRUE(caught) << removal.size() << " steps are not needed, from stages[" << place << "]"
+                        << removal[0].path << ": " << ToJson(*removal[0].step);
+  }
+  return std::ssize(removals);
 }
 
 class WorkloadSync : public testing::TestWithParam<const char*> {};
@@ -109,27 +141,14 @@ TEST_P(WorkloadSync, EveryFlagAndBarrierIsNeeded) {
     v1::DescribeKernelRequest describe;
     *describe.mutable_platform() = request.platform();
     *describe.mutable_kernel() = request.kernel();
-    v1::DescribeKernelResponse described = Must(engine.DescribeKernel(describe));
-    for (v1::Variant& variant : *described.mutable_variants()) {
+    const v1::DescribeKernelResponse described = Must(engine.DescribeKernel(describe));
+    for (const v1::Variant& variant : described.variants()) {
       SCOPED_TRACE(absl::StrCat(path.stem().string(), ", key ", variant.tiling_key()));
-      const std::vector<Trial> trials = TrialsOf(engine, chip, request, variant);
+      const std::vector<Trial> trials = TrialsOf(engine, request, variant);
       // Such as a variant that keeps rows whole, for rows that are too long.
       if (trials.empty()) continue;
-      for (const std::vector<SyncStep>& removal : RemovalsFrom(*variant.mutable_program())) {
-        std::vector<v1::Step> removed(removal.size());
-        const auto exchange = [&] {
-          for (size_t i = 0; i < removal.size(); ++i) removed[i].Swap(removal[i].step);
-        };
-        for (v1::Step& nothing : removed) nothing.mutable_branch()->set_condition("0");
-        exchange();
-        const bool caught = std::ranges::any_of(trials, [&](const Trial& trial) {
-          return absl::IsDataLoss(
-              replay::Verify(trial.request, chip, variant, trial.plan, kShortWalk).status());
-        });
-        exchange();
-        ++tried;
-        EXPECT_TRUE(caught) << removal.size() << " steps are not needed, from " << removal[0].path
-                            << ": " << ToJson(*removal[0].step);
+      for (int stage = 0; stage < variant.program().stages_size(); ++stage) {
+        tried += TryRemovals(chip, variant, stage, trials);
       }
     }
   }

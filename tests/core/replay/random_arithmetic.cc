@@ -27,7 +27,6 @@ void GraphBuilder::Unary(Made x) {
       Pick({"Neg",   "Abs",        "Sign",      "Relu",    "Exp",  "Log",  "Sqrt",
             "Rsqrt", "Reciprocal", "LeakyRelu", "Sigmoid", "Tanh", "Erf",  "Gelu",
             "IsNaN", "Sin",        "Cos",       "Floor",   "Ceil", "Round"});
-  if (!Offered(op)) return;
   x = op == "Neg" || op == "Abs" || op == "Sign" || op == "Relu" ? Signed(x) : Real(x);
   v1::Node node;
   if (op == "LeakyRelu" && Chance(60)) node.set_alpha(Pick({0.2, -0.5, 2.0}));
@@ -97,7 +96,6 @@ void GraphBuilder::Reduce(Made x) {
 }
 
 void GraphBuilder::Mod(const Made& x) {
-  if (!Offered("Mod")) return;
   const Made number = Chance(70) ? Integer(x) : Number(x);
   v1::Node node;
   node.set_fmod(IsFloat(number.dtype) || Chance(40));
@@ -106,7 +104,6 @@ void GraphBuilder::Mod(const Made& x) {
 
 void GraphBuilder::Bitwise(const Made& x) {
   const std::string op = Pick({"BitShift", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"});
-  if (!Offered(op)) return;
   const Made integer = Integer(x);
   v1::Node node;
   if (op == "BitShift") node.set_direction(Pick({"LEFT", "RIGHT"}));
@@ -114,7 +111,7 @@ void GraphBuilder::Bitwise(const Made& x) {
 }
 
 void GraphBuilder::Iota(const Made& x) {
-  if (!Offered("Iota") || x.axes.empty() || !CanSpell(x.axes)) return;
+  if (x.axes.empty() || !CanSpell(x.axes)) return;
   const int64_t axis = Below(std::ssize(x.axes));
   Axes axes = x.axes;
   for (int64_t i = 0; i < std::ssize(axes); ++i) {
@@ -130,7 +127,7 @@ void GraphBuilder::Iota(const Made& x) {
 }
 
 void GraphBuilder::CumSum(const Made& x) {
-  if (!Offered("CumSum") || x.axes.empty()) return;
+  if (x.axes.empty()) return;
   const Made number = Number(x);
   v1::Node node;
   node.set_axis(MaybeNegative(Below(std::ssize(x.axes)), x.axes));
@@ -140,7 +137,7 @@ void GraphBuilder::CumSum(const Made& x) {
 }
 
 void GraphBuilder::TopK(const Made& x) {
-  if (!Offered("TopK") || x.axes.empty()) return;
+  if (x.axes.empty()) return;
   const int64_t axis = Chance(60) ? std::ssize(x.axes) - 1 : Below(std::ssize(x.axes));
   if (x.axes[axis].size == 0) return;
   const Made number = Number(x);
@@ -157,7 +154,7 @@ void GraphBuilder::TopK(const Made& x) {
   made.add_outputs(values.name);
   made.add_outputs(made_.back().name);
   // The pattern of a router that picks experts.
-  if (Offered("GatherElements") && Chance(30)) {
+  if (Chance(30)) {
     v1::Node pick;
     pick.set_axis(axis);
     Emit(pick, "GatherElements", {x, made_.back()}, x.dtype, axes);

@@ -1,17 +1,14 @@
 #include "tests/core/replay/random_graph.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/dtype.h"
-#include "core/target/op_table.h"
 #include "tests/core/replay/graph_builder.h"
 
 namespace tilesmith::test {
@@ -31,12 +28,6 @@ int64_t CountOf(const Axes& axes) {
   int64_t count = 1;
   for (const Axis& axis : axes) count *= std::max<int64_t>(axis.size, 1);
   return count;
-}
-
-bool Offered(const std::string& feature) {
-  const char* more = std::getenv("TILESMITH_DRAW");
-  return (more != nullptr && absl::StrContains(more, feature)) ||
-         std::ranges::any_of(GraphOps(), [&](const OpInfo& op) { return op.name == feature; });
 }
 
 bool CanSpell(const Axes& axes) {
@@ -67,7 +58,7 @@ RandomGraph GraphBuilder::Build() {
   if (Chance(20)) {
     graph().mutable_nodes()->SwapElements(0, graph().nodes_size() - 1);
   }
-  if (Offered("inPlace")) ChooseInPlace();
+  ChooseInPlace();
   ChooseOptions();
   return result_;
 }
@@ -106,7 +97,7 @@ Axis GraphBuilder::AnyAxis(int64_t most) {
   if (size > most) size = 1 + Below(std::max<int64_t>(most, 1));
   if (!Chance(25)) return {Chance(1) ? 0 : size};
   if (Chance(15)) size = Below(2);
-  if (!Offered("exprs") || Chance(85)) return {size, NewDim(size)};
+  if (Chance(85)) return {size, NewDim(size)};
   const int64_t factor = Pick({2, 3, 8});
   const std::string multiple = absl::StrCat(factor, " * ", NewDim(size / factor));
   return {size, size % factor == 0 ? multiple : absl::StrCat(multiple, " + ", size % factor)};
@@ -168,7 +159,7 @@ Axis GraphBuilder::Derived(const Axis& from, int64_t size) {
 Made GraphBuilder::Input(DType dtype, const Axes& axes) {
   made_.push_back({absl::StrCat("x", graph().inputs_size()), dtype, axes});
   v1::Tensor& input = *graph().add_inputs() = AsTensor(made_.back());
-  if (Offered("strides") && Chance(8)) ChooseStrides(axes, input);
+  if (Chance(8)) ChooseStrides(axes, input);
   return made_.back();
 }
 

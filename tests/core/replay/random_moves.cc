@@ -31,7 +31,7 @@ void GraphBuilder::Reshape(const Made& x) {
   for (const Axis& axis : x.axes) {
     if (axis.name.empty() && !axes.empty() && axes.back().name.empty() && Chance(50)) {
       axes.back().size *= axis.size;
-    } else if (!axis.name.empty() && !axes.empty() && Offered("exprs") && Chance(40)) {
+    } else if (!axis.name.empty() && !axes.empty() && Chance(40)) {
       Axis& last = axes.back();
       const std::string factor = last.name.empty() ? std::to_string(last.size) : last.name;
       last = {last.size * axis.size, "(" + factor + ") * (" + axis.name + ")"};
@@ -81,7 +81,7 @@ void GraphBuilder::Slice(const Made& x) {
     const int64_t step = stepped ? Pick({1, 2, 2, 3, 16}) : 1;
     node.add_axes(MaybeNegative(i, axes));
     axes[i] = Derived(axes[i], (end - start + step - 1) / step);
-    if (stepped && Offered("backwards") && end > start && Chance(50)) {
+    if (stepped && end > start && Chance(50)) {
       node.add_starts(Chance(25) ? end - 1 - size : end - 1);
       node.add_ends(start > 0 ? start - 1 : Pick({-size - 1, std::numeric_limits<int64_t>::min()}));
       node.add_steps(-step);
@@ -151,7 +151,7 @@ Made GraphBuilder::Indices(const Axes& axes) {
 }
 
 void GraphBuilder::GatherElements(const Made& x) {
-  if (!Offered("GatherElements") || x.axes.empty() || !CanSpell(x.axes)) return;
+  if (x.axes.empty() || !CanSpell(x.axes)) return;
   const int64_t axis = Chance(50) ? std::ssize(x.axes) - 1 : Below(std::ssize(x.axes));
   if (x.axes[axis].size == 0) return;
   Axes axes = x.axes;
@@ -165,7 +165,7 @@ void GraphBuilder::GatherElements(const Made& x) {
 }
 
 void GraphBuilder::Scatter(const Made& x) {
-  if (!Offered("ScatterND") || x.axes.empty() || x.axes.size() > 4 || !CanSpell(x.axes)) return;
+  if (x.axes.empty() || x.axes.size() > 4 || !CanSpell(x.axes)) return;
   const int64_t depth = Chance(60) ? 1 : 1 + Below(std::ssize(x.axes));
   const Axes row(x.axes.begin() + depth, x.axes.end());
   // Few updates, so that most indices do not repeat.
