@@ -52,6 +52,19 @@ std::string EntryArguments(const v1::Plan& plan, const std::vector<int64_t>& pla
                       plan.tiling_data());
 }
 
+bool IsScatter(const replay::Value& value) {
+  return replay::FamilyOf(value.operation.op) == replay::Family::kScatter;
+}
+
+// Whether the value is a scatter's result, or a view of one, which may share its memory.
+bool HoldsScatter(const replay::Model& model, size_t place) {
+  using enum replay::Family;
+  const replay::Value& value = model.values[place];
+  const replay::Family family = replay::FamilyOf(value.operation.op);
+  if (family != kReshape && family != kCopy) return IsScatter(value);
+  return HoldsScatter(model, value.operands[0]);
+}
+
 std::vector<std::string> SeededBytes(const replay::Model& model, replay::Flavour flavour) {
   std::vector<std::string> inputs;
   for (replay::HostTensor& input : replay::SeededInputs(model, flavour)) {
@@ -119,10 +132,14 @@ absl::StatusOr<Execution> Runner::Run(absl::string_view name, const replay::Mode
       buffers.push_back(
           {.name = output.name, .role = emulator::Role::kOutput, .size = output.bytes});
     }
+    buffers[places.back()].stores_may_collide =
+        HoldsScatter(model, model.outputs[places.size() - 1 - inputs.size()]);
   }
   places.push_back(std::ssize(buffers));
-  buffers.push_back(
-      {.name = "workspace", .role = emulator::Role::kWorkspace, .size = plan.workspace_bytes()});
+  buffers.push_back({.name = "workspace",
+                     .role = emulator::Role::kWorkspace,
+                     .size = plan.workspace_bytes(),
+                     .stores_may_collide = std::ranges::any_of(model.values, IsScatter)});
 
   TS_ASSIGN_OR_RETURN(
       emulator::Outcome outcome,

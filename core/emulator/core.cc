@@ -173,12 +173,12 @@ void Core::FailRace(const Place& place, const Access& earlier, ByteMask bytes, b
 
 void Core::TouchBlock(const Place& place, ByteMask bytes, bool writes) {
   const auto meet = [&](const Access& earlier) {
-    if (!writes && !earlier.writes) {
-      // Whatever waits for this read also waits for its pipe's earlier ones.
-      if (earlier.step == step_) return true;
-      const Step& other = machine_.steps[earlier.step];
+    const Step& other = machine_.steps[earlier.step];
+    const bool may_collide = place.allocation != nullptr && place.allocation->stores_may_collide &&
+                             other.site.line == site().line && other.site.file == site().file;
+    // Whatever waits for this access also waits for its pipe's earlier ones.
+    if (writes == earlier.writes && (!writes || may_collide))
       return other.core == index_ && other.pipe == pipe_;
-    }
     if (earlier.step == step_) {
       if (writes != earlier.writes) CheckOwnOverlap(place, earlier.bytes & bytes, writes);
     } else if (!Follows(earlier)) {

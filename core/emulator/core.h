@@ -45,6 +45,7 @@ struct Allocation {
   std::string name;
   Role role;
   std::unique_ptr<Memory> memory;
+  bool stores_may_collide;
 };
 
 // An instruction that ran.

@@ -41,7 +41,7 @@ using Entry = int (*)(void* const* buffers, const void* arguments);
 bool IsReturned(Role role) { return role == Role::kOutput || role == Role::kInOut; }
 
 void CheckOutputsAreKnown(const Machine& machine) {
-  for (const auto& [name, role, memory] : machine.allocations) {
+  for (const auto& [name, role, memory, collides] : machine.allocations) {
     if (!IsReturned(role)) continue;
     const uint8_t* known = memory->known();
     const int64_t at =
@@ -88,7 +88,7 @@ void* LoadLibrary(Report& report, const std::string& bytes) {
   if (entry == nullptr)
     Refuse(*machine.report, absl::StatusCode::kNotFound, "there is no entry named " + symbol);
   std::vector<void*> addresses;
-  for (const auto& [name, role, memory] : machine.allocations) {
+  for (const auto& [name, role, memory, collides] : machine.allocations) {
     if (role == Role::kInOut) std::fill_n(memory->known(), memory->bytes(), 0xFF);
     addresses.push_back(memory->data());
   }
@@ -164,7 +164,8 @@ absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hard
     if (!memory->ok())
       return absl::ResourceExhaustedError(absl::StrCat("the host has no ", size, " B for ", name));
     std::ranges::copy(buffer.bytes, reinterpret_cast<char*>(memory->data()));
-    machine.allocations.push_back({name, buffer.role, std::move(memory)});
+    machine.allocations.push_back(
+        {name, buffer.role, std::move(memory), buffer.stores_may_collide});
   }
 
   const int log = memfd_create("kernel-stderr", MFD_CLOEXEC);

@@ -36,6 +36,9 @@ struct Buffer {
   std::string bytes;
   // The size of an output or a workspace, which then needs no `bytes`.
   int64_t size = 0;
+  // Whether stores from one source line may hit the same bytes in any order, as those of a scatter
+  // with repeated indices do. Any other access still races with each of them.
+  bool stores_may_collide = false;
 };
 
 enum class FaultKind {

@@ -94,6 +94,35 @@ TEST(Module, RunsAKernelAndCountsItsCycles) {
   EXPECT_EQ(module->Run("refuse", {}, {}).status().message(), "refuse returned 7");
 }
 
+TEST(Module, LetsOnlyOneLinesStoresCollideWhereThatIsAllowed) {
+  const auto module = Compile(R"(using namespace AscendC;
+    __global__ __vector__ void scatter(float* out, int copier) {
+      LocalTensor<float> a(TPosition::VECOUT, 0, 8);
+      GlobalTensor<float> y;
+      y.SetGlobalBuffer(out);
+      Duplicate(a, 1.0f, 8);
+      PipeBarrier<PIPE_ALL>();
+      for (int i = 0; i < 2; ++i) DataCopy(y, a, 8);
+      PipeBarrier<PIPE_ALL>();
+      if (GetBlockIdx() == copier) DataCopy(y, a, 8);
+    }
+    extern "C" int run(void* const* buffers, const void* copier) {
+      scatter<<<2>>>((float*)buffers[0], *(const int*)copier);
+      return 0;
+    })",
+                              "a.asc", Arch::k2201);
+  ASSERT_TRUE(module.ok()) << module.status();
+  const auto fault = [&](bool may_collide, int copier) {
+    const Buffer y = {"y", Role::kOutput, "", 32, may_collide};
+    const Outcome outcome = module->Run("run", {}, {y}, BytesOf<int>({copier})).value();
+    return outcome.fault.has_value() ? outcome.fault->ToString() : "";
+  };
+  EXPECT_EQ(fault(true, -1), "");
+  EXPECT_THAT(fault(false, -1), StartsWith("a.asc:8: race on core 0"));
+  // Core 1 has waited for its own stores, but not for core 0's.
+  EXPECT_THAT(fault(true, 1), StartsWith("a.asc:10: race on core 1"));
+}
+
 TEST(Module, SharesNoVariableWithAnother) {
   const auto returning = [](const std::string& code) {
     return Compile("inline int code = " + code + R"(;
