@@ -44,6 +44,12 @@ Expr PortCycles(const RowCopies& copies, int64_t rate, const Chip& chip) {
   return copies.bytes * Max(Inflation(copies, chip), short_rows) / (rate * kWhole);
 }
 
+// The least that the copies take, which is nothing unless some of their rows start inside a block.
+Expr UnalignedCycles(const RowCopies& copies, int64_t rate) {
+  const Expr past_block = copies.pitch_bytes % kBlockBytes + copies.core_offset_bytes % kBlockBytes;
+  return Select(past_block, copies.bytes / rate, 0);
+}
+
 // One core's share of a side, in whole fractals.
 struct Share {
   explicit Share(const CubeSide& side)
@@ -80,23 +86,21 @@ class CubeModel {
     const Machine shared = MachineOf(chip_);
     const Expr padded_k = Align(work_.k, FractalColumns(work_.dtype));
     const Expr steps = blocks_ * k_steps_;
-    const Expr fractal_cycles =
-        padded_k /
-        (work_.dtype == DType::kFloat32 ? cube_.float32_depth : FractalColumns(work_.dtype));
     const Expr cube =
-        area_ / (kFractalRows * kFractalRows) * fractal_cycles + steps * cube_.multiply_call_cycles;
+        MultiplyCycles(work_.dtype, area_ / (kFractalRows * kFractalRows), work_.k, steps, chip_);
     const Expr k_bytes = padded_k * element_bytes_;
-    const Expr move = a_visits_ * k_bytes / cube_.l0a_rate + b_visits_ * k_bytes / cube_.l0b_rate +
-                      steps * (2 * cube_.move_call_cycles);
+    const Expr move = MoveCycles(a_visits_ * k_bytes, b_visits_ * k_bytes, steps * 2, chip_);
     const Expr scalar = steps * (work_.mdl ? kMdlIssueCycles : kNormIssueCycles);
     const Expr multiply =
         Max(Select(work_.l0_double_buffered, Max(cube, move), cube + move), scalar);
 
     const int64_t output_bytes = BytesOf(work_.output_dtype);
     const Expr store = Store(output_bytes);
-    const Expr last_store = Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) *
-                                    output_bytes / cube_.store_rate,
-                                store);
+    const Expr store_rate = Select(work_.b.extent * output_bytes % kBlockBytes,
+                                   cube_.unaligned_store_rate, cube_.store_rate);
+    const Expr last_store =
+        Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) * output_bytes / store_rate,
+            store);
     const Expr compute =
         Select(work_.l0c_double_buffered, Max(multiply + last_store, store), multiply + store);
 
@@ -109,20 +113,22 @@ class CubeModel {
 
     const Expr c_bytes = work_.a.extent * work_.b.extent * output_bytes;
     const Expr memory = (c_bytes + a.gm_bytes + b.gm_bytes) / shared.gm_bytes_per_cycle;
-    const Expr launch = shared.launch_cycles + shared.launch_cycles_per_core * cores_;
+    const Expr launch = LaunchCycles(shared, cores_, 1);
+    const int64_t setup = SetupCycles(/*uses_vector_cores=*/false, chip_);
     const Expr least_bytes = c_bytes + (work_.a.extent + work_.b.extent) * work_.k * element_bytes_;
     const Expr fractals = m_.whole * n_.whole / (kFractalRows * kFractalRows);
-    return {.cycles = launch + Max(Max(load_chain, compute_chain), memory) +
+    return {.cycles = launch + Max(Max(load_chain, compute_chain) + setup, memory) +
                       (load_chain + compute_chain) / kOverlapLoss,
             .pipes = {{"cube", cube},
                       {"memory", memory},
                       {"load", load},
                       {"move", move},
                       {"store", store},
-                      {"scalar", scalar},
+                      {"scalar", scalar + setup},
                       {"launch", launch}},
-            .lower_bound_cycles = Max(least_bytes / shared.gm_bytes_per_cycle,
-                                      fractals / chip_.cube_cores * fractal_cycles)};
+            .lower_bound_cycles =
+                Max(least_bytes / shared.gm_bytes_per_cycle,
+                    MultiplyCycles(work_.dtype, fractals / chip_.cube_cores, work_.k, 0, chip_))};
   }
 
  private:
@@ -140,11 +146,11 @@ class CubeModel {
     const Expr& n = work_.b.extent;
     // The elements of an average fractal that are not padding, which is not stored.
     const Expr filled = (kFractalRows * work_.a.extent / m_.whole) * (kFractalRows * n / n_.whole);
-    return PortCycles({.bytes = area_ / (kFractalRows * kFractalRows) * (filled * output_bytes),
-                       .row_bytes = Min(n_.base, n) * output_bytes,
-                       .pitch_bytes = n * output_bytes,
-                       .core_offset_bytes = work_.b.single * output_bytes},
-                      cube_.store_rate, chip_);
+    return StoreCycles({.bytes = area_ / (kFractalRows * kFractalRows) * (filled * output_bytes),
+                        .row_bytes = Min(n_.base, n) * output_bytes,
+                        .pitch_bytes = n * output_bytes,
+                        .core_offset_bytes = work_.b.single * output_bytes},
+                       chip_);
   }
 
   // `visits` counts the side's rows once for each block of the other side.
@@ -207,8 +213,33 @@ class CubeModel {
 }  // namespace
 
 Expr LoadCycles(const RowCopies& copies, const Chip& chip) {
-  return copies.calls * CubeOf(chip).load_call_cycles + PortCycles(copies, LoadRate(chip), chip) +
-         copies.missed_bytes * Inflation(copies, chip) / (CubeOf(chip).miss_rate * kWhole);
+  const Cube& cube = CubeOf(chip);
+  const Expr fetch = PortCycles(copies, LoadRate(chip), chip) +
+                     copies.missed_bytes * Inflation(copies, chip) / (cube.miss_rate * kWhole);
+  return copies.calls * cube.load_call_cycles +
+         Max(fetch, UnalignedCycles(copies, cube.unaligned_load_rate));
+}
+
+Expr MoveCycles(const Expr& a_bytes, const Expr& b_bytes, const Expr& calls, const Chip& chip) {
+  const Cube& cube = CubeOf(chip);
+  return a_bytes / cube.l0a_rate + b_bytes / cube.l0b_rate + calls * cube.move_call_cycles;
+}
+
+Expr MultiplyCycles(DType dtype, const Expr& fractals, const Expr& k, const Expr& calls,
+                    const Chip& chip) {
+  const Cube& cube = CubeOf(chip);
+  const int64_t depth = dtype == DType::kFloat32 ? cube.float32_depth : FractalColumns(dtype);
+  return fractals * (Align(k, FractalColumns(dtype)) / depth) + calls * cube.multiply_call_cycles;
+}
+
+Expr StoreCycles(const RowCopies& copies, const Chip& chip) {
+  const Cube& cube = CubeOf(chip);
+  return Max(PortCycles(copies, cube.store_rate, chip),
+             UnalignedCycles(copies, cube.unaligned_store_rate));
+}
+
+int64_t SetupCycles(bool uses_vector_cores, const Chip& chip) {
+  return CubeOf(chip).setup_cycles + (uses_vector_cores ? CubeOf(chip).mixed_setup_cycles : 0);
 }
 
 CubeCost CubeCostOf(const CubeWork& work, const Chip& chip) { return CubeModel(work, chip).Cost(); }

@@ -1,5 +1,6 @@
-// The time of a blocked matrix product on the cube cores. docs/matmul.md gives the model, and each
-// parameter's source.
+// The cycles of each of a cube core's pipes, and from those the time of a product by the Matmul
+// API. docs/matmul.md gives the model, and each parameter's source. The chip's target must have a
+// cube.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +16,7 @@ namespace tilesmith {
 // A core's copies between a row-major matrix in GM and its own memory.
 struct RowCopies {
   Expr bytes;
-  // Of those, the ones that it is the first to read.
+  // Of those, the ones that it is the first to read. Only loads need this and `calls`.
   Expr missed_bytes;
   Expr calls;
   Expr row_bytes;
@@ -24,8 +25,21 @@ struct RowCopies {
   Expr core_offset_bytes;
 };
 
-// Here and below, the chip's target must have a cube.
+// From GM into fractals in L1.
 Expr LoadCycles(const RowCopies& copies, const Chip& chip);
+
+// From L1 to L0A and L0B, in `calls` calls altogether.
+Expr MoveCycles(const Expr& a_bytes, const Expr& b_bytes, const Expr& calls, const Chip& chip);
+
+// Of `fractals` 16 x 16 blocks of the result, each summed over `k`, in `calls` calls altogether.
+Expr MultiplyCycles(DType dtype, const Expr& fractals, const Expr& k, const Expr& calls,
+                    const Chip& chip);
+
+// From L0C to GM.
+Expr StoreCycles(const RowCopies& copies, const Chip& chip);
+
+// What a cube core spends once before its first load, beyond LaunchCycles.
+int64_t SetupCycles(bool uses_vector_cores, const Chip& chip);
 
 // How A is cut along M, or B along N. Every size is positive.
 struct CubeSide {

@@ -10,4 +10,10 @@ Machine MachineOf(const Chip& chip) {
           std::max<int64_t>(chip.l2_bytes_per_core_cycle / rates.cores_per_path, 1)};
 }
 
+Expr LaunchCycles(const Machine& machine, const Expr& cores, int64_t stages) {
+  // No timing of a barrier is published, so it is priced as the fixed part of a launch.
+  return cores * machine.launch_cycles_per_core +
+         (machine.launch_cycles * stages + machine.cold_start_cycles);
+}
+
 }  // namespace tilesmith

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "core/expr/expr.h"
 #include "core/platform/chip.h"
 #include "core/target/target.h"
 
@@ -16,5 +17,8 @@ struct Machine : MemoryRates {
 };
 
 Machine MachineOf(const Chip& chip);
+
+// What any kernel takes beside its work: starting the cores, and the barriers between `stages`.
+Expr LaunchCycles(const Machine& machine, const Expr& cores, int64_t stages);
 
 }  // namespace tilesmith

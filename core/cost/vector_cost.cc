@@ -310,9 +310,4 @@ NestTime TimeOf(const Machine& machine, const NestWork& work) {
           .total = Max(core, shared) + Min(core, shared) / kContentionShare};
 }
 
-Expr LaunchCycles(const Machine& machine, const Expr& cores, int64_t stages) {
-  // No timing of a barrier is published, so it is priced as the fixed part of a launch.
-  return cores * machine.launch_cycles_per_core + machine.launch_cycles * stages;
-}
-
 }  // namespace tilesmith

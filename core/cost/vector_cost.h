@@ -76,9 +76,6 @@ Expr WastedBytesBetweenTiles(const Machine& machine, const Expr& tile, int64_t e
 
 NestTime TimeOf(const Machine& machine, const NestWork& work);
 
-// Starting the cores, and the barriers between `stages`.
-Expr LaunchCycles(const Machine& machine, const Expr& cores, int64_t stages);
-
 // The cycles that `elements` take on one core.
 Expr VectorCycles(const Expr& elements, double cycles_per_element);
 

@@ -42,7 +42,8 @@ PackPlan Price(const std::variant<WordSplit, RowSplit>& split, const PackWork& w
   const double trip = real(machine.tile_latency_cycles) + 2 * step_copy;
   // Two buffers keep at most two steps in flight.
   const double flow = std::max(real(work.steps - 1) * trip / 2, work.scalar_cycles) + trip;
-  const double launch = real(machine.launch_cycles + machine.launch_cycles_per_core * work.cores);
+  const double launch = real(machine.launch_cycles + machine.cold_start_cycles +
+                             machine.launch_cycles_per_core * work.cores);
   return {split,
           whole(launch + std::max(memory, flow)) + 1,
           {whole(memory), whole(copy), whole(copy), whole(work.scalar_cycles), whole(launch)}};

@@ -26,13 +26,20 @@ struct Cube {
   int64_t load_call_cycles = 0;
   // A row takes at least as long as this many bytes.
   int64_t least_row_bytes = 0;
+  // For rows that start inside a block of 32 B, whose bytes must be shifted into their fractals.
+  int64_t unaligned_load_rate = 0;
 
   // L1 to L0.
   int64_t l0a_rate = 0;
   int64_t l0b_rate = 0;
   int64_t move_call_cycles = 0;
-  // L0C to GM.
+  // L0C to GM, and the same for rows that start inside a block.
   int64_t store_rate = 0;
+  int64_t unaligned_store_rate = 0;
+
+  // The scalar work before the first load, and what a kernel adds to it by using vector cores too.
+  int64_t setup_cycles = 0;
+  int64_t mixed_setup_cycles = 0;
 };
 
 }  // namespace tilesmith

@@ -17,7 +17,8 @@ constexpr MemoryRates kBorrowedRates = {.copy_call_cycles = 19,
                                         .run_overhead_bytes = 14,
                                         .line_bytes = 512,
                                         .launch_cycles = 850,
-                                        .launch_cycles_per_core = 80};
+                                        .launch_cycles_per_core = 80,
+                                        .cold_start_cycles = 2200};
 
 constexpr Target k910A = {
     .arch = kArch910A,
@@ -70,7 +71,8 @@ constexpr Target k910B = {
                .run_overhead_bytes = 14,
                .line_bytes = 512,
                .launch_cycles = 850,
-               .launch_cycles_per_core = 80},
+               .launch_cycles_per_core = 80,
+               .cold_start_cycles = 2200},
     // Converting rows to fractals on the way sustains 92 of the platform files' 110 B per cycle.
     .cube = Cube{.max_row_elements = 65535,
                  .float32_depth = 4,
@@ -79,10 +81,14 @@ constexpr Target k910B = {
                  .miss_rate = 72,
                  .load_call_cycles = 40,
                  .least_row_bytes = 320,
+                 .unaligned_load_rate = 14,
                  .l0a_rate = 256,
                  .l0b_rate = 128,
                  .move_call_cycles = 29,
-                 .store_rate = 64},
+                 .store_rate = 64,
+                 .unaligned_store_rate = 24,
+                 .setup_cycles = 2800,
+                 .mixed_setup_cycles = 12000},
 };
 
 constexpr Target k950 = {
@@ -103,17 +109,21 @@ constexpr Target k950 = {
                .run_overhead_bytes = 14,
                .line_bytes = 128,
                .launch_cycles = 800,
-               .launch_cycles_per_core = 8},
+               .launch_cycles_per_core = 8,
+               .cold_start_cycles = 2200},
     .cube = Cube{.float32_depth = 1,
                  .multiply_call_cycles = 16,
                  .load_rate_sixths = 6,
                  .miss_rate = 128,
                  .load_call_cycles = 280,
                  .least_row_bytes = 128,
+                 .unaligned_load_rate = 100,
                  .l0a_rate = 256,
                  .l0b_rate = 256,
                  .move_call_cycles = 29,
-                 .store_rate = 64},
+                 .store_rate = 64,
+                 .unaligned_store_rate = 24,
+                 .setup_cycles = 2800},
 };
 
 constexpr std::array kTargets = {&k910A, &k310P, &k310B, &k910B, &k950};

@@ -49,8 +49,11 @@ struct MemoryRates {
   int64_t run_overhead_bytes = 0;
   // A run that starts or ends inside a block moves one more of these.
   int64_t line_bytes = 0;
+  // To hand a kernel to its cores.
   int64_t launch_cycles = 0;
   int64_t launch_cycles_per_core = 0;
+  // A core's first instructions, and the pages of its first load and store, miss every cache.
+  int64_t cold_start_cycles = 0;
 };
 
 struct InstructionSet;

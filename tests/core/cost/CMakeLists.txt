@@ -1,1 +1,1 @@
-tilesmith_test(cost SOURCES vector_cost_test.cc DEPS tilesmith_cost tilesmith_graph)
+tilesmith_test(cost SOURCES timings_test.cc vector_cost_test.cc DEPS tilesmith_engine)

@@ -107,7 +107,9 @@ TEST(VectorCost, HasNoCliffsForASearchToExploit) {
   EXPECT_GT(AddTime(chip, 1 << 26, 16384, 48, 2), 0.9 * AddTime(chip, 1 << 26, 16384, 24, 2));
   EXPECT_LT(AddTime(chip, 1 << 20, 4096, 2, 2), 0.7 * AddTime(chip, 1 << 20, 4096, 2, 1));
   EXPECT_EQ(AddTime(chip, 4096, 4096, 1, 2), AddTime(chip, 4096, 4096, 1, 1));
-  EXPECT_GT(AddTime(chip, 5 * 16384, 16384, 4, 1), 1.5 * AddTime(chip, 4 * 16384, 16384, 4, 1));
+  const double launch = Microseconds(chip, {.cores = 4, .buffer_copies = 1, .item_waits = 0});
+  EXPECT_GT(AddTime(chip, 5 * 16384, 16384, 4, 1) - launch,
+            1.9 * (AddTime(chip, 4 * 16384, 16384, 4, 1) - launch));
 }
 
 }  // namespace

@@ -1,0 +1,107 @@
+// Whole plans against published device timings. Each line of timings.jsonl has a request, the time
+// that its source measured, and whether its group was held out when the parameters were fitted.
+// `compared` says how much of the source's tiling the request pins.
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_format.h"
+#include "core/cost/machine.h"
+#include "core/engine/engine.h"
+#include "gtest/gtest.h"
+#include "tests/support/data.h"
+
+namespace tilesmith {
+namespace {
+
+using test::Must;
+
+struct Comparison {
+  std::string group;
+  v1::Kernel kernel;
+  bool held_out = false;
+  double measured_us = 0;
+  double ratio = 0;  // Predicted over measured.
+};
+
+Comparison Compare(const Engine& engine, const google::protobuf::Struct& row) {
+  const auto& fields = row.fields();
+  const auto request = test::FromJson<v1::TileRequest>(test::ToJson(fields.at("request")));
+  const v1::Plan plan = Must(engine.Tile(request)).plan();
+  EXPECT_LE(plan.cost().lower_bound_cycles(), plan.cost().cycles());
+  const Chip chip = Must(engine.catalogue().Resolve(request.platform()));
+  int64_t cycles = plan.cost().cycles();
+  if (absl::EndsWith(fields.at("metric").string_value(), "core_time")) {
+    // A core's clock starts once it has been launched.
+    const Machine machine = MachineOf(chip);
+    cycles -= machine.launch_cycles + machine.launch_cycles_per_core * plan.block_dim();
+  }
+  const double measured_us = fields.at("measured_us").number_value();
+  return {fields.at("group").string_value(), request.kernel(), fields.at("held_out").bool_value(),
+          measured_us,
+          static_cast<double>(cycles) / static_cast<double>(chip.clock_mhz) / measured_us};
+}
+
+// Sorted. They are printed too, for docs/cost-model.md.
+std::vector<double> Ratios(const std::function<bool(const Comparison&)>& is_wanted) {
+  static const std::vector<Comparison> all = [] {
+    const Engine engine;
+    std::vector<Comparison> rows;
+    for (const auto& row : test::ReadCases("timings.jsonl")) rows.push_back(Compare(engine, row));
+    return rows;
+  }();
+  std::vector<double> ratios;
+  for (const Comparison& row : all) {
+    if (!is_wanted(row)) continue;
+    std::cout << absl::StrFormat("%-20s %-8s %9.2f us  x %.2f\n", row.group,
+                                 row.held_out ? "held out" : "fitted", row.measured_us, row.ratio);
+    ratios.push_back(row.ratio);
+  }
+  std::ranges::sort(ratios);
+  return ratios;
+}
+
+double Median(const std::vector<double>& sorted) {
+  return (sorted.at((sorted.size() - 1) / 2) + sorted.at(sorted.size() / 2)) / 2;
+}
+
+void ExpectMedians(v1::Kernel::KindCase kind, double from_us, double to_us, double error = 0.25) {
+  for (const bool held_out : {false, true}) {
+    const std::vector<double> ratios = Ratios([&](const Comparison& row) {
+      return row.kernel.kind_case() == kind && row.held_out == held_out &&
+             row.measured_us >= from_us && row.measured_us < to_us;
+    });
+    std::cout << absl::StrFormat("median of %d: %.2f\n", ratios.size(), Median(ratios));
+    EXPECT_NEAR(Median(ratios), 1, error) << (held_out ? "held out" : "fitted");
+  }
+}
+
+constexpr double kAnyLength = 1e9;
+
+TEST(PublishedTimings, SmallVectorKernels) { ExpectMedians(v1::Kernel::kGraph, 0, 7); }
+
+// Three of the four held-out kernels move their bytes faster than the model's bandwidth.
+TEST(PublishedTimings, LargerVectorKernels) {
+  ExpectMedians(v1::Kernel::kGraph, 7, kAnyLength, 0.3);
+}
+
+TEST(PublishedTimings, SmallProducts) { ExpectMedians(v1::Kernel::kMatmul, 0, 10); }
+
+TEST(PublishedTimings, LargerProducts) { ExpectMedians(v1::Kernel::kMatmul, 10, kAnyLength); }
+
+TEST(PublishedTimings, EveryProductWhoseRowsStartInsideABlock) {
+  const std::vector<double> ratios = Ratios([](const Comparison& row) {
+    const v1::Tensor& b = row.kernel.matmul().b();
+    return row.kernel.has_matmul() && (b.shape(0) % 8 != 0 || b.shape(1) % 8 != 0);
+  });
+  ASSERT_EQ(ratios.size(), 5);
+  EXPECT_GT(ratios.front(), 0.75);
+  EXPECT_LT(ratios.back(), 1.25);
+}
+
+}  // namespace
+}  // namespace tilesmith
