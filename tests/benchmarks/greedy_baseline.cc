@@ -50,7 +50,7 @@ struct SplitAxis {
 
 struct Case {
   std::vector<SplitAxis> axes;
-  bool paired = false;  // The two sides of a transpose, which grow together.
+  bool paired = false;  // The sides of a transpose, which grow together.
 };
 
 struct Solution {
@@ -121,6 +121,8 @@ std::vector<SplitAxis> AxesOf(SizedSpace& space, absl::string_view name) {
 std::vector<Case> CasesOf(SizedSpace& space, bool transposes) {
   const std::vector<SplitAxis> columns = AxesOf(space, "tile_cols");
   const std::vector<SplitAxis> rows = AxesOf(space, "tile_rows");
+  // A nest with a second transpose has a third side.
+  const std::vector<SplitAxis> depth = AxesOf(space, "tile_depth");
   std::vector<Case> cases;
   if (rows.empty() || (!columns.empty() && !transposes && rows[0].reduced == columns[0].reduced))
     cases.push_back({columns});
@@ -133,6 +135,7 @@ std::vector<Case> CasesOf(SizedSpace& space, bool transposes) {
       split.axes[0].sizes = {space.domain(columns[0].variable).range().high};
       split.axes[0].core_related = false;
     }
+    split.axes.insert(split.axes.end(), depth.begin(), depth.end());
     split.axes.push_back(row);
     cases.push_back(std::move(split));
   }
@@ -200,7 +203,10 @@ class CaseSolver {
   Point Grow(const Point& point, absl::Span<const SplitAxis> axes, int64_t limit,
              std::optional<Thresholds> thresholds) {
     std::vector<int64_t> sizes;
-    std::ranges::set_union(axes.front().sizes, axes.back().sizes, std::back_inserter(sizes));
+    for (const SplitAxis& axis : axes) {
+      const std::vector<int64_t> others = std::exchange(sizes, {});
+      std::ranges::set_union(others, axis.sizes, std::back_inserter(sizes));
+    }
     const auto with = [&](int64_t size) {
       Point grown = point;
       for (const SplitAxis& axis : axes) axis.SetAtMost(size, grown);
@@ -272,7 +278,7 @@ class CaseSolver {
 
 // Every setting of the variables that AutoFuse has no rule for.
 std::vector<Point> OtherSettings(const SizedSpace& space) {
-  const std::set<std::string> ruled = {"tile_cols", "tile_rows", "cores", "copies"};
+  const std::set<std::string> ruled = {"tile_cols", "tile_depth", "tile_rows", "cores", "copies"};
   std::vector<Point> points = {LeastPoint(space)};
   for (size_t i = 0; i < space.space().variables.size(); ++i) {
     if (ruled.contains(space.space().variables[i].name)) continue;
