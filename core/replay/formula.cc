@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <limits>
 #include <utility>
 
@@ -123,9 +124,19 @@ int64_t Formulas::EvaluateOperator(const Term& term) {
     case ExprOp::kAnd:
     case ExprOp::kOr:
       return right != 0 ? 1 : 0;
-    default:
+    case ExprOp::kDiv:
+    case ExprOp::kMod:
+    case ExprOp::kCeilDiv:
+    case ExprOp::kAlign:
       return Divide(term.op, left, right);
+    // These never get this far.
+    case ExprOp::kConstant:
+    case ExprOp::kSymbol:
+    case ExprOp::kNamed:
+    case ExprOp::kSelect:
+      break;
   }
+  std::abort();
 }
 
 }  // namespace tilesmith::replay

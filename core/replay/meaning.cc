@@ -177,13 +177,10 @@ constexpr Meaning Reducing(Reduction reduction, Op fold, Accuracy accuracy = Acc
 }  // namespace
 
 std::optional<Op> FindOp(absl::string_view name) {
-  using enum Op;
   for (const OpInfo& info : GraphOps()) {
     if (info.name == name) return info.op;
   }
-  for (const Op op :
-       {kCopy, kDuplicate, kBroadcast, kBitwiseAnd, kSin, kCos, kFloor, kCeil, kRound, kMod,
-        kBitShift, kBitwiseOr, kBitwiseXor, kIota, kCumSum, kTopK, kGatherElements, kScatterND}) {
+  for (const Op op : {Op::kCopy, Op::kDuplicate, Op::kBroadcast}) {
     if (InfoOf(op).name == name) return op;
   }
   return std::nullopt;

@@ -1,6 +1,7 @@
 #include "core/replay/number.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 
@@ -133,9 +134,12 @@ Word Decode(DType dtype, const uint8_t* bytes) {
       return AsWord(std::bit_cast<float>(uint32_t{ReadAs<uint16_t>(bytes)} << 16));
     case DType::kFloat32:
       return AsWord(ReadAs<float>(bytes));
-    default:
+    case DType::kInt64:
+    case DType::kUint64:
+    case DType::kFloat64:
       return ReadAs<Word>(bytes);
   }
+  std::abort();
 }
 
 void Encode(DType dtype, Word word, uint8_t* bytes) {
@@ -164,8 +168,11 @@ void Encode(DType dtype, Word word, uint8_t* bytes) {
     case DType::kFloat32:
       WriteAs(static_cast<float>(AsReal(word)), bytes);
       break;
-    default:
+    case DType::kInt64:
+    case DType::kUint64:
+    case DType::kFloat64:
       WriteAs(word, bytes);
+      break;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <vector>
@@ -79,9 +80,9 @@ bool MayWorkAlong(Along along, const Call& call) {
     case Along::kOneAtAnEnd:
       return count <= 1 && at_an_end;
     case Along::kRunAtAnEnd:
-      break;
+      return at_an_end;
   }
-  return at_an_end;
+  std::abort();
 }
 
 absl::Status CheckOperands(const Signature& signature, const Call& call) {
