@@ -281,7 +281,9 @@ absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {
       {"exclusive", node.exclusive()},
       {"reverse", node.reverse()},
       {"k", node.has_k()},
-      {"smallest", node.smallest()}};
+      {"smallest", node.smallest()},
+      {"isCausal", node.is_causal()},
+      {"scale", node.has_scale()}};
   for (const auto& [name, is_set] : attributes) {
     if (!is_set) continue;
     const std::vector<absl::string_view> taken = absl::StrSplit(info->attributes, ' ');

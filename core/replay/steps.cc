@@ -263,6 +263,14 @@ class StepBinder {
         TS_ASSIGN_OR_RETURN(step.flag.source, PipeOf(source.barrier()));
         return absl::OkStatus();
       }
+      case v1::Step::kMatrixLoad:
+      case v1::Step::kMatrixClear:
+      case v1::Step::kMatrixMove:
+      case v1::Step::kMultiply:
+      case v1::Step::kMatrixStore:
+      case v1::Step::kSetCoreFlag:
+      case v1::Step::kWaitCoreFlag:
+        return Fault("the replayer does not run the cube's steps");
       case v1::Step::KIND_NOT_SET:
         break;
     }

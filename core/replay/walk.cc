@@ -90,6 +90,13 @@ class Walker {
         case v1::Step::kBarrier:
           core_->pipes.Barrier(step.flag.source);
           break;
+        case v1::Step::kMatrixLoad:
+        case v1::Step::kMatrixClear:
+        case v1::Step::kMatrixMove:
+        case v1::Step::kMultiply:
+        case v1::Step::kMatrixStore:
+        case v1::Step::kSetCoreFlag:
+        case v1::Step::kWaitCoreFlag:
         case v1::Step::KIND_NOT_SET:
           break;
       }
