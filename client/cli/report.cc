@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "client/cli/table.h"
 #include "core/base/names.h"
 #include "core/platform/chip.h"
@@ -85,6 +86,54 @@ std::string CostText(const v1::Cost& cost) {
   return text;
 }
 
+// What it means for the user that `pipe` takes longest.
+std::string CauseOf(const std::string& pipe) {
+  if (pipe == "memory") {
+    return "device memory moves far more bytes than the inputs and outputs hold, because runs are "
+           "short or unaligned, or data is read again or passes through workspace";
+  }
+  if (pipe == "load" || pipe == "store") {
+    return StrCat("the busiest core's ", pipe, "s are many, short or unaligned");
+  }
+  if (pipe == "vector") {
+    return "the vector unit spends its time on rearranging data, on padding, or on many short "
+           "calls";
+  }
+  if (pipe == "cube") return "the cube multiplies mostly padding, or blocks that are too small";
+  if (pipe == "launch")
+    return "starting the cores and the barriers between stages outweigh the work";
+  return StrCat("the busiest core waits for its ", pipe, " pipe");
+}
+
+// Empty unless the plan is long enough to matter, and far above its roofline.
+std::string SlownessText(const v1::Plan& plan) {
+  constexpr double kLeastMicroseconds = 20;
+  constexpr int64_t kMostRooflines = 4;
+  constexpr int64_t kFewCores = 6;  // A quarter of a 910B2's cube cores.
+  const v1::Cost& cost = plan.cost();
+  if (cost.microseconds() <= kLeastMicroseconds || cost.lower_bound_cycles() == 0 ||
+      (cost.cycles() - 1) / kMostRooflines < cost.lower_bound_cycles()) {
+    return "";
+  }
+  const auto microseconds = [&](int64_t cycles) {
+    return cost.microseconds() * static_cast<double>(cycles) / static_cast<double>(cost.cycles());
+  };
+  std::string text = absl::StrFormat("This is over %d times the roofline of %.2f us.",
+                                     kMostRooflines, microseconds(cost.lower_bound_cycles()));
+  // A brief response has no pipes.
+  const auto busiest = std::ranges::find(cost.pipes(), cost.bottleneck(), &v1::PipeTime::name);
+  if (busiest == cost.pipes().end()) return text;
+  std::string cause = CauseOf(busiest->name());
+  if (plan.block_dim() <= kFewCores && busiest->name() != "memory" && busiest->name() != "launch") {
+    cause = absl::StrFormat("it runs on only %d core%s, and the roofline assumes all of them",
+                            plan.block_dim(), plan.block_dim() == 1 ? "" : "s");
+  } else if (busiest->cycles() < cost.cycles() / 3) {
+    cause = "no pipe is busy for a third of the time, so they mostly wait for one another";
+  }
+  return absl::StrFormat("%s The busiest pipe is %s, at %.2f us: %s.", text, busiest->name(),
+                         microseconds(busiest->cycles()), cause);
+}
+
 std::string PlanText(const v1::Plan& plan) {
   Table table;
   table.Add({"variant", plan.variant()});
@@ -93,6 +142,7 @@ std::string PlanText(const v1::Plan& plan) {
                                  plan.block_dim() == 0 ? " (nothing to do: don't launch)" : "")});
   table.Add({"workspace", StrCat(plan.workspace_bytes(), " B")});
   table.Add({"cost", StrCat(CostText(plan.cost()), plan.optimal() ? "; optimal" : "")});
+  AddWrapped(table, "slow", absl::StrSplit(SlownessText(plan), ' ', absl::SkipEmpty()));
   AddWrapped(table, "fields", FieldWords(plan));
   std::vector<std::string> data = {StrCat(plan.tiling_data().size(), " B:")};
   for (size_t at = 0; at < plan.tiling_data().size(); at += 4) {

@@ -50,6 +50,23 @@ class CommandLine(TestCase):
         # 2 * 91 * 1024 of 196352 B is 94.9 %, or 19 marks of 20.
         self.assertRegex(text, r"\nUB +186368 +196352 +\[#{19}\.\] +94\.9%\n +queue +0 +2 +93184\n")
 
+    def test_tile_says_why_a_long_plan_is_far_above_the_roofline(self):
+        def remark(shape, **options):
+            graph = {"inputs": [{"name": "x", "dtype": "float32", "shape": shape}],
+                     "nodes": [{"op": "Exp", "inputs": ["x"], "output": "y"}], "outputs": ["y"]}
+            request = {"platform": {"soc": "910B2"}, "kernel": {"graph": graph}, "options": options}
+            text = self.output("tile", "-", stdin=json.dumps(request))
+            return " ".join(text.partition("\nslow ")[2].partition("\nfields ")[0].split())
+
+        # 128 MiB at 821 B a cycle and 1,800 MHz.
+        self.assertRegex(remark([1 << 24], maxCores=1),
+                         r"^This is over 4 times the roofline of 90\.82 us\. .* only 1 core,")
+        self.assertIn("The busiest pipe is memory", remark([1 << 24], maxTileElements=1))
+        self.assertIn("many short calls", remark([1 << 24], maxTileElements=32, maxCores=12))
+        self.assertIn("for one another", remark([1 << 24], maxTileElements=128, bufferCopies=1))
+        self.assertEqual(remark([1 << 24]), "")
+        self.assertEqual(remark([1 << 12]), "")  # Far above its roofline, but short.
+
     def test_json_holds_the_bytes_and_options_edit_the_request(self):
         def rows(*options):
             plan = json.loads(self.output("tile", *options, "-", "--json", stdin=ROWS))["plan"]
