@@ -5,8 +5,8 @@ if(NOT TARGET ONNX::onnx)
 endif()
 
 tilesmith_library(onnx
-  SOURCES check.cc command.cc expand_math.cc expand_shapes.cc group.cc import.cc model_file.cc
-          network.cc plan.cc site.cc
+  SOURCES check.cc command.cc compare.cc expand_indexing.cc expand_math.cc expand_products.cc
+          expand_shapes.cc group.cc import.cc model_file.cc network.cc plan.cc rounding.cc site.cc
   DEPS tilesmith_cli tilesmith_graph tilesmith_replay ONNX::onnx)
 # The time goes to planning and replay, which are optimised.
 target_compile_options(tilesmith_onnx PRIVATE -O0)

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/client.h"
+#include "client/onnx/compare.h"
 #include "client/onnx/plan.h"
 #include "core/platform/chip.h"
 
@@ -18,9 +19,8 @@ struct Finding {
   std::string text;  // One line.
 };
 
-// Replays the plans on the inputs of the network's data set, and compares with its outputs: floats
-// within rtol 1e-3 and atol 1e-7, or one ulp if they have 16 bits, and all else exactly.
+// Replays the plans on the inputs of the network's data set, and compares with its outputs.
 absl::StatusOr<Finding> CheckModel(const Network& network, const ModelPlan& model, const Chip& chip,
-                                   const Client& client);
+                                   const Client& client, const Tolerances& tolerances = {});
 
 }  // namespace tilesmith::importer

@@ -1,9 +1,12 @@
 #include "client/onnx/command.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iostream>
 #include <memory>
+#include <optional>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/request_file.h"
@@ -23,6 +26,8 @@ struct OnnxArguments {
   std::string soc = "Ascend910B2";
   google::protobuf::Map<std::string, int64_t> dims;
   std::string data_set;
+  std::string rtol;
+  std::string atol;
   std::string requests;
   int64_t max_cores = 0;
   int64_t max_tile_elements = 0;
@@ -79,16 +84,18 @@ std::string ModelText(const Network& network, const ModelPlan& model, const std:
                  absl::StrFormat("%.2f", time)});
   }
   std::string text = absl::StrFormat(
-      "%s for %s on %s: %.2f us predicted\n", Counted(model.kernels.size(), "kernel"),
-      Counted(network.nodes.size() - model.left_out.size(), "node"), cli::Printable(soc), total);
+      "%s for %s on %s: %.2f us predicted%s\n", Counted(model.kernels.size(), "kernel"),
+      Counted(network.nodes.size() - model.left_out.size(), "node"), cli::Printable(soc), total,
+      model.left_out.empty()
+          ? ""
+          : absl::StrCat(", without the ", Counted(model.left_out.size(), "node"), " left out"));
   if (!model.kernels.empty()) text = absl::StrCat(kernels.ToString(), "\n", text);
   if (model.left_out.empty()) return text;
   Table nodes({"op", "node", "why"});
   for (const auto& [place, why] : model.left_out) {
     nodes.Add({Shorten(network.nodes[place].op, 48), Shorten(network.nodes[place].name, 64), why});
   }
-  return absl::StrCat(text, "\n", Counted(model.left_out.size(), "node"),
-                      " left out, and not in that time:\n", nodes.ToString());
+  return absl::StrCat(text, "\nLeft out:\n", nodes.ToString());
 }
 
 absl::Status WriteRequests(const ModelPlan& model, const std::filesystem::path& folder) {
@@ -108,7 +115,21 @@ absl::Status WriteRequests(const ModelPlan& model, const std::filesystem::path& 
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<double>> ReadTolerance(absl::string_view flag, const std::string& text,
+                                                    const OnnxArguments& arguments) {
+  if (text.empty()) return std::nullopt;
+  if (arguments.data_set.empty())
+    return absl::InvalidArgumentError(absl::StrCat(flag, " needs --verify"));
+  double value = 0;
+  if (absl::SimpleAtod(text, &value) && std::isfinite(value) && value >= 0) return value;
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " is ", Quote(text), "; give a number that is 0 or more, such as 1e-3"));
+}
+
 absl::StatusOr<int> RunOnnx(const OnnxArguments& arguments, const cli::Session& session) {
+  Tolerances tolerances;
+  TS_ASSIGN_OR_RETURN(tolerances.relative, ReadTolerance("--rtol", arguments.rtol, arguments));
+  TS_ASSIGN_OR_RETURN(tolerances.absolute, ReadTolerance("--atol", arguments.atol, arguments));
   v1::TileRequest common;
   common.mutable_platform()->set_soc(arguments.soc);
   if (arguments.max_cores > 0) common.mutable_options()->set_max_cores(arguments.max_cores);
@@ -126,7 +147,8 @@ absl::StatusOr<int> RunOnnx(const OnnxArguments& arguments, const cli::Session& 
     return static_cast<int>(is_all_left_out ? Outcome::kUnsupported : Outcome::kRight);
   }
   TS_ASSIGN_OR_RETURN(const Chip chip, session.catalogue.Resolve(common.platform()));
-  TS_ASSIGN_OR_RETURN(const Finding finding, CheckModel(network, model, chip, session.client));
+  TS_ASSIGN_OR_RETURN(const Finding finding,
+                      CheckModel(network, model, chip, session.client, tolerances));
   const char* word = finding.outcome == Outcome::kRight   ? "right"
                      : finding.outcome == Outcome::kWrong ? "wrong"
                                                           : "unsupported";
@@ -148,6 +170,10 @@ void AddOnnxCommand(cli::CommandLine& line) {
       .Text("--requests", arguments->requests, "Write each kernel's request into this folder")
       .Text("--verify", arguments->data_set,
             "Replay the plans on this test_data_set folder: exit 0 right, 1 wrong, 3 unsupported")
+      .Text("--rtol", arguments->rtol,
+            "Hold floats to atol + rtol * |expected|, not to what rounding explains; 1e-3 if only "
+            "--atol is given")
+      .Text("--atol", arguments->atol, "The same; 1e-7 if only --rtol is given")
       .Count("--max_cores", arguments->max_cores, "The most cores for a kernel")
       .Count("--max_tile_elements", arguments->max_tile_elements,
              "The most elements in a vector kernel's tile");

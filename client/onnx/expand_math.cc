@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "client/onnx/model_file.h"
 #include "client/onnx/site.h"
 #include "core/base/names.h"
@@ -13,14 +14,10 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Term Widened(const Term& x) {
-  return IsFloat(x.dtype()) && BytesOf(x.dtype()) == 2 ? x.Cast(DType::kFloat32) : x;
-}
-
 // `formula` takes the first input widened, and its result is rounded back.
 Expansion Composite(std::function<Term(Site&, const Term&)> formula) {
   return [formula = std::move(formula)](Site& site) {
-    return formula(site, Widened(site.In(0))).Cast(site.In(0).dtype());
+    return formula(site, site.In(0).Widened()).Cast(site.In(0).dtype());
   };
 }
 
@@ -43,13 +40,14 @@ Term Softplus(const Term& x) {
 
 Term SumOfInputs(Site& site) {
   const std::vector<Term> terms = site.AllInputs();
-  Term sum = Widened(terms[0]);
-  for (size_t i = 1; i < terms.size(); ++i) sum = sum + Widened(terms[i]);
+  Term sum = terms[0].Widened();
+  for (size_t i = 1; i < terms.size(); ++i) sum = sum + terms[i].Widened();
   return site.op() == "Mean" ? sum / sum.Like(static_cast<double>(terms.size())) : sum;
 }
 
-// Lines a value for each channel up with axis 1 of `x`.
+// Lines a value for each channel up with axis 1 of `x`. A vector has one channel.
 Term PerChannel(const Term& values, const Term& x) {
+  if (x.rank() == 1) return values.Cast(x.dtype()).Reshape({1});
   Sizes shape(x.rank() - x.Axis(1), 1);
   shape[0] = values.elements();
   return values.Cast(x.dtype()).Reshape(shape);
@@ -92,18 +90,39 @@ Term IsInf(Site& site) {
                      {above && below ? x.Then("Abs") : x, x.Like(above ? kInfinity : -kInfinity)});
 }
 
+// A scale or a zero point, which is one value or one for each index of the node's axis.
+Term QuantisationParameter(Site& site, size_t input) {
+  const Term values = site.In(input).Cast(DType::kFloat32);
+  const int64_t axis = site.Int("axis", 1);
+  if (values.elements() == 1) return values.Reshape({});
+  if (values.rank() != 1) throw Unsupported("it quantises in blocks");
+  Sizes shape(site.In(0).rank() - site.In(0).Axis(axis), 1);
+  shape[0] = values.elements();
+  return values.Reshape(shape);
+}
+
+// The last cast saturates.
+Term Quantize(Site& site) {
+  site.Ignore("saturate");  // It is for 8-bit floats.
+  const Term steps =
+      (site.In(0).Cast(DType::kFloat32) / QuantisationParameter(site, 1)).Then("Round");
+  if (!site.Has(2)) return steps.Cast(DType::kUint8);
+  return (steps + QuantisationParameter(site, 2)).Cast(site.In(2).dtype());
+}
+
+Term Dequantize(Site& site) {
+  Term steps = site.In(0).Cast(DType::kFloat32);
+  if (site.Has(2)) steps = steps - QuantisationParameter(site, 2);
+  return (steps * QuantisationParameter(site, 1)).Cast(site.In(1).dtype());
+}
+
 void AddElementwise(Expansions& table) {
-  for (const char* op : {"Abs",   "Add",     "And",
-                         "Div",   "Equal",   "Erf",
-                         "Exp",   "Greater", "GreaterOrEqual",
-                         "IsNaN", "Less",    "LessOrEqual",
-                         "Log",   "Max",     "Min",
-                         "Mul",   "Neg",     "Not",
-                         "Or",    "Pow",     "Reciprocal",
-                         "Relu",  "Sigmoid", "Sign",
-                         "Sqrt",  "Sub",     "Tanh",
-                         "Where"}) {
-    table[op] = [](Site& site) {
+  constexpr absl::string_view kSameOps =
+      "Abs Add And BitwiseAnd BitwiseOr BitwiseXor Ceil Cos Div Equal Erf Exp Floor Greater "
+      "GreaterOrEqual IsNaN Less LessOrEqual Log Max Min Mul Neg Not Or Pow Reciprocal Relu Round "
+      "Sigmoid Sign Sin Sqrt Sub Tanh Where";
+  for (const absl::string_view op : absl::StrSplit(kSameOps, ' ')) {
+    table[std::string(op)] = [](Site& site) {
       // Before opset 7, broadcasting was asked for; without `axis` it is NumPy's.
       site.Ignore("broadcast");
       return Term::Apply(site.op(), site.AllInputs());
@@ -115,6 +134,21 @@ void AddElementwise(Expansions& table) {
   table["Cast"] = table["CastLike"] = Cast;
   table["Clip"] = Clip;
   table["IsInf"] = IsInf;
+  table["Mod"] = [](Site& site) {
+    v1::Node node = NodeOf("Mod");
+    node.set_fmod(site.Int("fmod", 0) != 0);
+    return Term::Apply(node, site.AllInputs());
+  };
+  table["BitShift"] = [](Site& site) {
+    v1::Node node = NodeOf("BitShift");
+    const std::string direction = site.Text("direction", "");
+    if (direction != "LEFT" && direction != "RIGHT")
+      throw Invalid("`direction` is ", Quote(direction));
+    node.set_direction(direction);
+    return Term::Apply(node, site.AllInputs());
+  };
+  table["QuantizeLinear"] = Quantize;
+  table["DequantizeLinear"] = Dequantize;
 }
 
 void AddActivations(Expansions& table) {
@@ -201,11 +235,11 @@ Term ArgExtreme(Site& site) {
   }
   const bool keep_dims = site.Int("keepdims", 1) != 0;
   if (site.Int("select_last_index", 0) == 0) return x.Reduce("ArgMax", {axis}, keep_dims);
-  // The service's ArgMax gives the first index on ties, and the chips subtract only 32 bits.
+  // The service's ArgMax gives the first index on ties.
   const int64_t last = x.shape()[axis] - 1;
-  const Term reversed = x.Gather(Term::Progression(site.network(), last, -1, -1), axis);
-  const Term from_end = reversed.Reduce("ArgMax", {axis}, keep_dims).Cast(DType::kInt32);
-  return (from_end.Like(static_cast<double>(last)) - from_end).Cast(DType::kInt64);
+  const Term reversed = x.Slice(axis, last, -last - 2, -1);
+  const Term from_end = reversed.Reduce("ArgMax", {axis}, keep_dims);
+  return from_end.Like(static_cast<double>(last)) - from_end;
 }
 
 void AddReductions(Expansions& table) {
@@ -255,13 +289,13 @@ Term LayerNorm(Site& site, const Term& x) {
   const Term deviation = RootMeanSquare(centred, axes, site.Float("epsilon", 1e-5F));
   site.Give(1, mean.Cast(DType::kFloat32));
   site.Give(2, deviation.Then("Reciprocal").Cast(DType::kFloat32));
-  const Term scaled = centred / deviation * Widened(site.In(1));
-  return site.Has(2) ? scaled + Widened(site.In(2)) : scaled;
+  const Term scaled = centred / deviation * site.In(1).Widened();
+  return site.Has(2) ? scaled + site.In(2).Widened() : scaled;
 }
 
 Term RmsNorm(Site& site) {
   if (site.Int("stash_type", 1) != 1) throw Unsupported("its statistics are not float32");
-  const Term x = Widened(site.In(0));
+  const Term x = site.In(0).Widened();
   const Sizes axes = AxesBetween(x.Axis(site.Int("axis", -1)), x.rank());
   const Term unit = x / RootMeanSquare(x, axes, site.Float("epsilon", 1e-5F));
   return (unit * site.In(1).Cast(x.dtype())).Cast(site.In(1).dtype());
@@ -297,115 +331,6 @@ void AddNormalisations(Expansions& table) {
   });
 }
 
-// An operand of a product: a stack of matrices.
-struct Matrices {
-  Term term;
-  bool transposed = false;
-
-  Sizes batch() const {
-    const Sizes shape = term.shape();
-    return {shape.begin(), shape.end() - 2};
-  }
-  int64_t rows() const { return term.shape()[term.rank() - (transposed ? 1 : 2)]; }
-  int64_t columns() const { return term.shape()[term.rank() - (transposed ? 2 : 1)]; }
-};
-
-// The cube reads either layout, so a Transpose of the last two axes needs no kernel.
-Matrices AbsorbTranspose(const Matrices& operand) {
-  Network& network = operand.term.network();
-  const int producer = network.tensors[operand.term.id()].producer;
-  if (producer < 0) return operand;
-  const Step& step = network.steps[producer];
-  Sizes swap = AxesBetween(0, operand.term.rank());
-  std::swap(swap.back(), swap[swap.size() - 2]);
-  if (!step.op || step.op->op() != "Transpose" || !std::ranges::equal(step.op->perm(), swap)) {
-    return operand;
-  }
-  return {Term(network, step.inputs[0]), !operand.transposed};
-}
-
-Sizes BroadcastBatches(Sizes a, Sizes b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  b.insert(b.begin(), a.size() - b.size(), 1);
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i] != b[i] && a[i] != 1 && b[i] != 1) {
-      throw Invalid("the batch sizes ", a[i], " and ", b[i], " clash");
-    }
-    if (a[i] == 1) a[i] = b[i];
-  }
-  return a;
-}
-
-Term Multiply(Matrices a, Matrices b, const std::optional<Term>& bias, DType dtype) {
-  if (a.columns() != b.rows() || a.term.dtype() != b.term.dtype()) {
-    throw Invalid("it multiplies ", NameOf(a.term.dtype()), " ", SizesText(a.term.shape()), " by ",
-                  NameOf(b.term.dtype()), " ", SizesText(b.term.shape()));
-  }
-  Sizes shape = BroadcastBatches(a.batch(), b.batch());
-  Product product{.batch = shape};
-  shape.insert(shape.end(), {a.rows(), b.columns()});
-  if (ElementsOf(b.batch()) == 1 && !a.batch().empty()) {
-    a.term = a.term.Reshape({ElementsOf(a.batch()) * a.rows(), a.columns()});
-    product.batch.clear();
-  }
-  a = AbsorbTranspose(a);
-  b = AbsorbTranspose(b);
-  product.a_batch = a.batch();
-  if (!product.batch.empty()) product.b_batch = b.batch();
-
-  const auto matrix = [](const std::string& name, const Term& term) {
-    const Sizes sizes = term.shape();
-    return ToMessage(name, term.dtype(), {sizes.end() - 2, sizes.end()});
-  };
-  *product.kernel.mutable_a() = matrix("a", a.term);
-  *product.kernel.mutable_b() = matrix("b", b.term);
-  product.kernel.set_transpose_a(a.transposed);
-  product.kernel.set_transpose_b(b.transposed);
-  product.kernel.set_bias(bias.has_value());
-  if (dtype != a.term.dtype()) product.kernel.set_output_dtype(std::string(NameOf(dtype)));
-
-  Network& network = a.term.network();
-  Step step{.inputs = {a.term.id(), b.term.id()},
-            .outputs = {network.Add(Tensor{.dtype = dtype, .shape = shape})},
-            .product = std::move(product)};
-  if (bias) step.inputs.push_back(bias->id());
-  network.Add(step);
-  return {network, step.outputs[0]};
-}
-
-Term MatMul(Site& site) {
-  const Term a = site.In(0);
-  const Term b = site.In(1);
-  if (a.rank() == 0 || b.rank() == 0) throw Invalid("it multiplies a scalar");
-  const Term product = Multiply({a.rank() == 1 ? a.Reshape({1, a.elements()}) : a},
-                                {b.rank() == 1 ? b.Reshape({b.elements(), 1}) : b}, std::nullopt,
-                                site.op() == "MatMul" ? a.dtype() : DType::kInt32);
-  Sizes shape = product.shape();
-  if (a.rank() == 1) shape.erase(shape.end() - 2);
-  if (b.rank() == 1) shape.pop_back();
-  return product.Reshape(shape);
-}
-
-Term Gemm(Site& site) {
-  site.Ignore("broadcast");
-  const Matrices a{site.In(0), site.Int("transA", 0) != 0};
-  const Matrices b{site.In(1), site.Int("transB", 0) != 0};
-  if (a.term.rank() != 2 || b.term.rank() != 2) throw Invalid("its operands are not matrices");
-  const DType dtype = a.term.dtype();
-  const double alpha = site.Float("alpha", 1);
-  const double beta = site.Float("beta", 1);
-  std::optional<Term> c;
-  if (site.Has(2)) c = Widened(site.In(2)) * beta;
-  if (beta == 0) c.reset();
-  // The cube adds one row itself; anything else is a vector kernel on the unrounded sums.
-  const bool is_row =
-      c && c->rank() > 0 && c->shape().back() == b.columns() && c->elements() == b.columns();
-  if (alpha == 1 && is_row) return Multiply(a, b, c->Reshape({b.columns()}), dtype);
-  if (alpha == 1 && !c) return Multiply(a, b, std::nullopt, dtype);
-  const Term scaled = Multiply(a, b, std::nullopt, Widened(a.term).dtype()) * alpha;
-  return (c ? scaled + *c : scaled).Cast(dtype);
-}
-
 }  // namespace
 
 void AddMathExpansions(Expansions& table) {
@@ -413,12 +338,6 @@ void AddMathExpansions(Expansions& table) {
   AddActivations(table);
   AddReductions(table);
   AddNormalisations(table);
-  table["MatMul"] = MatMul;
-  table["MatMulInteger"] = [](Site& site) {
-    if (site.In(0).dtype() != site.In(1).dtype()) throw Unsupported("it mixes int8 and uint8");
-    return MatMul(site);
-  };
-  table["Gemm"] = Gemm;
 }
 
 }  // namespace tilesmith::importer

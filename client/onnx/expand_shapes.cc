@@ -1,10 +1,12 @@
 // ONNX's constants, shape arithmetic and data movement, in the service's ops.
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "client/onnx/site.h"
 #include "core/base/names.h"
 #include "core/replay/formula.h"
+#include "core/replay/number.h"
 
 namespace tilesmith::importer {
 namespace {
@@ -62,7 +64,22 @@ Term ShapeOp(Site& site) {
   return ListOf(site, {start, std::max(start, place("end", std::ssize(shape)))});
 }
 
+Term FloatRange(Site& site) {
+  const auto real = [&](size_t input) {
+    const std::optional<Sizes> words = site.In(input).Words();
+    if (!words) throw Unsupported("its length is known only at run time");
+    if (words->size() != 1) throw Invalid("its input ", input, " is not a scalar");
+    return replay::AsReal(words->front());
+  };
+  const double length = std::max(std::ceil((real(1) - real(0)) / real(2)), 0.0);
+  if (!(length < 0x1p62)) throw Invalid("it has no end");
+  const Term start = site.In(0).Reshape({});
+  const Term steps = Term::Iota(site.network(), static_cast<int64_t>(length)).Cast(start.dtype());
+  return start + steps * site.In(2).Reshape({});
+}
+
 Term RangeOp(Site& site) {
+  if (IsFloat(site.In(0).dtype())) return FloatRange(site);
   const auto scalar = [&](size_t input) {
     const Sizes values = site.Values(input);
     if (values.size() != 1) throw Invalid("its input ", input, " is not a scalar");
@@ -140,18 +157,7 @@ Term SliceOp(Site& site) {
     throw Invalid("its starts, ends, axes and steps differ in length");
   }
   for (size_t i = 0; i < starts.size(); ++i) {
-    const int64_t extent = x.shape()[x.Axis(axes[i])];
-    if (steps[i] > 0) {
-      x = x.Slice(axes[i], starts[i], ends[i], steps[i]);
-    } else if (extent > 0) {
-      // The service's Slice only goes forwards.
-      const auto place = [&](int64_t index, int64_t lowest) {
-        return std::clamp(index < 0 ? index + extent : index, lowest, extent - 1);
-      };
-      x = x.Gather(
-          Term::Progression(site.network(), place(starts[i], 0), place(ends[i], -1), steps[i]),
-          axes[i]);
-    }
+    x = x.Slice(x.Axis(axes[i]), starts[i], ends[i], steps[i]);
   }
   return x;
 }

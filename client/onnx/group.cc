@@ -23,15 +23,17 @@ class GraphWriter {
   GraphWriter(const Network& network, Group& group)
       : network_(network), group_(group), graph_(*group.kernel.mutable_graph()) {}
 
-  void Write(const Step& step, bool is_output) {
+  // `leaving` are those of its results that the kernel must store.
+  void Write(const Step& step, const std::vector<TensorId>& leaving) {
     origin_ = step.origin;
     v1::Node node = *step.op;
     for (const TensorId input : step.inputs) node.add_inputs(Operand(input));
-    const TensorId result = step.outputs[0];
-    names_[result] = AddNode(std::move(node), result);
-    if (!is_output) return;
-    graph_.add_outputs(names_[result]);
-    group_.outputs.push_back(result);
+    const std::vector<std::string> names = AddNode(std::move(node), step.outputs);
+    for (size_t i = 0; i < names.size(); ++i) names_[step.outputs[i]] = names[i];
+    for (const TensorId result : leaving) {
+      graph_.add_outputs(names_[result]);
+      group_.outputs.push_back(result);
+    }
   }
 
  private:
@@ -45,16 +47,21 @@ class GraphWriter {
     return name;
   }
 
-  std::string AddNode(v1::Node node, TensorId result) {
-    node.set_output(NewName(result, node.op()));
+  // Gives the names of its results.
+  std::vector<std::string> AddNode(v1::Node node, const std::vector<TensorId>& results) {
+    std::vector<std::string> names;
+    names.reserve(results.size());
+    for (const TensorId result : results) names.push_back(NewName(result, node.op()));
+    NameResults(names, node);
     group_.node_origins.push_back(origin_);
-    return (*graph_.add_nodes() = std::move(node)).output();
+    *graph_.add_nodes() = std::move(node);
+    return names;
   }
 
   std::string AddView(const std::string& source, TensorId id) {
     v1::Node node = ReshapeNode(network_.tensors[id].shape);
     node.add_inputs(source);
-    return AddNode(std::move(node), id);
+    return AddNode(std::move(node), {id})[0];
   }
 
   // A constant of one element is compiled into the kernel, if a request can spell it.
@@ -63,8 +70,7 @@ class GraphWriter {
         storage.dtype == DType::kUint64) {
       return std::nullopt;
     }
-    const replay::Word word =
-        replay::Decode(storage.dtype, reinterpret_cast<const uint8_t*>(storage.bytes->data()));
+    const replay::Word word = WordAt(storage.dtype, *storage.bytes, 0);
     v1::Node node;
     node.set_op("Constant");
     node.set_to(std::string(NameOf(storage.dtype)));
@@ -81,7 +87,7 @@ class GraphWriter {
     const Tensor& tensor = network_.tensors[id];
     if (names_.contains(tensor.storage)) return names_[id] = AddView(names_[tensor.storage], id);
     if (const std::optional<v1::Node> literal = AsLiteral(network_.StorageOf(id))) {
-      const std::string scalar = AddNode(*literal, id);
+      const std::string scalar = AddNode(*literal, {id})[0];
       return names_[id] = tensor.shape.empty() ? scalar : AddView(scalar, id);
     }
     names_[id] = NewName(id, "constant");
@@ -195,6 +201,20 @@ class Grouper {
     }
   }
 
+  // Whether the model or a step other than `steps` needs it.
+  bool Leaves(TensorId result, absl::Span<const int> steps) const {
+    const auto is_it = [&](TensorId id) { return network_.tensors[id].storage == result; };
+    const int producer = network_.tensors[result].producer;
+    if (is_result_[producer] &&
+        std::ranges::any_of(network_.outputs, is_it, &Network::Output::tensor)) {
+      return true;
+    }
+    return std::ranges::any_of(readers_[producer], [&](int reader) {
+      return !std::ranges::binary_search(steps, reader) &&
+             std::ranges::any_of(network_.steps[reader].inputs, is_it);
+    });
+  }
+
   Group Write(absl::Span<const int> steps) const {
     Group group;
     for (const int step : steps) group.origins.insert(network_.steps[step].origin);
@@ -206,10 +226,10 @@ class Grouper {
       return group;
     }
     GraphWriter writer(network_, group);
-    const auto is_outside = [&](int reader) { return !std::ranges::binary_search(steps, reader); };
     for (const int step : steps) {
-      writer.Write(network_.steps[step],
-                   is_result_[step] || std::ranges::any_of(readers_[step], is_outside));
+      std::vector<TensorId> leaving = network_.steps[step].outputs;
+      std::erase_if(leaving, [&](TensorId result) { return !Leaves(result, steps); });
+      writer.Write(network_.steps[step], leaving);
     }
     return group;
   }

@@ -40,7 +40,9 @@ const Expansions& AllExpansions() {
   static const Expansions table = [] {
     Expansions all;
     AddMathExpansions(all);
+    AddProductExpansions(all);
     AddShapeExpansions(all);
+    AddIndexingExpansions(all);
     return all;
   }();
   return table;

@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/dtype.h"
+#include "core/replay/reference.h"
 #include "core/replay/run.h"
 #include "tilesmith/v1/kernel.pb.h"
 
@@ -58,6 +59,9 @@ struct Product {
   Sizes batch;
   Sizes a_batch;
   Sizes b_batch;
+
+  // The matrix of an operand with the batch shape `own` that goes with `index` of `batch`.
+  int64_t MatrixIndex(const Sizes& own, int64_t index) const;
 };
 
 // A vector op, a product or, with neither, a node that was left out.
@@ -102,6 +106,10 @@ class Term {
   static Term Integers(Network& network, const Sizes& values, Sizes shape);
   // The int64 values from `start`, in steps, short of `end`.
   static Term Progression(Network& network, int64_t start, int64_t end, int64_t step);
+  // The int32 values from 0, short of `extent`.
+  static Term Iota(Network& network, int64_t extent);
+  static std::vector<Term> ApplyForResults(Network& network, v1::Node op,
+                                           const std::vector<Term>& inputs, int results);
   static Term Apply(v1::Node op, const std::vector<Term>& inputs);
   static Term Apply(const std::string& op, const std::vector<Term>& inputs);
   static Term Concat(const std::vector<Term>& parts, int64_t axis);
@@ -121,6 +129,8 @@ class Term {
   Term Like(double value) const;
   Term Then(const std::string& op) const { return Apply(op, {*this}); }
   Term Cast(DType to) const;
+  // As float32, if it is a 16-bit float.
+  Term Widened() const;
   // A view: no step.
   Term Reshape(Sizes sizes) const;
   // The same values in storage of their own.
@@ -129,7 +139,8 @@ class Term {
   Term Transpose(const Sizes& perm) const;
   Term Slice(int64_t axis, int64_t start, int64_t end, int64_t step = 1) const;
   Term Gather(const Term& indices, int64_t axis) const;
-  // Over no axes, this term itself.
+  Term GatherElements(const Term& indices, int64_t axis) const;
+  // Over no axes, this term itself. Over an empty axis, a maximum is the dtype's lowest value.
   Term Reduce(const std::string& op, const Sizes& axes, bool keep_dims = true) const;
 
   friend Term operator+(const Term& a, const Term& b) { return Apply("Add", {a, b}); }
@@ -140,11 +151,25 @@ class Term {
   friend Term operator*(const Term& a, double b) { return b == 1 ? a : a * a.Like(b); }
 
  private:
+  Term Index(const std::string& op, const Term& indices, int64_t axis) const;
+
   Network* network_;
   TensorId id_;
 };
 
 v1::Tensor ToMessage(const std::string& name, DType dtype, const Sizes& shape);
+v1::Node NodeOf(const std::string& op);
 v1::Node ReshapeNode(const Sizes& shape);
+// Sets its `output`, or its `outputs` if there are several.
+void NameResults(const std::vector<std::string>& names, v1::Node& node);
+replay::Word WordAt(DType dtype, const std::string& bytes, int64_t index);
+
+// A graph of `op` alone.
+v1::Graph LoneGraph(const Network& network, v1::Node op, const std::vector<TensorId>& inputs,
+                    size_t results);
+// Its results by the replayer's reference, or nothing if that has none.
+std::optional<std::vector<std::vector<replay::Interval>>> EvaluateLone(
+    const v1::Graph& graph, const std::vector<replay::Source>& inputs,
+    const replay::Tolerance& tolerance);
 
 }  // namespace tilesmith::importer

@@ -23,6 +23,7 @@ std::string ShapeKey(v1::Kernel kernel) {
     for (v1::Node& node : *graph.mutable_nodes()) {
       for (std::string& input : *node.mutable_inputs()) rename(input);
       rename(*node.mutable_output());
+      for (std::string& output : *node.mutable_outputs()) rename(output);
     }
     for (std::string& output : *graph.mutable_outputs()) rename(output);
   }
@@ -35,8 +36,9 @@ class Planner {
       : network_(network), common_(common), client_(client), exceptions_{network.left_out} {}
 
   absl::StatusOr<ModelPlan> Run() {
-    // Each round that fails adds an exception, so this ends.
+    // Each round that fails leaves a node out or unfuses more of them, so this ends.
     while (true) {
+      const size_t left_out_before = exceptions_.left_out.size();
       std::vector<Group> groups = GroupSteps(network_, exceptions_);
       TS_RETURN_IF_ERROR(TileNewKernels(groups));
       ModelPlan model;
@@ -49,6 +51,8 @@ class Planner {
         v1::TileRequest request = RequestFor(group);
         model.kernels.push_back({std::move(group), std::move(request), result.response().plan()});
       }
+      // The nodes that were taken apart to find the one at fault may fuse without it.
+      if (exceptions_.left_out.size() > left_out_before) exceptions_.unfused.clear();
       if (model.kernels.size() < groups.size()) continue;
       model.left_out = exceptions_.left_out;
       return model;

@@ -73,10 +73,13 @@ using Expansion = std::function<Term(Site&)>;
 // By ONNX op.
 using Expansions = std::map<std::string, Expansion>;
 
-// Elementwise ops, reductions, normalisations and products.
+// Elementwise ops, reductions and normalisations.
 void AddMathExpansions(Expansions& table);
+void AddProductExpansions(Expansions& table);
 // Constants, shapes and data movement.
 void AddShapeExpansions(Expansions& table);
+// Scans, rankings, and ops that compute with indices.
+void AddIndexingExpansions(Expansions& table);
 
 // The axes from `begin` up to `end`.
 Sizes AxesBetween(int64_t begin, int64_t end);

@@ -80,13 +80,15 @@ Tally RunSuite(const std::string& suite, const std::string& request) {
 TEST(OnnxConformance, OperatorsAreRightOrUnsupported) {
   const Tally tally = RunSuite("node", "platform { soc: '910B2' }");
   EXPECT_EQ(tally.tests, 932);
-  EXPECT_GE(tally.with_kernels, 250);
+  EXPECT_GE(tally.right, 644);
+  EXPECT_GE(tally.with_kernels, 627);
 }
 
 TEST(OnnxConformance, AlsoInTinyTilesOnSeveralCores) {
   const Tally tally =
       RunSuite("node", "platform { soc: '910B2' } options { max_tile_elements: 2 max_cores: 3 }");
-  EXPECT_GE(tally.with_kernels, 250);
+  // A TopK's tile has to hold its results, so three are refused.
+  EXPECT_GE(tally.right, 641);
   EXPECT_GE(tally.tiled, 250);
   EXPECT_GE(tally.with_tails, 50);
   EXPECT_GE(tally.on_several_cores, 100);
@@ -95,14 +97,15 @@ TEST(OnnxConformance, AlsoInTinyTilesOnSeveralCores) {
 TEST(OnnxConformance, AlsoOnThe950InOddTiles) {
   const Tally tally = RunSuite(
       "node", "platform { soc: '950PR_9599' } options { max_tile_elements: 9 max_cores: 5 }");
+  EXPECT_GE(tally.right, 644);
   EXPECT_GE(tally.tiled, 250);
   EXPECT_GE(tally.with_tails, 50);
   EXPECT_GE(tally.on_several_cores, 100);
 }
 
 TEST(OnnxConformance, ModelsOfOlderOpsetsAreRightOrUnsupported) {
-  EXPECT_GE(RunSuite("pytorch-converted", "platform { soc: '910B2' }").with_kernels, 25);
-  EXPECT_GE(RunSuite("pytorch-operator", "platform { soc: '910B2' }").with_kernels, 15);
+  EXPECT_GE(RunSuite("pytorch-converted", "platform { soc: '910B2' }").right, 37);
+  EXPECT_GE(RunSuite("pytorch-operator", "platform { soc: '910B2' }").right, 26);
 }
 
 }  // namespace

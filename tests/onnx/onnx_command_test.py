@@ -137,8 +137,62 @@ class OnnxTest(harness.TestCase):
                 ("float16", 65504, np.inf, 1)]:
             with self.subTest(kind=kind, ours=ours, theirs=theirs):
                 check(kind, ours, theirs, code)
-        self.assertIn('wrong: "y" differs in 1 of 2 elements; element 1 is 5000, but the data set '
-                      'has 5001', check("int32", 5000, 5001, 1))
+        self.assertIn('wrong: 1 of 2 output elements are too far off; of those, the largest error '
+                      'is 1, where 0 is allowed: element 1 of "y" is 5000, and the data set has '
+                      '5001', check("int32", 5000, 5001, 1))
+        self.assertIn("the largest error is 0.5, where 1 is", check("float", 999.5, 1000, 0))
+
+    def test_tolerances_can_be_given(self):
+        model = model_of("(float[1] x) => (float[1] y) { y = Neg(x) }")
+        x, y = np.array([[-100], [100.0625]], "float32")
+        for flags, code in [([], 0), (["--rtol=1e-4"], 1), (["--rtol=0", "--atol=0.07"], 0),
+                            (["--rtol=0", "--atol=0.06"], 1)]:
+            self.verify(model, [x], [y], *flags, code=code)
+        for value in ("-1", "nan", "tight"):
+            result = self.verify(model, [x], [y], f"--atol={value}", code=1)
+            self.assertIn("0 or more", result.stderr)
+        self.assert_refused(model, "--rtol=1", saying="--rtol needs --verify")
+
+    def test_a_float16_mlp_is_right_however_it_was_rounded_but_not_with_a_term_missing(self):
+        rng = np.random.default_rng(0)
+        x, up, bias, down = ((rng.standard_normal(shape) / scale).astype("float16") for shape, scale
+                             in [((8, 128), 1), ((128, 512), 11), (512, 1), ((512, 64), 22)])
+        model = model_of("""(float16[8, 128] x) => (float16[8, 64] y) {
+            u = MatMul(x, up)  b = Add(u, bias)  r = Relu(b)  y = MatMul(r, down) }""",
+                         up=up, bias=bias, down=down)
+        hidden = (x.astype("float64") @ up + bias).clip(0)
+        y = (hidden @ down).astype("float16")
+        self.verify(model, [x], [y])
+        self.verify(model, [x], [(x @ up + bias).clip(0) @ down])
+        self.verify(model, [x], [y], "--rtol=1e-3", code=1)
+        self.verify(model, [x], [(hidden[:, 1:] @ down[1:]).astype("float16")], code=1)
+        self.verify(model, [x], [y * np.float16(1.01)], code=1)
+
+    def test_a_sum_that_cancels_is_right_in_any_order(self):
+        half = np.random.default_rng(0).standard_normal((16, 2048)).astype("float32")
+        x = np.concatenate([half, -half], 1)
+        model = model_of("(float[16, 4096] x) => (float[16] y) "
+                         "{ y = ReduceSum<keepdims = 0>(x, axes) }", axes=np.array([1]))
+        self.verify(model, [x], [x.cumsum(1)[:, -1]])
+        self.verify(model, [x], [np.full(16, 0.01, "float32")], code=1)
+
+    def test_an_empty_axis_reduces_to_the_identity(self):
+        for kind, dtype, lowest, highest in [("float", "float32", -np.inf, np.inf),
+                                             ("float16", "float16", -np.inf, np.inf),
+                                             ("int32", "int32", -2 ** 31, 2 ** 31 - 1)]:
+            for op, identity in (("ReduceMax", lowest), ("ReduceMin", highest)):
+                for rows in (2, 2000):  # A constant, and a kernel.
+                    model = model_of(f"({kind}[{rows}, 0] x) => ({kind}[{rows}, 1] y) "
+                                     f"{{ y = {op}<axes = [1]>(x) }}")
+                    self.verify(model, [np.zeros((rows, 0), dtype)],
+                                [np.full((rows, 1), identity, dtype)])
+
+    def test_a_vector_is_a_batch_of_one_channel(self):
+        x = random(5)
+        weights = {name: np.array([value], "float32") for name, value in zip("sbmv", (3, 1, 2, 4))}
+        model = model_of("(float[5] x) => (float[5] y) { y = BatchNormalization(x, s, b, m, v) }",
+                         **weights)
+        self.verify(model, [x], [(x - 2) / np.float32(4 + 1e-5) ** np.float32(0.5) * 3 + 1])
 
     def test_a_data_set_for_another_model_is_named(self):
         model = model_of("(float[2, n] x) => (float[2, n] y) { y = Neg(x) }")
@@ -153,18 +207,18 @@ class OnnxTest(harness.TestCase):
             self.assertIn(words, result.stdout + result.stderr)
 
     def test_nodes_around_those_left_out_are_still_planned(self):
-        model = model_of("""(float[1, 3, 9, 9] x, int64[1, 4, 7, 7] i) => (float[1, 4, 7, 7] y) {
-            c = Conv(x, w)  r = Relu(c)  s = Sin(r)  j = Add(i, i)  f = Cast<to = 1>(j)
+        model = model_of("""(float[1, 3, 9, 9] x, double[1, 4, 7, 7] i) => (float[1, 4, 7, 7] y) {
+            c = Conv(x, w)  r = Relu(c)  s = Atan(r)  f = Cast<to = 1>(i)
             t = Add(r, s)  y = Mul(t, f) }""", w=random(4, 3, 3, 3))
         result = self.run_onnx(model)
-        self.assertEqual(kernel_rows(result), ["Relu", "Cast Add Mul"])
-        self.assertRegex(result.stdout, r"3 nodes left out.*\n.*\nConv +c +no kernel computes.*\n"
-                                        r"Sin +s +no kernel.*\n"
-                                        r"Add +j +.*no exact way .* int64; .*\n")
+        self.assertEqual(kernel_rows(result), ["Relu", "Add Mul"])
+        self.assertRegex(result.stdout, r"us predicted, without the 3 nodes left out\n\n.*\n.*\n"
+                                        r"Conv +c +no kernel computes.*\nAtan +s +no kernel.*\n"
+                                        r"Cast +f +.*float64.*\n")
 
     def test_what_cannot_be_done_exits_as_unsupported(self):
         x = random(4)
-        for body, why in [("y = Sin(x)", "no kernel computes"),
+        for body, why in [("y = Atan(x)", "no kernel computes"),
                           ("y = Relu<novel = 1>(x)", 'attribute "novel"'),
                           ("y = Softmax(x, x)", "input 1"),
                           ("t = custom.Relu(x) y = Relu(t)", "custom.Relu")]:
@@ -282,7 +336,7 @@ class OnnxTest(harness.TestCase):
 
     def test_names_stay_text(self):
         name = "../\x1b[2J\n" + "é" * 300
-        nodes = [helper.make_node("Sin", ["x"], [name], name),
+        nodes = [helper.make_node("Atan", ["x"], [name], name),
                  helper.make_node("Neg", [name], ["y"])]
         model = model_of("(float[4] x) => (float[4] y) { y = Neg(x) }")
         model.graph.ClearField("node")
