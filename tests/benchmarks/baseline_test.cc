@@ -50,5 +50,27 @@ TEST(GreedyBaseline, FollowsTheTradeOffForReductions) {
   }
 }
 
+TEST(GreedyBaseline, GrowsTheThreeSidesOfTwoTransposesTogether) {
+  auto request = test::FromText<v1::TileRequest>(R"(
+    platform {soc: "Ascend910B2"}
+    kernel {graph {
+      inputs {name: "a" dtype: "float32" shape: [256, 256, 256]}
+      inputs {name: "b" dtype: "float32" shape: [256, 256, 256]}
+      nodes {op: "Transpose" inputs: "a" output: "c" perm: [0, 2, 1]}
+      nodes {op: "Transpose" inputs: "b" output: "d" perm: [2, 1, 0]}
+      nodes {op: "Add" inputs: ["c", "d"] output: "y"}
+      outputs: "y"}})");
+  const Engine engine;
+  const Chip chip = Must(engine.catalogue().Resolve(request.platform()));
+  const GreedyPlan greedy = Must(SolveGreedily(request, chip));
+  const auto& pins = greedy.options.pin();
+  ASSERT_EQ(pins.count("tile_depth"), 1) << greedy.options.DebugString();
+  EXPECT_GT(pins.at("tile_depth"), 1);
+  EXPECT_EQ(pins.at("tile_depth"), pins.at("tile_cols"));
+  EXPECT_LE(Must(engine.Tile(request)).plan().cost().cycles(), greedy.cycles);
+  *request.mutable_options() = greedy.options;
+  EXPECT_EQ(Must(engine.Tile(request)).plan().cost().cycles(), greedy.cycles);
+}
+
 }  // namespace
 }  // namespace tilesmith::bench
