@@ -201,9 +201,11 @@ std::string ToText(const v1::ComputeOccupancyResponse& response) {
 }
 
 std::string ToText(const v1::DescribeKernelResponse& response) {
-  return absl::StrJoin(
+  const std::string variants = absl::StrJoin(
       response.variants(), "\n",
       [](std::string* text, const v1::Variant& variant) { *text += VariantText(variant); });
+  if (!response.has_max_workspace_bytes()) return variants;
+  return StrCat(variants, "\nlargest workspace: ", response.max_workspace_bytes(), " B\n");
 }
 
 std::string ToText(const v1::ListPlatformsResponse& response) {

@@ -7,3 +7,5 @@ tilesmith_library(plan_call
   DEPS tilesmith_device tilesmith_graph)
 
 include(generator.cmake OPTIONAL)
+
+tilesmith_library(tiling_function SOURCES c_formulas.cc tiling_function.cc DEPS tilesmith_range)

@@ -14,8 +14,10 @@
 #include "core/codegen/plan_call.h"
 #include "core/engine/batch.h"
 #include "core/engine/call_context.h"
+#include "core/engine/generate.h"
 #include "core/engine/request.h"
 #include "core/graph/legalize.h"
+#include "core/range/range.h"
 #include "core/space/formulas.h"
 #include "core/space/read_space.h"
 #include "google/protobuf/arena.h"
@@ -73,11 +75,6 @@ absl::StatusOr<Response> UnlessTooLarge(Response response) {
   TS_RETURN_IF_ERROR(CheckReplySize(static_cast<int64_t>(response.ByteSizeLong()), "request",
                                     "split the kernel into smaller ones"));
   return response;
-}
-
-absl::Status CheckNoRanges(const google::protobuf::Map<std::string, v1::Range>& ranges) {
-  if (ranges.empty()) return absl::OkStatus();
-  return Refuse(v1::REASON_UNSUPPORTED, "ranges", "are not supported; leave them out");
 }
 
 }  // namespace
@@ -148,26 +145,25 @@ class Engine::State {
 
   absl::StatusOr<v1::DescribeKernelResponse> Answer(const v1::DescribeKernelRequest& request,
                                                     const CallContext& call) {
-    TS_RETURN_IF_ERROR(CheckNoRanges(request.ranges()));
-    TS_ASSIGN_OR_RETURN(const KernelLease kernel, KernelOf(request, call));
-    MeteredWork work(call);
-    TS_RETURN_IF_ERROR(work.Expect(kernel.entry->bytes));
-    TS_ASSIGN_OR_RETURN(auto response, kernel.entry->kernel->Describe(work.budget()));
-    return UnlessTooLarge(std::move(response));
+    return WriteOut(request, call, Describe);
   }
 
   absl::StatusOr<v1::GenerateKernelResponse> Answer(const v1::GenerateKernelRequest& request,
                                                     const CallContext& call) {
-    TS_RETURN_IF_ERROR(CheckNoRanges(request.ranges()));
+    return WriteOut(request, call, Generate);
+  }
+
+  // A method that turns a compiled kernel into text, perhaps for ranges.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> WriteOut(const Request& request, const CallContext& call,
+                                    absl::StatusOr<Response> (*write)(const CompiledKernel&,
+                                                                      const Request&, WorkBudget&,
+                                                                      const StopCheck&)) {
     TS_ASSIGN_OR_RETURN(const KernelLease kernel, KernelOf(request, call));
     MeteredWork work(call);
-    TS_RETURN_IF_ERROR(work.Expect(kernel.entry->bytes));
-    const std::string name = request.name().empty() ? kDefaultKernelName : request.name();
-    v1::GenerateKernelResponse response;
-    v1::GeneratedFile& source = *response.add_files();
-    source.set_path(name + ".asc");
-    TS_ASSIGN_OR_RETURN(*source.mutable_content(),
-                        kernel.entry->kernel->Generate(name, {}, work.budget()));
+    TS_RETURN_IF_ERROR(work.Expect(kernel.entry->bytes + RangeBytes(request.ranges())));
+    TS_ASSIGN_OR_RETURN(Response response,
+                        write(*kernel.entry->kernel, request, work.budget(), call.should_stop));
     return UnlessTooLarge(std::move(response));
   }
 

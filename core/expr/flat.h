@@ -42,6 +42,10 @@ class FlatCode {
   std::vector<std::optional<int64_t>> Evaluate(absl::Span<const int64_t> parameters) const;
 
   Register output(size_t index) const { return outputs_[index]; }
+  // The registers before any instruction has run. Only those of constants mean anything.
+  absl::Span<const Interval> initial() const { return initial_; }
+  // The instructions that depend on no variable, in the order of their results' registers.
+  absl::Span<const Instruction> prelude() const { return prelude_; }
   // The instructions that depend on variables, in order.
   absl::Span<const Instruction> body() const { return body_; }
   // How many of them the first `outputs` outputs need.

@@ -131,6 +131,21 @@ class MatmulKernel final : public CompiledKernel {
     return every->Describe(budget);
   }
 
+  // The checks are those of CheckSizes.
+  std::optional<SearchedVariants> Searched() const override {
+    std::optional<SearchedVariants> searched = usual_->Searched();
+    Expr padded = 1;
+    for (const Expr& size : {problem_.m, problem_.n, problem_.k}) {
+      searched->checks.push_back(LessEqual(size, kMaxMatmulSize));
+      padded *= Max(size, kFractalRows);
+    }
+    const Expr runs =
+        And(Less(0, problem_.k), LessEqual(padded, static_cast<int64_t>(kMaxMultiplyAdds)));
+    searched->checks.insert(searched->checks.end(),
+                            {Equal(problem_.k, b_k_), Or(Not(Min(problem_.m, problem_.n)), runs)});
+    return searched;
+  }
+
   int64_t RetainedBytes() const override { return usual_->RetainedBytes(); }
 
  private:

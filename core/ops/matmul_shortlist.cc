@@ -124,12 +124,18 @@ class ShortlistBuilder {
     const Expr rounds =
         Choose({.name = name, .min = 0, .max = 1, .alike = Alike::kAlways, .stage = stage});
     const Expr rounded = Min(Align(part, unit), extent);
-    Require(Or(Not(rounds), Less(part, rounded)));
+    Prefer(Or(Not(rounds), Less(part, rounded)));
     return {Select(rounds, rounded, part), rounds};
   }
 
   void Require(const Expr& condition) {
     constraints_.push_back({condition, "it is on the shortlist"});
+  }
+
+  // The tilings that break it are valid, but repeat or lose to others on the list.
+  void Prefer(const Expr& condition) {
+    Require(condition);
+    constraints_.back().only_prunes = true;
   }
 
   void ChooseGrid() {
@@ -147,7 +153,7 @@ class ShortlistBuilder {
     SplitN(cores / CeilDiv(m_, a_.single));
     if (IsPinned("usedCoreNum")) Require(Equal(UsedCores(problem_, tiling_), cores));
     const Expr used = CeilDiv(m_, a_.single) * CeilDiv(n_, b_.single);
-    if (free) Require(Or(Equal(divisor, 1), Less(cores / 2, used)));
+    if (free) Prefer(Or(Equal(divisor, 1), Less(cores / 2, used)));
   }
 
   // One side of the grid is at most the root of the cores, and the other takes what that leaves.
@@ -156,9 +162,9 @@ class ShortlistBuilder {
     const Expr tall = Choose({.name = "tall", .min = 0, .max = 1, .stage = kCoresStage});
     const Expr narrow = Choose({.name = "narrow", .max = root, .stage = kGridStage});
     const Expr wide = cores / narrow;
-    Require(LessEqual(narrow + tall, wide));
+    Prefer(LessEqual(narrow + tall, wide));
     // The next smaller number of parts must not already give each fractal its own.
-    Require(Less(Select(tall, cores / (narrow + 1), narrow - 1), CeilDiv(m_, kFractalRows)));
+    Prefer(Less(Select(tall, cores / (narrow + 1), narrow - 1), CeilDiv(m_, kFractalRows)));
     a_.single = Min(EvenPart(m_, Select(tall, wide, narrow)), m_);
     if (problem_.transpose_a) {
       const int64_t unit = std::max(kShortBlockRows, 256 / element_bytes_);
@@ -177,7 +183,7 @@ class ShortlistBuilder {
     // Where not even `narrowest` fits, the list must stay empty, so that the longer one is
     // searched.
     const Expr is_in_range = And(LessEqual(narrowest, columns), Less(columns, widest));
-    Require(Or(Not(square), And(LessEqual(width, narrowest), is_in_range)));
+    Prefer(Or(Not(square), And(LessEqual(width, narrowest), is_in_range)));
     return Select(square, columns, width);
   }
 
@@ -194,7 +200,7 @@ class ShortlistBuilder {
                                   kWidthStage, Alike::kIfEqual),
                    narrowest, Min(columns, widest));
     b_.base = PinOr("baseN", Min(width, columns));
-    if (!IsPinned("baseN")) Require(Or(Less(width, 2 * columns), LessEqual(width, narrowest)));
+    if (!IsPinned("baseN")) Prefer(Or(Less(width, 2 * columns), LessEqual(width, narrowest)));
     if (!IsPinned("singleCoreN")) {
       const auto [single, rounds] = ChooseRounding("round_n", b_.single, width, n_, kAlignStage);
       b_.single = single;
@@ -255,7 +261,7 @@ class ShortlistBuilder {
     // Aligned blocks where M is contiguous, and else equal ones.
     Expr base = problem_.transpose_a ? Min(PowerOfTwoWithin(most, kFractalRows, kWidestBlock), rows)
                                      : Min(EvenPart(rows, CeilDiv(rows, fitting)), fitting);
-    Require(Less(Select(height, Select(Less(1, height), middle, low), 0), base));
+    Prefer(Less(Select(height, Select(Less(1, height), middle, low), 0), base));
     return base;
   }
 
@@ -319,10 +325,10 @@ class ShortlistBuilder {
     // Where nothing is reused, the order only decides which operand L2 must keep: the smaller.
     const Expr streams = Less(chunk, k_);
     const Expr usual_order = IsPinned("iterateOrder") ? 1 : Equal(order, Less(n_, m_));
-    Require(Or(holds_, And(streams, usual_order)));
+    Prefer(Or(holds_, And(streams, usual_order)));
     const Expr is_thin = LessEqual(Select(order, a_.single, b_.single), kFractalRows);
     const Expr pays = Or(Select(order, several_n, several_m), And(is_thin, streams));
-    Require(Or(Or(Not(holds_), pays), And(Not(streams), usual_order)));
+    Prefer(Or(Or(Not(holds_), pays), And(Not(streams), usual_order)));
   }
 
   // Each cost_ member is capped by the room that the earlier choices leave. That changes nothing in

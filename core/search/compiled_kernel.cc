@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "core/base/error.h"
@@ -42,6 +43,13 @@ class SearchedKernel final : public VariantKernel {
       TS_RETURN_IF_ERROR(count(problems_.emplace_back(writer, parameters_).problem().code_size()));
     }
     return count(CompileGuards());
+  }
+
+  std::optional<SearchedVariants> Searched() const override {
+    SearchedVariants searched{.core_limit = core_limit_};
+    for (const CompiledVariant& problem : problems_) searched.variants.push_back(&problem);
+    for (const DimCheck& check : checks()) searched.checks.push_back(check.holds);
+    return searched;
   }
 
   int64_t RetainedBytes() const override { return retained_bytes_; }

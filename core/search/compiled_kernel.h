@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,15 @@
 
 namespace tilesmith {
 
+class CompiledVariant;
+
+// The problems behind Solve when it has no options, in the order of Describe's variants.
+struct SearchedVariants {
+  std::vector<const CompiledVariant*> variants;
+  std::vector<Expr> checks;  // Of the dims. Solve refuses a shape that fails one.
+  int64_t core_limit = 0;
+};
+
 // A kernel compiled for one chip, ready to be solved for any shape. Thread-safe.
 class CompiledKernel {
  public:
@@ -31,6 +41,8 @@ class CompiledKernel {
                                                  const v1::Options& options,
                                                  Effort& effort) const = 0;
   virtual absl::StatusOr<v1::DescribeKernelResponse> Describe(WorkBudget& budget) const = 0;
+  // Nothing for a kernel that is planned by code of its own. The kernel must outlive the result.
+  virtual std::optional<SearchedVariants> Searched() const { return std::nullopt; }
   // An upper estimate of the memory that it holds, for the cache.
   virtual int64_t RetainedBytes() const = 0;
 

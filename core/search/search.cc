@@ -22,6 +22,7 @@ constexpr int64_t kStepsPerStopCheck = 1 << 15;
 
 // What work costs, in steps.
 constexpr int64_t kSetUpSteps = 8;  // For each register of a search.
+constexpr int64_t kSplitSteps = 48;
 constexpr int64_t kDivisionSteps = 4;
 constexpr int64_t kCheckedSteps = 8;  // Times as many, for an instruction that checks for faults.
 
@@ -172,7 +173,7 @@ void Search::KeepOpenCode() {
   const size_t constraint_steps = code.BodySizeFor(end);
   code_.reserve(code.body().size());
   constraint_steps_ = 0;
-  steps_per_split_ = std::ssize(constraints_) + 8 * std::ssize(domains_);
+  steps_per_split_ = kSplitSteps + std::ssize(constraints_) + 4 * std::ssize(domains_);
   for (size_t i = code.body().size(); i-- > 0;) {
     Instruction step = code.body()[i];
     step.unchecked = may_fault_[step.result] == 0;
@@ -252,13 +253,21 @@ std::optional<size_t> Search::ChooseBranch() const {
   return widest;
 }
 
+bool Search::IsCloseEnough(const Rank& bound, const Ranking& ranking) const {
+  if (ranking.best().empty()) return false;
+  const Rank& best = ranking.best()[0].rank;
+  if (ignore_ties_ && best == bound) return true;
+  const auto objective = static_cast<double>(best.objective);
+  return gap_ > 0 && static_cast<double>(bound.objective) >= objective - gap_ * std::abs(objective);
+}
+
 // Returns the variables whose intervals it needed in order to finish with the box. If one half is
 // settled without the halved variable, so is the other.
 uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   // Among ties every variable counts, since its value breaks them.
   const uint32_t ranked_by = ignore_ties_ ? rank_variables_ : kAllVariables;
   if (!ranking.MayAdmit(bound, box(), problem_->variables_)) return ranked_by;
-  if (ignore_ties_ && !ranking.best().empty() && ranking.best()[0].rank == bound) return ranked_by;
+  if (IsCloseEnough(bound, ranking)) return ranked_by;
   const auto variable = ChooseBranch();
   if (!variable) {
     ranking.Admit(bound, box(), problem_->variables_);

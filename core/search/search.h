@@ -73,6 +73,8 @@ class Search {
 
   // Makes Run settle for any candidate of the best rank, which is much quicker on a plateau.
   void IgnoreTies() { ignore_ties_ = true; }
+  // Makes Run settle for a candidate whose objective is within that share of the best.
+  void SettleWithin(double gap) { gap_ = gap; }
   // Offers `ranking` every candidate that could get in.
   void Run(Ranking& ranking) { RunUntil(std::numeric_limits<int64_t>::max(), ranking); }
   // Runs searches that share an Effort. If it may not suffice for them all, each gets a share
@@ -95,6 +97,7 @@ class Search {
   void KeepOpenCode();
   std::array<Half, 2> Evaluate();
   std::optional<size_t> ChooseBranch() const;
+  bool IsCloseEnough(const Rank& bound, const Ranking& ranking) const;
   uint32_t Explore(const Rank& bound, Ranking& ranking);
   void Enumerate(Ranking& ranking);
   void Set(size_t variable, Interval values);
@@ -108,6 +111,7 @@ class Search {
   Effort* effort_;
   size_t source_;
   bool ignore_ties_ = false;
+  double gap_ = 0;
   std::vector<Interval> registers_;
   std::vector<uint8_t> may_fault_;  // For each register, within the root box.
   std::vector<Domain> domains_;

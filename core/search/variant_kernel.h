@@ -60,6 +60,7 @@ class VariantKernel : public CompiledKernel {
   size_t CompileGuards();
 
   const Chip& chip() const { return chip_; }
+  const std::vector<DimCheck>& checks() const { return rules_.checks; }
   const PlanWriter& writer(size_t variant) const { return writers_[variant]; }
 
   // The best `wanted` candidates of contenders that share one score, best first.

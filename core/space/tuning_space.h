@@ -40,6 +40,7 @@ struct Constraint {
   std::string rule;                 // For errors; completes "no plan meets the rule that ...".
   std::string field = "kernel";     // Where the caller wrote it.
   bool is_missing_feature = false;  // Breaking it is UNIMPLEMENTED, not the caller's doing.
+  bool only_prunes = false;         // A plan that breaks it is valid, but not worth searching.
 };
 
 struct Field {

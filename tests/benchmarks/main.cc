@@ -22,6 +22,8 @@ struct Section {
 };
 
 constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundTrips},
+                                                   {"searches", MeasureSearches},
+                                                   {"tiling_functions", MeasureTilingFunctions},
                                                    {"bounded_work", MeasureBoundedWork},
                                                    {"pack_v2", MeasurePackV2},
                                                    {"compile", MeasureCompiling},

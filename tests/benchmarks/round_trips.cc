@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/engine/engine.h"
 #include "tests/benchmarks/connection.h"
+#include "tests/benchmarks/random_kernels.h"
 #include "tests/benchmarks/sections.h"
 #include "tests/benchmarks/workloads.h"
 #include "tests/server/daemon.h"
@@ -113,7 +114,62 @@ Ratios TimeWorkloads(const std::string& heading, const std::vector<Workload>& wo
   return ratios;
 }
 
+struct SearchTime {
+  std::string name;
+  double engine_us = 0;
+  Samples samples;
+};
+
+// Sorted by the round trip's ratio to a health check.
+std::vector<SearchTime> TimeSearches(const std::vector<Workload>& workloads) {
+  constexpr int kCallsPerPass = 5;
+  TimedDaemon daemon({"--plan_cache_bytes=0"});
+  const Engine engine({.plan_cache_bytes = 0});
+  std::vector<SearchTime> times(workloads.size());
+  std::vector<std::vector<double>> engine_us(workloads.size());
+  for (int pass = 0; pass < kPasses; ++pass) {
+    for (size_t i = 0; i < workloads.size(); ++i) {
+      const v1::TileRequest& request = workloads[i].request;
+      daemon.Tile(request);
+      for (int call = 0; call < kCallsPerPass; ++call) times[i].samples.Take(daemon, request);
+      test::Must(engine.Tile(request));
+      engine_us[i].push_back(Microseconds([&] { test::Must(engine.Tile(request)); }));
+    }
+  }
+  for (size_t i = 0; i < workloads.size(); ++i) {
+    times[i].name = workloads[i].name;
+    times[i].engine_us = Median(engine_us[i]);
+  }
+  std::ranges::sort(times, {}, [](const SearchTime& time) { return time.samples.Ratio(); });
+  return times;
+}
+
+void ReportSearches(const std::string& what, const std::vector<Workload>& workloads,
+                    Summary& summary) {
+  const std::vector<SearchTime> times = TimeSearches(workloads);
+  const auto at = [&](size_t percentile) -> const SearchTime& {
+    return times[std::max<size_t>((times.size() * percentile + 99) / 100, 1) - 1];
+  };
+  std::vector<Row> rows = {
+      {"Percentile", "Kernel", "Engine, us", "Round trip, us", "Health, us", "Ratio"}};
+  for (const size_t percentile : {10, 50, 75, 90, 99, 100}) {
+    const SearchTime& time = at(percentile);
+    rows.push_back({absl::StrCat(percentile), time.name, Fixed(time.engine_us),
+                    Fixed(Median(time.samples.tile_us)), Fixed(Median(time.samples.health_us)),
+                    Times(time.samples.Ratio())});
+  }
+  PrintTable(absl::StrCat("Uncached Tile: ", times.size(), " ", what), rows);
+  const std::string figure = absl::StrCat("Uncached Tile of ", what, " / health check, ");
+  summary.AtMost(figure + "median", at(50).samples.Ratio(), 1.5);
+  summary.AtMost(figure + "99th percentile", at(99).samples.Ratio(), 5);
+}
+
 }  // namespace
+
+void MeasureSearches(Summary& summary) {
+  ReportSearches("graph workloads", WorkloadsOf(v1::Kernel::kGraph), summary);
+  ReportSearches("random kernels", RandomKernels(360), summary);
+}
 
 void MeasureRoundTrips(Summary& summary) {
   const Ratios graphs = TimeWorkloads("Round trips: graphs", WorkloadsOf(v1::Kernel::kGraph));
@@ -122,7 +178,6 @@ void MeasureRoundTrips(Summary& summary) {
     summary.AtMost(what + " / health check, median", Median(ratios), median_bar);
     summary.AtMost(what + " / health check, worst", std::ranges::max(ratios), worst_bar);
   };
-  add("Graph with the plan cache off", graphs.uncached, 2, 5);
   add("Cached graph", graphs.cached, 1.3, 1.3);
   add("First sight of a graph", graphs.first_sight, 30, 30);
   const Ratios matmuls = TimeWorkloads("Round trips: matmul", WorkloadsOf(v1::Kernel::kMatmul));

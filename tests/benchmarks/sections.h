@@ -7,9 +7,11 @@ namespace tilesmith::bench {
 
 // Against real daemons on loopback.
 void MeasureRoundTrips(Summary& summary);
+void MeasureSearches(Summary& summary);
 void MeasureBoundedWork(Summary& summary);
 
 // In process.
+void MeasureTilingFunctions(Summary& summary);
 void MeasurePackV2(Summary& summary);
 void MeasureCompiling(Summary& summary);
 void MeasureCacheCharges(Summary& summary);

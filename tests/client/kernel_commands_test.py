@@ -123,6 +123,17 @@ class KernelCommands(TestCase):
         self.assertIn("DIM=MIN:MAX", self.failure("generate", f"--out={self.work}", "--range=n=5",
                                                   exit_code=2))
 
+    def test_ranges_add_a_tiling_function(self):
+        out = self.work / "out"
+        for soc, names in [("310P3", ["kernel_tiling.h"]),
+                           ("910B2", ["kernel.asc", "kernel_tiling.h"])]:
+            paths = self.output("generate", f"--out={out}", f"--soc={soc}", "--range=n=64:64")
+            self.assertEqual(paths.splitlines(), [str(out / name) for name in names])
+        self.assertIn("largest workspace: ", self.output("describe", "--range=n=0:64"))
+        self.assertIn("dims[0]: n, from 64 to 64", (out / "kernel_tiling.h").read_text())
+        self.assertIn("min 9 is above its max 1",
+                      self.failure("generate", f"--out={out}", "--range=n=9:1"))
+
     def test_what_has_no_generator_is_unimplemented(self):
         out = f"--out={self.work / 'out'}"
         for options in [["generate", out], ["run"], ["run", self.source()]]:

@@ -94,6 +94,14 @@ class PythonClient(TestCase):
         calls = client.plan_call("910B2", {"op": "ReduceSum", "axes": [1]}, [tile])["calls"]
         self.assertIn("Sum", calls[0]["code"])
 
+    def test_ranges_give_a_tiling_function(self):
+        client = self.client(self.daemon())
+        kernel = rows_request()["kernel"]
+        answer = client.generate_kernel("910B2", kernel, "rows", {"n": {"min": 1, "max": 2**31}})
+        self.assertEqual([file["path"] for file in answer["files"]], ["rows_tiling.h"])
+        self.assertIn("int rows_tile(", answer["files"][0]["content"])
+        self.assertEqual(answer["max_workspace_bytes"], 16 << 20)
+
     def test_the_typed_dicts_have_the_protos_keys(self):
         for name in tilesmith.__all__:
             if typing.is_typeddict(shape := getattr(tilesmith, name)):

@@ -1,0 +1,217 @@
+// A box is settled once the bounds on it prove one recipe's conditions. Otherwise it is split along
+// a dim that an open condition depends on, and its corners are tried as counterexamples.
+#include "core/range/proof.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <functional>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "core/base/error.h"
+#include "core/range/bounds.h"
+
+namespace tilesmith::range {
+namespace {
+
+// Bounding an instruction takes about a quarter of a unit of work.
+constexpr int64_t kBoundsPerUnit = 4;
+
+// Code whose conditions may hold, with the inputs that follow the dims.
+struct Claim {
+  const FlatCode* code;
+  absl::Span<const Register> conditions;
+  Box numbers;
+};
+
+Claim ClaimOf(const Model& model, const Recipe& recipe) {
+  const VariantCode& code = model.CodeOf(recipe.variant);
+  Claim claim{&code.code(), code.conditions(), {}};
+  for (const Setting& setting : recipe.settings) {
+    for (const int64_t number : setting.Numbers()) claim.numbers.push_back(Interval::Point(number));
+  }
+  return claim;
+}
+
+// Halves the widest by ratio of the dims in `inputs`, which numbers them as Fact does.
+std::pair<Box, Box> Halve(const Box& box, uint32_t inputs) {
+  size_t widest = 0;
+  std::pair<bool, double> widest_rank(false, 0);
+  for (size_t dim = 0; dim < box.size(); ++dim) {
+    const auto [low, high] = box[dim];
+    if (low == high) continue;
+    const double width =
+        low == 0 ? 1e30 : static_cast<double>(high - low) / static_cast<double>(low);
+    const std::pair rank((std::exchange(inputs, inputs >> 1U) & 1U) != 0, width);
+    if (rank > widest_rank) widest = dim;
+    widest_rank = std::max(rank, widest_rank);
+  }
+  std::pair<Box, Box> halves(box, box);
+  halves.first[widest].high = Middle(box[widest]);
+  halves.second[widest].low = halves.first[widest].high + 1;
+  return halves;
+}
+
+class Prover {
+ public:
+  Prover(const Model& model, WorkBudget& budget) : model_(model), budget_(budget) {}
+
+  // Breadth first, so that a hard part does not hide a counterexample in another.
+  absl::StatusOr<ProofGap> Prove(const std::vector<Claim>& claims, const Box& box,
+                                 int64_t max_boxes) {
+    struct Part {
+      Box box;
+      std::vector<const Claim*> claims;  // Those that may hold somewhere in it.
+    };
+    std::deque<Part> parts = {{box, {}}};
+    for (const Claim& claim : claims) parts.front().claims.push_back(&claim);
+    for (int64_t boxes = 1; !parts.empty(); ++boxes) {
+      const Part part = std::move(parts.front());
+      parts.pop_front();
+      TS_RETURN_IF_ERROR(Charge(part.box));
+      std::vector<const Claim*> open;
+      uint32_t inputs = 0;
+      const auto settles = [&](const Claim* claim) {
+        const Fact* doubt = FirstUnproven(*claim, part.box);
+        if (doubt != nullptr && doubt->range.may_be_true()) {
+          open.push_back(claim);
+          inputs |= doubt->inputs;
+        }
+        return doubt == nullptr;
+      };
+      if (std::ranges::any_of(part.claims, settles)) continue;
+      for (Sizes& corner : std::array{LowestCorner(part.box), HighestCorner(part.box)}) {
+        const auto holds = [&](const Claim* claim) {
+          return FirstUnproven(*claim, BoxOf(corner)) == nullptr;
+        };
+        const auto holder = std::ranges::find_if(open, holds);
+        if (holder == open.end()) return ProofGap{.counterexample = std::move(corner)};
+        std::rotate(open.begin(), holder, holder + 1);  // The likeliest to settle a half.
+      }
+      // This also bounds the memory.
+      constexpr size_t kMaxOpenBoxes = 1 << 16;
+      if (boxes + std::ssize(parts) >= max_boxes) return ProofGap{.undecided = part.box};
+      if (parts.size() >= kMaxOpenBoxes) return OutOfBudget(part.box);
+      auto [lower, upper] = Halve(part.box, inputs);
+      parts.push_back({std::move(lower), open});
+      parts.push_back({std::move(upper), std::move(open)});
+    }
+    return ProofGap();
+  }
+
+  // Null if all of the conditions are proven. Valid until the next call.
+  const Fact* FirstUnproven(const Claim& claim, Box inputs) {
+    inputs.insert(inputs.end(), claim.numbers.begin(), claim.numbers.end());
+    bounds_.Reset(*claim.code, inputs);
+    for (const Register condition : claim.conditions) {
+      if (!bounds_.Holds(condition)) return &bounds_.FactOf(condition);
+    }
+    return nullptr;
+  }
+
+  // Bounds the workspace of the recipes in `row` that may be taken in `box`.
+  Fact WorkspaceIn(const Row& row, const Box& box) {
+    Fact most;
+    for (const Recipe* recipe : row.All()) {
+      const Fact* doubt = FirstUnproven(ClaimOf(model_, *recipe), box);
+      if (doubt != nullptr && !doubt->range.may_be_true()) continue;
+      const Fact& bytes = bounds_.FactOf(model_.CodeOf(recipe->variant).workspace_bytes());
+      if (bytes.range.high > most.range.high) most = bytes;
+    }
+    return most;
+  }
+
+  absl::Status Charge(const Box& box) {
+    const int64_t units = bounds_.work() / kBoundsPerUnit;
+    const absl::Status status = budget_.Spend(1 + units - std::exchange(charged_, units));
+    return status.ok() || absl::IsCancelled(status) ? status : OutOfBudget(box);
+  }
+
+ private:
+  absl::Status OutOfBudget(const Box& box) const {
+    return Refuse(
+        v1::REASON_BUDGET, "ranges", "the proof ran out of budget at ", model_.Describe(box),
+        ", though every shape may have a plan; narrow the ranges, or ask for them in parts");
+  }
+
+  const Model& model_;
+  WorkBudget& budget_;
+  BoxBounds bounds_;
+  int64_t charged_ = 0;
+};
+
+absl::Status BadTable(absl::string_view problem) {
+  return absl::InternalError(absl::StrCat("the tiling table fails its proof: ", problem));
+}
+
+}  // namespace
+
+absl::StatusOr<ProofGap> ProveRow(const Model& model, const Row& row, const Box& box,
+                                  int64_t max_boxes, WorkBudget& budget) {
+  std::vector<Claim> claims;
+  for (const Recipe* recipe : row.All()) claims.push_back(ClaimOf(model, *recipe));
+  return Prover(model, budget).Prove(claims, box, max_boxes);
+}
+
+absl::StatusOr<ProofGap> ProveChecks(const Model& model, WorkBudget& budget) {
+  const FlatCode code(model.kernel().dims(), {}, model.checks());
+  std::vector<Register> conditions(model.checks().size());
+  for (size_t i = 0; i < conditions.size(); ++i) conditions[i] = code.output(i);
+  return Prover(model, budget).Prove({{&code, conditions, {}}}, model.box(), kAnyNumberOfBoxes);
+}
+
+absl::Status ProveTable(const Model& model, const Table& table, WorkBudget& budget) {
+  const auto rows = RowsOf(table, model.box());
+  if (!rows) return BadTable("its branches do not divide the ranges");
+  TS_ASSIGN_OR_RETURN(ProofGap gap, ProveChecks(model, budget));
+  for (const auto& [row, box] : *rows) {
+    if (!gap.is_proven()) break;
+    for (const Recipe* recipe : row->All()) {
+      if (recipe->variant >= model.variants().size() ||
+          recipe->settings.size() != model.CodeOf(recipe->variant).variables().size()) {
+        return BadTable("a recipe suits no variant");
+      }
+    }
+    TS_ASSIGN_OR_RETURN(gap, ProveRow(model, *row, box, kAnyNumberOfBoxes, budget));
+  }
+  if (gap.is_proven()) return absl::OkStatus();
+  return BadTable(absl::StrCat("it has no valid plan for ", model.Describe(*gap.counterexample)));
+}
+
+absl::StatusOr<int64_t> LargestWorkspace(const Model& model, const Table& table,
+                                         WorkBudget& budget) {
+  constexpr int kMaxSplits = 1024;
+  struct Part {
+    const Row* row;
+    Box box;
+    uint32_t inputs;
+  };
+  Prover prover(model, budget);
+  std::multimap<int64_t, Part, std::greater<>> parts;  // By their bounds.
+  int64_t needed = 0;                                  // By some shape.
+  std::vector<int64_t> registers;
+  const auto add = [&](const Row* row, Box box) {
+    const Recipe* recipe = Choose(model, *row, HighestCorner(box), registers);
+    needed = std::max(needed, registers[model.CodeOf(recipe->variant).workspace_bytes()]);
+    if (std::ranges::all_of(box, &Interval::is_point)) return;
+    const Fact bytes = prover.WorkspaceIn(*row, box);
+    parts.emplace(bytes.range.high, Part{row, std::move(box), bytes.inputs});
+  };
+  const auto rows = RowsOf(table, model.box());
+  for (const auto& [row, box] : *rows) add(row, box);
+  for (int splits = 0; !parts.empty() && parts.begin()->first > needed; ++splits) {
+    const Part part = parts.begin()->second;
+    const absl::Status status = prover.Charge(part.box);
+    if (absl::IsCancelled(status)) return status;
+    if (!status.ok() || splits == kMaxSplits) return parts.begin()->first;
+    parts.erase(parts.begin());
+    auto [lower, upper] = Halve(part.box, part.inputs);
+    add(part.row, std::move(lower));
+    add(part.row, std::move(upper));
+  }
+  return needed;
+}
+
+}  // namespace tilesmith::range

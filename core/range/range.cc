@@ -1,0 +1,102 @@
+#include "core/range/range.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "core/base/error.h"
+#include "core/base/names.h"
+#include "core/range/proof.h"
+
+namespace tilesmith {
+namespace {
+
+size_t RangedDims(const RangeMap& ranges) {
+  return std::count_if(ranges.begin(), ranges.end(),
+                       [](const auto& entry) { return entry.second.min() != entry.second.max(); });
+}
+
+absl::StatusOr<range::Box> ReadRanges(const std::vector<std::string>& dims,
+                                      const RangeMap& ranges) {
+  std::set<std::string> unknown;  // Sorted, so that the error does not depend on the map's order.
+  for (const auto& entry : ranges) {
+    if (std::ranges::count(dims, entry.first) == 0) unknown.insert(entry.first);
+  }
+  if (!unknown.empty()) {
+    return Malformed("ranges", Quote(*unknown.begin()), " is not a dim of this kernel, which has ",
+                     dims.empty() ? "none" : absl::StrJoin(dims, ", "),
+                     "; rename or drop its range");
+  }
+  range::Box box;
+  for (const std::string& dim : dims) {
+    const auto found = ranges.find(dim);
+    if (found == ranges.end()) {
+      return Malformed(
+          "ranges", "the dim ", Quote(dim),
+          " has none; give a range for every dim, with min equal to max for a fixed one");
+    }
+    const Interval range = {found->second.min(), found->second.max()};
+    const std::string field = absl::StrCat("ranges[", Quote(dim), "]");
+    if (range.low < 0) return Malformed(field, "starts at ", range.low, "; a size is 0 or more");
+    if (range.empty()) {
+      return Malformed(field, "is empty, since its min ", range.low, " is above its max ",
+                       range.high, "; give a max that is at least the min");
+    }
+    box.push_back(range);
+  }
+  TS_RETURN_IF_ERROR(
+      CheckLimit(RangedDims(ranges), kMaxRangedDims, "dims with more than one size", "ranges"));
+  return box;
+}
+
+}  // namespace
+
+int64_t RangeWork(const RangeMap& ranges) {
+  const size_t dims = RangedDims(ranges);
+  return dims <= 1 ? 16'000'000 : dims == 2 ? 48'000'000 : 80'000'000;
+}
+
+int64_t RangeBytes(const RangeMap& ranges) {
+  // Nearly all of it is samples, which take some hundred bytes and a search each.
+  constexpr int64_t kUnitsPerByte = 4;
+  return ranges.empty() ? 0 : RangeWork(ranges) / kUnitsPerByte;
+}
+
+absl::StatusOr<RangePlan> PlanRanges(const CompiledKernel& kernel, const RangeMap& ranges,
+                                     WorkBudget& budget) {
+  std::optional<SearchedVariants> searched = kernel.Searched();
+  if (!searched) {
+    return Refuse(v1::REASON_UNSUPPORTED, "ranges",
+                  "a tiling function is made for a graph, a matmul or a space; call Tile for each "
+                  "shape of this kernel");
+  }
+  TS_ASSIGN_OR_RETURN(range::Box box, ReadRanges(kernel.dims(), ranges));
+  range::Model model(kernel, *std::move(searched), std::move(box));
+  auto fitted = range::BuildTable(model, budget);
+  if (const v1::ErrorDetail detail = DetailOf(fitted.status());
+      detail.reason() == v1::REASON_LIMIT && detail.field() != "ranges") {
+    return Refuse(v1::REASON_LIMIT, "ranges", "fitting a table to them passes the work limit of ",
+                  budget.limit(), " units; narrow them, or split the kernel");
+  }
+  TS_RETURN_IF_ERROR(fitted.status());
+  TS_RETURN_IF_ERROR(range::ProveTable(model, fitted->table, budget));
+  TS_ASSIGN_OR_RETURN(const int64_t workspace,
+                      range::LargestWorkspace(model, fitted->table, budget));
+  return RangePlan{std::move(model), std::move(fitted->table), fitted->quality, workspace};
+}
+
+absl::StatusOr<v1::DescribeKernelResponse> DescribeRanges(const RangePlan& plan,
+                                                          WorkBudget& budget) {
+  TS_ASSIGN_OR_RETURN(v1::DescribeKernelResponse all, plan.model.kernel().Describe(budget));
+  v1::DescribeKernelResponse response;
+  for (const size_t variant : range::VariantsIn(plan.table)) {
+    response.add_variants()->Swap(all.mutable_variants(static_cast<int>(variant)));
+  }
+  response.set_max_workspace_bytes(plan.max_workspace_bytes);
+  return response;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,183 @@
+#include "core/range/region.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/base/error.h"
+#include "core/range/tune.h"
+
+namespace tilesmith::range {
+namespace {
+
+// The aims are 15% at worst and 3% on average. These leave room for the shapes between samples, and
+// for the variants that are dropped.
+constexpr float kWorstLoss = 0.07F;
+constexpr float kMeanLoss = 0.012F;
+
+float MeanOf(const std::vector<float>& losses) {
+  const auto add = [](float sum, float loss) { return sum + std::min(loss, 1.0F); };
+  return std::accumulate(losses.begin(), losses.end(), 0.0F, add) /
+         static_cast<float>(std::max<size_t>(losses.size(), 1));
+}
+
+}  // namespace
+
+float Judge::Loss(const Recipe& recipe, const Sample& sample) {
+  const VariantCode& code = model_.CodeOf(recipe.variant);
+  units_ += UnitsToRun(code.code().prelude().size());
+  const auto cost = code.Run(sample.sizes, recipe, registers_);
+  return cost ? static_cast<float>(std::clamp(Excess(*cost, sample.target.cost), 0.0, 1e6))
+              : kInvalid;
+}
+
+bool Judge::IsTolerable(float loss, const Sample& sample) {
+  return loss + Excess(sample.target.cost, sample.best_cost) <= kWorstLoss;
+}
+
+float Judge::Penalty(float loss, const Sample& sample) {
+  constexpr float kStep = 0.2F;
+  if (loss == kInvalid) return 4 * kStep;
+  return IsTolerable(loss, sample) ? loss : kStep + std::min(loss, 2 * kStep);
+}
+
+bool Region::Add(const Sample& sample, Judge& judge) {
+  samples_.push_back(&sample);
+  float least = Judge::kInvalid;
+  for (size_t i = 0; i < recipes_.size(); ++i) {
+    least = std::min(least, losses_[i].emplace_back(judge.Loss(recipes_[i], sample)));
+  }
+  return Judge::IsTolerable(least, sample);
+}
+
+std::vector<float> Region::BestLosses(std::optional<size_t> except) const {
+  std::vector<float> best(samples_.size(), Judge::kInvalid);
+  for (size_t recipe = 0; recipe < recipes_.size(); ++recipe) {
+    for (size_t i = 0; i < best.size() && recipe != except; ++i) {
+      best[i] = std::min(best[i], losses_[recipe][i]);
+    }
+  }
+  return best;
+}
+
+absl::Status Region::AddRecipeFor(size_t sample, Judge& judge) {
+  // Tuning looks at a few of the samples: half of them in need, if there are so many.
+  constexpr size_t kTargets = 12;
+  const std::vector<float> best = BestLosses();
+  std::vector<Target> targets;
+  for (const bool served : {false, true}) {
+    std::vector<Target> kind;
+    for (size_t i = 0; i < best.size(); ++i) {
+      if (Judge::IsTolerable(best[i], *samples_[i]) == served)
+        kind.push_back({samples_[i], best[i]});
+    }
+    const size_t count = std::min(kind.size(), kTargets);
+    for (size_t i = 0; i < count; ++i) targets.push_back(kind[i * kind.size() / count]);
+  }
+  TS_ASSIGN_OR_RETURN(Recipe recipe,
+                      Tune({samples_[sample], best[sample]}, targets, recipes_, judge));
+  std::vector<float>& losses = losses_.emplace_back();
+  for (const Sample* each : samples_) losses.push_back(judge.Loss(recipe, *each));
+  recipes_.push_back(std::move(recipe));
+  return judge.Charge();
+}
+
+void Region::DropRedundant() {
+  std::vector<float> best = BestLosses();
+  for (size_t recipe = 0; recipe < recipes_.size() && recipes_.size() > 1;) {
+    std::vector<float> without = BestLosses(recipe);
+    bool needed = MeanOf(without) > std::max(MeanOf(best), 0.75F * kMeanLoss);
+    for (size_t i = 0; i < best.size() && !needed; ++i) {
+      needed = without[i] > best[i] && !Judge::IsTolerable(without[i], *samples_[i]);
+    }
+    if (needed) {
+      ++recipe;
+      continue;
+    }
+    best = std::move(without);
+    recipes_.erase(recipes_.begin() + static_cast<ptrdiff_t>(recipe));
+    losses_.erase(losses_.begin() + static_cast<ptrdiff_t>(recipe));
+  }
+}
+
+absl::StatusOr<bool> Region::Fit(size_t max_recipes, Judge& judge) {
+  // One more recipe may make two others redundant.
+  for (size_t added = 0; recipes_.size() <= max_recipes + 1; ++added) {
+    judge.CountReads((4 + recipes_.size()) * samples_.size());
+    const std::vector<float> best = BestLosses();
+    const auto rank = [&](size_t i) {
+      return std::pair(!Judge::IsTolerable(best[i], *samples_[i]), best[i]);
+    };
+    size_t worst = 0;
+    for (size_t i = 1; i < best.size(); ++i) worst = rank(i) > rank(worst) ? i : worst;
+    if (!rank(worst).first && MeanOf(best) <= kMeanLoss) return recipes_.size() <= max_recipes;
+    if (added > 2 * max_recipes) break;
+    TS_RETURN_IF_ERROR(AddRecipeFor(worst, judge));
+    DropRedundant();
+    judge.CountReads(recipes_.size() * recipes_.size() * samples_.size());
+  }
+  return false;
+}
+
+absl::Status Region::Cover(const Sample& sample, Judge& judge) {
+  const size_t index = std::ranges::find(samples_, &sample) - samples_.begin();
+  if (index == samples_.size()) Add(sample, judge);
+  return BestLosses()[index] == Judge::kInvalid ? AddRecipeFor(index, judge) : absl::OkStatus();
+}
+
+std::optional<Branch> Region::BestBranch() const {
+  const size_t count = samples_.size();
+  // For each number of the samples in `order`, the penalty of the best single recipe on them.
+  const auto penalties = [&](const std::vector<size_t>& order) {
+    std::vector<float> least(count + 1, Judge::kInvalid);
+    for (const std::vector<float>& losses : losses_) {
+      float sum = 0;
+      for (size_t i = 0; i < count; ++i) {
+        sum += Judge::Penalty(losses[order[i]], *samples_[order[i]]);
+        least[i + 1] = std::min(least[i + 1], sum);
+      }
+    }
+    return least;
+  };
+  std::optional<Branch> best;
+  float best_score = 0;
+  for (size_t dim = 0; dim < box_.size(); ++dim) {
+    if (box_[dim].is_point()) continue;
+    const auto size = [&](size_t i) { return samples_[i]->sizes[dim]; };
+    std::vector<size_t> order(count);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, size);
+    const std::vector<float> below = penalties(order);
+    const std::vector<float> above = penalties({order.rbegin(), order.rend()});
+    for (size_t cut = 1; cut < count; ++cut) {
+      const Interval gap = {size(order[cut - 1]), size(order[cut])};
+      if (gap.is_point()) continue;
+      // Even sides keep the tree shallow, and decide where nothing else does.
+      const auto smaller = static_cast<float>(std::min(cut, count - cut));
+      const float gain = std::max(below[count] - below[cut] - above[count - cut], 0.0F);
+      const float score =
+          (gain + 0.01F * smaller) * std::min(smaller, static_cast<float>(count) / 4);
+      if (score > best_score) best = Branch{.dim = dim, .last_low = Middle(gap)};
+      best_score = std::max(score, best_score);
+    }
+  }
+  return best;
+}
+
+Region Region::Side(const Branch& branch, bool upper) const {
+  Region side(box_);
+  if (upper) side.box_[branch.dim].low = branch.last_low + 1;
+  if (!upper) side.box_[branch.dim].high = branch.last_low;
+  side.recipes_ = recipes_;
+  side.losses_.resize(recipes_.size());
+  for (size_t i = 0; i < samples_.size(); ++i) {
+    if ((samples_[i]->sizes[branch.dim] > branch.last_low) != upper) continue;
+    side.samples_.push_back(samples_[i]);
+    for (size_t recipe = 0; recipe < recipes_.size(); ++recipe) {
+      side.losses_[recipe].push_back(losses_[recipe][i]);
+    }
+  }
+  side.DropRedundant();
+  return side;
+}
+
+}  // namespace tilesmith::range

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/work.h"
+#include "core/range/model.h"
+#include "core/range/recipe.h"
+#include "core/range/sampler.h"
+#include "core/range/table.h"
+
+namespace tilesmith::range {
+
+// Measures recipes on samples, and spends for it.
+class Judge {
+ public:
+  // The loss of a recipe whose conditions fail.
+  static constexpr float kInvalid = 1e9;
+
+  Judge(const Model& model, WorkBudget& budget) : model_(model), budget_(budget) {}
+
+  const Model& model() const { return model_; }
+  // The recipe's excess over the sample's target, or 0 if it is cheaper.
+  float Loss(const Recipe& recipe, const Sample& sample);
+  // Of the last call of Loss.
+  const std::vector<int64_t>& registers() const { return registers_; }
+  // Counts bookkeeping that reads so many losses.
+  void CountReads(size_t losses) { units_ += static_cast<int64_t>(losses / 32); }
+  // Spends for the calls so far.
+  absl::Status Charge() { return budget_.Spend(std::exchange(units_, 0)); }
+
+  // Whether the loss keeps the sample well within what is promised for every shape.
+  static bool IsTolerable(float loss, const Sample& sample);
+  // What fitting minimises: the loss, with a step where it stops being tolerable.
+  static float Penalty(float loss, const Sample& sample);
+
+ private:
+  const Model& model_;
+  WorkBudget& budget_;
+  std::vector<int64_t> registers_;
+  int64_t units_ = 0;
+};
+
+// A box of shapes, its samples, and recipes of which the best suits each sample.
+class Region {
+ public:
+  explicit Region(Box box) : box_(std::move(box)) {}
+
+  const Box& box() const { return box_; }
+  const std::vector<Recipe>& recipes() const { return recipes_; }
+  size_t samples() const { return samples_.size(); }
+
+  // False if no recipe suits it yet.
+  bool Add(const Sample& sample, Judge& judge);
+  // Changes the recipes until they suit the samples. False if that takes more than `max_recipes`.
+  absl::StatusOr<bool> Fit(size_t max_recipes, Judge& judge);
+  // Adds a recipe for the sample whatever their number is, unless one is valid for it.
+  absl::Status Cover(const Sample& sample, Judge& judge);
+
+  // Where the best recipe changes most. Nothing if there is a single sample. It leaves `low` unset.
+  std::optional<Branch> BestBranch() const;
+  // The lower or upper side of a branch, with the recipes that it needs.
+  Region Side(const Branch& branch, bool upper) const;
+
+ private:
+  // Each sample's least loss, without the recipe `except`.
+  std::vector<float> BestLosses(std::optional<size_t> except = std::nullopt) const;
+  absl::Status AddRecipeFor(size_t sample, Judge& judge);
+  void DropRedundant();
+
+  Box box_;
+  std::vector<const Sample*> samples_;
+  std::vector<Recipe> recipes_;
+  std::vector<std::vector<float>> losses_;  // By recipe, then sample.
+};
+
+}  // namespace tilesmith::range

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/work.h"
+#include "core/range/model.h"
+#include "core/search/readout.h"
+
+namespace tilesmith::range {
+
+struct Solution {
+  size_t variant = 0;
+  std::vector<int64_t> values;
+  int64_t cost = 0;
+};
+
+struct Sample {
+  Sizes sizes;
+  int64_t best_cost = 0;  // Of Tile's plan.
+  Solution target;        // The best among the variants that are kept.
+};
+
+// The share of `best` by which `cost` is more.
+double Excess(int64_t cost, int64_t best);
+
+// Searches the shapes that a table is fitted to, and decides which variants are worth keeping.
+class Sampler {
+ public:
+  // Both must outlive it.
+  Sampler(const Model& model, WorkBudget& budget);
+
+  // Samples the corners of the ranges and some shapes inside, and chooses variants by them.
+  absl::StatusOr<std::vector<const Sample*>> Survey(size_t count);
+  // Fails, and names the shape, if it has no plan. Null if the shape is sampled already.
+  absl::StatusOr<const Sample*> Add(const Sizes& sizes);
+  const Sample& At(const Sizes& sizes) const { return samples_.at(sizes); }
+  const std::map<Sizes, Sample>& samples() const { return samples_; }
+
+  // A seeded shape. Small sizes and round ones are as common as they are in models.
+  Sizes Draw(const Box& box);
+
+  const std::vector<size_t>& kept() const { return kept_; }
+  // The error for a shape in the ranges that has no plan.
+  absl::Status NoPlan(const Sizes& sizes) const;
+
+ private:
+  absl::StatusOr<Solution> SolveAsTile(const Sizes& sizes);
+  absl::StatusOr<std::optional<Solution>> Solve(const Sizes& sizes, std::vector<size_t> variants);
+  int64_t DrawSize(Interval range);
+
+  const Model& model_;
+  WorkBudget& budget_;
+  Readout guards_;  // With the scores and the checks.
+  std::vector<size_t> all_;
+  std::vector<size_t> kept_;
+  std::map<Sizes, Sample> samples_;
+  std::mt19937_64 random_;
+};
+
+}  // namespace tilesmith::range
