@@ -81,10 +81,7 @@ std::vector<Interval> FlatCode::Bind(absl::Span<const int64_t> parameters) const
   for (size_t i = 0; i < parameters.size(); ++i) {
     registers[variable_count_ + i] = Interval::Point(parameters[i]);
   }
-  for (const Instruction& step : prelude_) {
-    registers[step.result] =
-        Bound(step.op, registers[step.a], registers[step.b], registers[step.c]);
-  }
+  Run(prelude_, registers.data());
   return registers;
 }
 
@@ -97,59 +94,13 @@ std::vector<std::optional<int64_t>> FlatCode::Evaluate(absl::Span<const int64_t>
   return values;
 }
 
-void Run(absl::Span<const Instruction> code, uint32_t changed, Interval* registers) {
+[[gnu::flatten]] void Run(absl::Span<const Instruction> code, Interval* registers) {
   for (const Instruction& step : code) {
-    if ((step.variables & changed) == 0) continue;
     const Interval& a = registers[step.a];
     const Interval& b = registers[step.b];
     const Interval& c = registers[step.c];
-    registers[step.result] =
-        step.unchecked ? BoundUnchecked(step.op, a, b, c) : Bound(step.op, a, b, c);
-  }
-}
-
-[[gnu::flatten]] void Run(absl::Span<const Instruction> code, uint32_t changed,
-                          IntervalPair* registers) {
-  for (const Instruction& step : code) {
-    if ((step.variables & changed) == 0) continue;
-    const IntervalPair& a = registers[step.a];
-    const IntervalPair& b = registers[step.b];
-    const IntervalPair& c = registers[step.c];
-    IntervalPair& result = registers[step.result];
-    if (!step.unchecked) {
-      result = {Bound(step.op, a[0], b[0], c[0]), Bound(step.op, a[1], b[1], c[1])};
-      continue;
-    }
-    // Each case is compiled for its own op, so an instruction takes one jump.
-    const auto both = [&](ExprOp op) -> IntervalPair {
-      return {BoundUnchecked(op, a[0], b[0], c[0]), BoundUnchecked(op, a[1], b[1], c[1])};
-    };
-    switch (step.op) {
-      case ExprOp::kAdd:
-        result = both(ExprOp::kAdd);
-        break;
-      case ExprOp::kMul:
-        result = both(ExprOp::kMul);
-        break;
-      case ExprOp::kDiv:
-        result = both(ExprOp::kDiv);
-        break;
-      case ExprOp::kCeilDiv:
-        result = both(ExprOp::kCeilDiv);
-        break;
-      case ExprOp::kMin:
-        result = both(ExprOp::kMin);
-        break;
-      case ExprOp::kMax:
-        result = both(ExprOp::kMax);
-        break;
-      case ExprOp::kSelect:
-        result = both(ExprOp::kSelect);
-        break;
-
-      default:
-        result = both(step.op);
-    }
+    registers[step.result] = NeedsNoChecks(step.op, a, b, c) ? BoundUnchecked(step.op, a, b, c)
+                                                             : Bound(step.op, a, b, c);
   }
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -16,8 +15,6 @@ using Register = uint32_t;
 
 struct Instruction {
   ExprOp op = ExprOp::kAdd;
-  // Set by a caller that has proved NeedsNoChecks for every run to come.
-  bool unchecked = false;
   // Bit i is set if the result depends on variable i.
   uint32_t variables = 0;
   Register result = 0;
@@ -63,14 +60,6 @@ class FlatCode {
   std::vector<uint32_t> body_ends_;
 };
 
-// Runs the instructions that depend on any of the `changed` variables.
-void Run(absl::Span<const Instruction> code, uint32_t changed, Interval* registers);
-
-// A register's value in each of two boxes.
-using IntervalPair = std::array<Interval, 2>;
-
-// The same on two boxes at once. It is the search's inner loop, where decoding an instruction costs
-// more than running it.
-void Run(absl::Span<const Instruction> code, uint32_t changed, IntervalPair* registers);
+void Run(absl::Span<const Instruction> code, Interval* registers);
 
 }  // namespace tilesmith

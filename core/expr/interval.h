@@ -83,11 +83,15 @@ inline Interval BoundUnchecked(ExprOp op, const Interval& a, const Interval& b, 
 inline bool NeedsNoChecks(ExprOp op, const Interval& a, const Interval& b, const Interval& c) {
   // Min, max and the comparisons hold for any sign.
   if (op >= ExprOp::kMin && op <= ExprOp::kNotEqual) return !a.empty() && !b.empty();
-  if ((a.low | b.low | c.low) < 0 || a.empty() || b.empty() || c.empty()) return false;
+  if (a.empty() || b.empty() || c.empty()) return false;
   int64_t unused = 0;
+  if (op == ExprOp::kAdd) {
+    return !__builtin_add_overflow(a.high, b.high, &unused) &&
+           !__builtin_add_overflow(a.low, b.low, &unused);
+  }
+  if (op == ExprOp::kSelect) return a.low >= 0;
+  if ((a.low | b.low) < 0) return false;
   switch (op) {
-    case ExprOp::kAdd:
-      return !__builtin_add_overflow(a.high, b.high, &unused);
     case ExprOp::kMul:
       return !__builtin_mul_overflow(a.high, b.high, &unused);
     case ExprOp::kAlign:

@@ -17,8 +17,6 @@ namespace {
 // A variant is kept if it saves this share of the time on one shape, or on average over all.
 constexpr double kWorthOnOneShape = 0.05;
 constexpr double kWorthOnAverage = 0.005;
-// A search need not tell plans apart that are this close, which is where its time would go.
-constexpr double kSearchGap = 0.002;
 constexpr int64_t kStepsPerUnit = 40;
 // The most of the budget that one shape may take.
 constexpr int64_t kSearchesInBudget = 32;
@@ -109,7 +107,6 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
     for (const int64_t tier = score(*next); next != variants.end() && score(*next) == tier;
          ++next) {
       searches.emplace_back(model_.variants()[*next]->problem(), parameters, Pins(), *next, effort);
-      if (!is_only_shape) searches.back().SettleWithin(kSearchGap);
     }
     Search::RunAll(absl::MakeSpan(searches), ranking);
   }

@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/search/compiled_variant.h"
 #include "core/search/diagnose.h"
+#include "core/search/search.h"
 #include "core/search/variant_kernel.h"
 
 namespace tilesmith {

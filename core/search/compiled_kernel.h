@@ -13,7 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/work.h"
 #include "core/platform/chip.h"
-#include "core/search/search.h"
+#include "core/search/effort.h"
 #include "core/space/dim_check.h"
 #include "core/space/tuning_space.h"
 #include "tilesmith/v1/tiling_service.pb.h"

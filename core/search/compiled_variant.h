@@ -6,7 +6,8 @@
 
 #include "absl/types/span.h"
 #include "core/search/plan_writer.h"
-#include "core/search/search.h"
+#include "core/search/problem.h"
+#include "core/search/ranking.h"
 #include "core/space/tuning_space.h"
 
 namespace tilesmith {

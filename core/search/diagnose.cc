@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
+#include "core/search/search.h"
 #include "core/space/fault.h"
 #include "core/space/shortfall.h"
 

@@ -5,7 +5,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "core/search/compiled_variant.h"
-#include "core/search/search.h"
+#include "core/search/effort.h"
 
 namespace tilesmith {
 

@@ -33,6 +33,10 @@ class Ranking {
   // Whether a candidate inside `box` whose rank is no better than `bound` could still get in.
   bool MayAdmit(const Rank& bound, absl::Span<const Interval> box,
                 absl::Span<const Variable> variables) const;
+  // The same for any box.
+  bool MayAdmit(const Rank& bound) const {
+    return best_.size() < capacity_ || bound <= best_.back().rank;
+  }
   // Adds the single candidate in `box`, which MayAdmit has passed.
   void Admit(const Rank& rank, absl::Span<const Interval> box,
              absl::Span<const Variable> variables);

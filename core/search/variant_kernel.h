@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "core/search/compiled_kernel.h"
 #include "core/search/plan_writer.h"
+#include "core/search/problem.h"
 #include "core/search/ranking.h"
 #include "core/search/readout.h"
 

@@ -1,1 +1,1 @@
-tilesmith_test(search SOURCES search_test.cc DEPS tilesmith_search)
+tilesmith_test(search SOURCES lane_code_test.cc search_test.cc DEPS tilesmith_search)

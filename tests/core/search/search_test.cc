@@ -90,11 +90,17 @@ std::vector<Row> BruteForce(const Sample& sample, size_t count) {
   return rows;
 }
 
-std::vector<Row> Solve(const Sample& sample, size_t count, Effort& effort) {
+std::vector<Row> Solve(const Sample& sample, size_t count, Effort& effort,
+                       bool best_first = false) {
   const Problem problem({}, sample.variables, sample.constraints, sample.objective,
                         sample.tiebreak);
   Ranking ranking(count);
-  Search(problem, {}, {}, 0, effort).Run(ranking);
+  Search search(problem, {}, {}, 0, effort);
+  if (best_first) {
+    Search::RunAll({&search, 1}, ranking);
+  } else {
+    search.Run(ranking);
+  }
   std::vector<Row> rows;
   for (const auto& [rank, values] : ranking.best()) {
     rows.push_back({rank.objective, rank.tiebreak, -values[0], -values[1], -values[2]});
@@ -112,6 +118,7 @@ TEST(Search, EqualsBruteForceWithAndWithoutPruning) {
     const size_t count = i % 2 == 0 ? 1 : 5;
     const std::vector<Row> expected = BruteForce(sample, count);
     ASSERT_EQ(Solve(sample, count, pruned), expected) << "sample " << i;
+    ASSERT_EQ(Solve(sample, count, pruned, /*best_first=*/true), expected) << "sample " << i;
     ASSERT_EQ(Solve(sample, count, exhaustive), expected) << "sample " << i;
     solvable += expected.empty() ? 0 : 1;
   }

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+#include "core/search/lane_code.h"
+#include "core/search/problem.h"
+#include "core/search/ranking.h"
+
+namespace tilesmith {
+
+inline constexpr uint32_t kAllVariables = ~0U;
+
+// What is known of all the candidates in a box. It is exact for a single one.
+struct BoxBound {
+  std::optional<Rank> rank;           // None ranks better. Nothing if there is none.
+  uint32_t conflict = kAllVariables;  // If there is none, the variables that are to blame.
+};
+
+// Bounds one problem, with its parameters bound, on up to kLanes boxes at a time.
+class BoxBounder {
+ public:
+  // `registers` are as FlatCode::Bind leaves them, but start with a box that holds all later ones.
+  BoxBounder(const Problem& problem, std::vector<Interval> registers, size_t source);
+
+  // An interval for each variable. The caller fills it in.
+  absl::Span<Interval> box(size_t lane) { return {boxes_.data() + lane * variables_, variables_}; }
+  // Bounds the first `lanes` boxes. Returns what that took, in the steps of an Effort.
+  int64_t Run(size_t lanes);
+  const BoxBound& bound(size_t lane) const { return bounds_[lane]; }
+
+ private:
+  BoxBound WithChecks(size_t lane);
+
+  const Problem* problem_;
+  size_t source_;
+  size_t variables_;
+  std::vector<Interval> registers_;
+  std::unique_ptr<Lanes[]> slots_;  // Null if the lane code does not apply.
+  absl::InlinedVector<Interval, 5 * kLanes> boxes_;
+  std::array<BoxBound, kLanes> bounds_;
+};
+
+}  // namespace tilesmith

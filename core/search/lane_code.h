@@ -1,0 +1,96 @@
+// The search's inner loop: code that bounds a problem on several boxes at once, one in each lane of
+// the processor's vectors.
+//
+// A step computes one end of an interval. A minimised cost needs only its low end, and so does
+// nearly all that it is made of. The numbers are doubles, which vectors can divide, and which hold
+// integers exactly up to kLargestInLane. A lane that meets a larger one, or a divisor that is not
+// positive, says so, and its box is left to the checked intervals of core/expr.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "core/expr/flat.h"
+#include "core/search/problem.h"
+
+namespace tilesmith {
+
+inline constexpr size_t kLanes = 8;
+inline constexpr int64_t kLargestInLane = (int64_t{1} << 51) - 1;
+
+struct alignas(16) Lanes {
+  std::array<double, kLanes> lane;
+};
+
+// Immutable.
+class LaneCode {
+ public:
+  // An index into the array that Bind gives. The ends of variable i are in slots 2i and 2i + 1.
+  using Slot = uint32_t;
+
+  enum class Op : uint8_t {
+    kInput,  // Set from outside, and not run.
+    kAdd,
+    kSub,
+    kMul,
+    kMulAdd,  // a + b * c
+    kDiv,
+    kCeilDiv,
+    kMin,
+    kMax,
+    kLess,
+    kLessEqual,
+    kSelectLow,   // Of b and c, by a condition from a to d.
+    kSelectHigh,  // Likewise.
+    kRequire,     // The lane fails if a < b.
+  };
+
+  struct Step {
+    Op op = Op::kInput;
+    Slot a = 0;
+    Slot b = 0;
+    Slot c = 0;
+    Slot d = 0;
+    Slot result = 0;
+  };
+
+  // Reads the problem's code, whose inputs are its variables and so many parameters.
+  LaneCode(const Problem& problem, size_t parameters);
+
+  // The slots for boxes inside the one that `registers` starts with; the rest of those are as
+  // FlatCode::Bind leaves them. Null if a number is too large, or has a sign that is not expected.
+  std::unique_ptr<Lanes[]> Bind(absl::Span<const Interval> registers) const;
+  // Runs at least the first `lanes` lanes. Bit i of the result is set if lane i has failed.
+  uint32_t Run(Lanes* slots, size_t lanes) const;
+  // What that takes, in the steps of an Effort.
+  int64_t StepsToRun(size_t lanes) const;
+
+  // The place of the first constraint that cannot hold, or else their number.
+  Slot first_broken() const { return outputs_[0]; }
+  // The low ends.
+  Slot objective() const { return outputs_[1]; }
+  Slot tiebreak() const { return outputs_[2]; }
+
+ private:
+  class Builder;
+
+  // One end of a register that the body reads and does not compute.
+  struct Input {
+    Slot slot;
+    Register index;
+    Interval expected;
+  };
+
+  std::vector<Step> steps_;
+  std::vector<Input> inputs_;
+  std::vector<std::pair<Slot, double>> literals_;
+  std::array<Slot, 3> outputs_ = {};
+  size_t slots_ = 0;
+};
+
+}  // namespace tilesmith
