@@ -3,193 +3,256 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <optional>
+#include <tuple>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr absl::string_view kHelpers = R"(#ifndef TILESMITH_TILING_HELPERS_1
-#define TILESMITH_TILING_HELPERS_1
-/* An overflow or a division by zero gives TSM_FAULT, which spreads. Division rounds down. */
-#define TSM_FAULT INT64_MIN
-static inline int tsm_bad(int64_t a, int64_t b) { return a == TSM_FAULT || b == TSM_FAULT; }
-static inline int tsm_holds(int64_t a) { return a != 0 && a != TSM_FAULT; }
-static inline int64_t tsm_add(int64_t a, int64_t b) {
-  return tsm_bad(a, b) || (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) ? TSM_FAULT : a + b;
-}
-static inline int64_t tsm_sub(int64_t a, int64_t b) { return b == TSM_FAULT ? b : tsm_add(a, -b); }
-static inline int64_t tsm_mul(int64_t a, int64_t b) {
-  if (((uint64_t)a | (uint64_t)b) >> 31 == 0) return a * b;
-  if (tsm_bad(a, b)) return TSM_FAULT;
-  return b != 0 && (a < 0 ? -a : a) > INT64_MAX / (b < 0 ? -b : b) ? TSM_FAULT : a * b;
-}
-static inline int64_t tsm_div(int64_t a, int64_t b) {
-  return tsm_bad(a, b) || b == 0 ? TSM_FAULT : a / b - ((a < 0) != (b < 0) && a % b != 0);
-}
-static inline int64_t tsm_mod(int64_t a, int64_t b) {
-  return tsm_bad(a, b) || b == 0 ? TSM_FAULT : a % b + ((a < 0) != (b < 0) && a % b != 0 ? b : 0);
-}
-static inline int64_t tsm_ceildiv(int64_t a, int64_t b) {
-  return tsm_bad(a, b) || b == 0 ? TSM_FAULT : a / b + ((a < 0) == (b < 0) && a % b != 0);
-}
-static inline int64_t tsm_align(int64_t a, int64_t b) { return tsm_mul(tsm_ceildiv(a, b), b); }
-static inline int64_t tsm_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t tsm_most(int64_t a, int64_t b) { return tsm_bad(a, b) ? TSM_FAULT : a < b ? b : a; }
-static inline int64_t tsm_lt(int64_t a, int64_t b) { return tsm_bad(a, b) ? TSM_FAULT : a < b; }
-static inline int64_t tsm_le(int64_t a, int64_t b) { return tsm_bad(a, b) ? TSM_FAULT : a <= b; }
-static inline int64_t tsm_eq(int64_t a, int64_t b) { return tsm_bad(a, b) ? TSM_FAULT : a == b; }
-static inline int64_t tsm_ne(int64_t a, int64_t b) { return tsm_bad(a, b) ? TSM_FAULT : a != b; }
-static inline int64_t tsm_if(int64_t a, int64_t b, int64_t c) { return a == TSM_FAULT ? a : a ? b : c; }
-static inline int64_t tsm_and(int64_t a, int64_t b) { return tsm_if(a, tsm_ne(b, 0), 0); }
-static inline int64_t tsm_or(int64_t a, int64_t b) { return tsm_if(a, 1, tsm_ne(b, 0)); }
-/* For operands that cannot fault. The last two need a >= 0 and b > 0. */
-static inline int64_t tsm_max(int64_t a, int64_t b) { return a < b ? b : a; }
-static inline int64_t tsm_up(int64_t a, int64_t b) {
-  return (int64_t)(((uint64_t)a + (uint64_t)b - 1) / (uint64_t)b);
-}
-static inline int64_t tsm_pad(int64_t a, int64_t b) { return tsm_up(a, b) * b; }
-/* The struct is little-endian on any host. */
-static inline void tsm_put1(unsigned char* p, int64_t a) { *p = (unsigned char)a; }
-static inline void tsm_put2(unsigned char* p, int64_t a) {
-  tsm_put1(p, a);
-  tsm_put1(p + 1, (int64_t)((uint64_t)a >> 8));
-}
-static inline void tsm_put4(unsigned char* p, int64_t a) {
-  tsm_put2(p, a);
-  tsm_put2(p + 2, (int64_t)((uint64_t)a >> 16));
-}
-static inline void tsm_put8(unsigned char* p, int64_t a) {
-  tsm_put4(p, a);
-  tsm_put4(p + 4, (int64_t)((uint64_t)a >> 32));
-}
-#endif
-)";
-
 struct Spelling {
   ExprOp op;
   absl::string_view checked;
-  absl::string_view unchecked;  // A function's name, or an operator between spaces.
+  absl::string_view unchecked;  // A function's name, or an operator.
 };
 
-constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "tsm_add", " + "},
-                                                  {ExprOp::kSub, "tsm_sub", " - "},
-                                                  {ExprOp::kMul, "tsm_mul", " * "},
-                                                  {ExprOp::kDiv, "tsm_div", " / "},
-                                                  {ExprOp::kMod, "tsm_mod", " % "},
+constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "tsm_add", "+"},
+                                                  {ExprOp::kSub, "tsm_sub", "-"},
+                                                  {ExprOp::kMul, "tsm_mul", "*"},
+                                                  {ExprOp::kDiv, "tsm_div", "/"},
+                                                  {ExprOp::kMod, "tsm_mod", "%"},
                                                   {ExprOp::kCeilDiv, "tsm_ceildiv", "tsm_up"},
                                                   {ExprOp::kAlign, "tsm_align", "tsm_pad"},
                                                   {ExprOp::kMin, "tsm_min", "tsm_min"},
                                                   {ExprOp::kMax, "tsm_most", "tsm_max"},
-                                                  {ExprOp::kLess, "tsm_lt", " < "},
-                                                  {ExprOp::kLessEqual, "tsm_le", " <= "},
-                                                  {ExprOp::kEqual, "tsm_eq", " == "},
-                                                  {ExprOp::kNotEqual, "tsm_ne", " != "},
-                                                  {ExprOp::kAnd, "tsm_and", " && "},
-                                                  {ExprOp::kOr, "tsm_or", " || "}}};
+                                                  {ExprOp::kLess, "tsm_lt", "<"},
+                                                  {ExprOp::kLessEqual, "tsm_le", "<="},
+                                                  {ExprOp::kEqual, "tsm_eq", "=="},
+                                                  {ExprOp::kNotEqual, "tsm_ne", "!="},
+                                                  {ExprOp::kAnd, "tsm_and", "&&"},
+                                                  {ExprOp::kOr, "tsm_or", "||"}}};
 
-// Past this, a part of an expression gets a line of its own.
-constexpr int kMaxInlineDepth = 4;
+// Past these, a part of an expression gets a name. C99 promises only 63 levels of brackets, and
+// lines of 4,095 characters.
+constexpr int kMaxInlineDepth = 8;
+constexpr size_t kMaxInlineBytes = 160;
+constexpr size_t kMaxTerms = 16;
 
 bool IsComputed(const range::Fact& fact) {
   return !fact.is_constant() && fact.step.op != ExprOp::kSymbol;
 }
 
-}  // namespace
-
-absl::string_view CFormulaHelpers() { return kHelpers; }
-
-std::string CLiteral(int64_t value) {
+std::string Literal(int64_t value) {
   if (value == std::numeric_limits<int64_t>::min()) return "TSM_FAULT";
   return value < 0 ? absl::StrCat("(", value, ")") : absl::StrCat(value);
 }
 
+}  // namespace
+
+std::string CFormulas::Text::Within(Binding loosest) const {
+  return binding <= loosest ? text : absl::StrCat("(", text, ")");
+}
+
 CFormulas::CFormulas(const FlatCode& code, std::vector<std::string> inputs,
                      absl::Span<const Interval> box)
-    : inputs_(std::move(inputs)), texts_(code.registers()) {
+    : inputs_(std::move(inputs)), nodes_(code.registers()) {
   bounds_.Reset(code, box);
+  // Steps that differed may have become the same, now that the box has decided some operands.
+  absl::flat_hash_map<int64_t, Register> constants;
+  absl::flat_hash_map<std::tuple<ExprOp, Register, Register, Register>, Register> steps;
   facts_.reserve(code.registers());
-  for (Register i = 0; i < code.registers(); ++i) facts_.push_back(bounds_.FactOf(i));
+  for (Register i = 0; i < code.registers(); ++i) {
+    range::Fact& fact = facts_.emplace_back(bounds_.FactOf(i));
+    Instruction& step = fact.step;
+    if (fact.same_as != i) {
+      fact = facts_[fact.same_as];
+    } else if (fact.is_constant()) {
+      fact.same_as = constants.try_emplace(fact.range.low, i).first->second;
+    } else if (IsComputed(fact)) {
+      for (Register* operand : {&step.a, &step.b, &step.c}) *operand = facts_[*operand].same_as;
+      fact.same_as = steps.try_emplace({step.op, step.a, step.b, step.c}, i).first->second;
+    }
+  }
 }
 
 void CFormulas::Use(Register index, End end) {
-  Text& text = texts_[FactOf(index).same_as];
-  ++text.uses;
-  text.ends |= end;
+  Node& node = nodes_[FactOf(index).same_as];
+  ++node.uses;
+  node.ends |= end;
 }
 
-void CFormulas::Define() {
-  for (size_t i = texts_.size(); i-- > 0;) {
-    if (texts_[i].uses == 0 || !IsComputed(facts_[i])) continue;
+// Terms that are not negative may be added in any order: a part overflows only if the whole does.
+std::vector<CFormulas::Term> CFormulas::TermsOf(Register sum,
+                                                const std::vector<Node>& counted) const {
+  std::vector<Term> terms;
+  for (std::vector<Term> pending = {{sum, 1}}; !pending.empty();) {
+    const auto [index, times] = pending.back();
+    pending.pop_back();
+    const Instruction& step = FactOf(index).step;
+    const bool opens = IsComputed(FactOf(index)) && (index == sum || counted[index].uses == 1) &&
+                       FactOf(step.a).range.low >= 0 && FactOf(step.b).range.low >= 0;
+    if (opens && step.op == ExprOp::kAdd && times == 1 &&
+        terms.size() + pending.size() < kMaxTerms) {
+      pending.insert(pending.end(), {{step.b, 1}, {step.a, 1}});
+      continue;
+    }
+    if (opens && step.op == ExprOp::kMul) {
+      const bool is_first = FactOf(step.a).is_constant();
+      const range::Fact& factor = FactOf(is_first ? step.a : step.b);
+      const int64_t product = Apply(ExprOp::kMul, times, factor.range.low).value_or(0);
+      if (factor.is_constant() && product > 0) {
+        pending.emplace_back(is_first ? step.b : step.a, product);
+        continue;
+      }
+    }
+    if (index == sum) return {};
+    const auto like = std::ranges::find(terms, index, &Term::first);
+    if (like != terms.end() && Apply(ExprOp::kAdd, like->second, times)) {
+      like->second += times;
+    } else {
+      terms.emplace_back(index, times);
+    }
+  }
+  return terms;
+}
+
+void CFormulas::PassOnUses(const std::vector<Node>& counted) {
+  for (Register i = nodes_.size(); i-- > 0;) {
+    if (nodes_[i].uses == 0 || !IsComputed(facts_[i])) continue;
+    const auto ends = static_cast<End>(nodes_[i].ends);
+    if (!counted.empty()) nodes_[i].terms = TermsOf(i, counted);
+    for (const Term& term : nodes_[i].terms) Use(term.first, ends);
+    if (!nodes_[i].terms.empty()) continue;
     const Instruction& step = facts_[i].step;
-    const auto ends = static_cast<End>(texts_[i].ends);
     Use(step.a, ends);
     Use(step.b, ends);
     if (step.op == ExprOp::kSelect) Use(step.c, ends);
   }
+}
+
+void CFormulas::Define() {
+  std::vector<Node> wanted = nodes_;
+  PassOnUses({});
+  PassOnUses(std::exchange(nodes_, std::move(wanted)));
   int variables = 0;
-  for (size_t i = 0; i < texts_.size(); ++i) {
-    Text& text = texts_[i];
-    if (text.uses == 0) continue;
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    Node& node = nodes_[i];
+    if (node.uses == 0) continue;
     if (!IsComputed(facts_[i])) {
-      text.is_int64 = !facts_[i].range.is_point();
-      text.text = text.is_int64 ? inputs_[i] : CLiteral(facts_[i].range.low);
+      const bool is_input = !facts_[i].range.is_point();
+      node.text = {.text = is_input ? inputs_[i] : Literal(facts_[i].range.low),
+                   .is_int64 = is_input};
       continue;
     }
-    Write(facts_[i], text);
-    if (text.uses == 1 && text.depth < kMaxInlineDepth) continue;
-    text.definition = std::exchange(text.text, absl::StrCat("t", variables++));
-    text.is_int64 = true;
-    text.depth = 0;
+    node.text = node.terms.empty() ? WriteStep(facts_[i]) : WriteSum(node.terms);
+    if (node.uses == 1 && node.text.depth < kMaxInlineDepth &&
+        node.text.text.size() < kMaxInlineBytes)
+      continue;
+    node.definition = std::exchange(node.text, {absl::StrCat("t", variables++)}).text;
   }
 }
 
-void CFormulas::Write(const range::Fact& fact, Text& result) const {
+// The terms that cannot overflow together are added without checks.
+CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
+  Text sum;
+  int64_t most = 0;
+  std::vector<std::string> doubtful;
+  for (const auto& [index, times] : terms) {
+    const Text& term = TextOf(index);
+    sum.depth = std::max(sum.depth, term.depth + 1);
+    const auto high = Apply(ExprOp::kMul, FactOf(index).range.high, times);
+    const bool may_fault = FactOf(index).may_fault || !high;
+    std::string text = term.is_int64 || (times == 1 && !sum.text.empty())
+                           ? term.Within(Binding::kProduct)
+                           : "(int64_t)" + term.Within(Binding::kAtom);
+    if (times != 1) {
+      text = may_fault ? absl::StrCat("tsm_mul(", term.text, ",", times, ")")
+                       : absl::StrCat(text, "*", times);
+    }
+    if (may_fault || !Apply(ExprOp::kAdd, most, *high)) {
+      doubtful.push_back(std::move(text));
+      continue;
+    }
+    most += *high;
+    sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kSum;
+    absl::StrAppend(&sum.text, sum.text.empty() ? "" : " + ", text);
+  }
+  for (const std::string& term : doubtful) {
+    sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kAtom;
+    sum.text = sum.text.empty() ? term : absl::StrCat("tsm_add(", sum.text, ", ", term, ")");
+    ++sum.depth;
+  }
+  return sum;
+}
+
+CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
   const Instruction& step = fact.step;
-  const Text& a = texts_[step.a];
-  const Text& b = texts_[step.b];
-  const Text& c = texts_[step.c];
-  result.depth = 1 + std::max({a.depth, b.depth, c.depth});
-  result.is_int64 = true;
+  const Text& a = TextOf(step.a);
+  const Text& b = TextOf(step.b);
+  const Text& c = TextOf(step.c);
+  const int depth = 1 + std::max({a.depth, b.depth, c.depth});
   if (step.op == ExprOp::kSelect) {
-    const bool checked = FactOf(step.a).may_fault;
-    result.is_int64 = checked || b.is_int64 || c.is_int64;
-    result.text = checked ? absl::StrCat("tsm_if(", a.text, ", ", b.text, ", ", c.text, ")")
-                          : absl::StrCat("(", Condition(step.a), " ? ", b.text, " : ", c.text, ")");
-    return;
+    if (FactOf(step.a).may_fault) {
+      return {.text = absl::StrCat("tsm_if(", a.text, ",", b.text, ",", c.text, ")"),
+              .depth = depth};
+    }
+    return {
+        absl::StrCat(Condition(step.a), "?", b.Within(Binding::kSum), ":", c.Within(Binding::kSum)),
+        Binding::kLoose, b.is_int64 || c.is_int64, depth};
   }
   const bool divides = step.op >= ExprOp::kDiv && step.op <= ExprOp::kAlign;
   const bool checked =
       fact.may_fault || (divides && (FactOf(step.a).range.low < 0 || FactOf(step.b).range.low < 0));
   const Spelling& spellings = *std::ranges::find(kSpellings, step.op, &Spelling::op);
   const absl::string_view spelling = checked ? spellings.checked : spellings.unchecked;
-  if (spelling.front() != ' ') {
-    result.text = absl::StrCat(spelling, "(", a.text, ", ", b.text, ")");
-  } else if (step.op >= ExprOp::kAnd) {
-    result.is_int64 = false;
-    result.text = absl::StrCat("(", Condition(step.a), spelling, Condition(step.b), ")");
-  } else {
-    result.is_int64 = step.op < ExprOp::kLess;
-    const absl::string_view cast = a.is_int64 || b.is_int64 ? "" : "(int64_t)";
-    result.text = absl::StrCat("(", cast, a.text, spelling, b.text, ")");
+  if (absl::StartsWith(spelling, "tsm_")) {
+    return {.text = absl::StrCat(spelling, "(", a.text, ",", b.text, ")"), .depth = depth};
   }
+  if (step.op >= ExprOp::kAnd) {
+    return {absl::StrCat(Condition(step.a), spelling, Condition(step.b)), Binding::kLoose, false,
+            depth};
+  }
+  const bool compares = step.op >= ExprOp::kLess;
+  const Binding own = compares                  ? Binding::kLoose
+                      : step.op <= ExprOp::kSub ? Binding::kSum
+                                                : Binding::kProduct;
+  const std::string left = a.is_int64 || b.is_int64 ? a.Within(std::min(own, Binding::kSum))
+                                                    : "(int64_t)" + a.Within(Binding::kAtom);
+  const auto tighter = static_cast<Binding>(static_cast<int>(own) - 1);
+  return {absl::StrCat(left, spelling, b.Within(tighter)), own, !compares, depth};
 }
 
 std::string CFormulas::Condition(Register index) const {
   const range::Fact& fact = FactOf(index);
-  if (fact.may_fault) return absl::StrCat("tsm_holds(", Value(index), ")");
+  const Text& text = TextOf(index);
+  if (fact.may_fault) return absl::StrCat("tsm_holds(", text.text, ")");
   const bool is_truth = fact.step.op >= ExprOp::kLess && fact.step.op <= ExprOp::kOr;
-  return is_truth ? Value(index) : absl::StrCat("(", Value(index), " != 0)");
+  return is_truth ? text.Within(Binding::kAtom)
+                  : absl::StrCat("(", text.Within(Binding::kSum), "!=0)");
 }
 
 std::string CFormulas::Declarations(End end, absl::string_view indent) const {
+  constexpr size_t kColumns = 100;
   std::string out;
-  for (const Text& text : texts_) {
-    if (text.ends != end || text.definition.empty()) continue;
-    absl::StrAppend(&out, indent, "const int64_t ", text.text, " = ", text.definition, ";\n");
+  size_t line_start = 0;
+  for (const Node& node : nodes_) {
+    if (node.ends != end || node.definition.empty()) continue;
+    absl::StrAppend(&out, out.empty() ? absl::StrCat(indent, "const int64_t") : ",");
+    const std::string declarator = absl::StrCat(node.text.text, "=", node.definition);
+    for (const absl::string_view word : absl::StrSplit(declarator, ' ')) {
+      if (out.size() - line_start + word.size() >= kColumns) {
+        line_start = out.size() + 1;
+        absl::StrAppend(&out, "\n", indent);
+      }
+      absl::StrAppend(&out, " ", word);
+    }
   }
-  return out;
+  return out.empty() ? out : out + ";\n";
 }
 
 }  // namespace tilesmith

@@ -1,8 +1,10 @@
-// Flat code as C99 statements that have no undefined behaviour for any input in a box.
+// Flat code as C99 statements that have no undefined behaviour for any input in a box. They call
+// the functions in c_helpers.h, and a fault is TSM_FAULT.
 #pragma once
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/string_view.h"
@@ -12,13 +14,9 @@
 
 namespace tilesmith {
 
-// The functions that the statements call, behind an include guard. A fault is TSM_FAULT.
-absl::string_view CFormulaHelpers();
-
-std::string CLiteral(int64_t value);
-
 // Writes a function with two ends, which share what both need. What the box decides is left out,
-// and only an operation that may fault in it is checked.
+// and only an operation that may fault in it is checked. A header holds several cost models, so the
+// text is kept short: nothing is computed twice, and like terms are collected.
 class CFormulas {
  public:
   enum End : uint8_t { kFirst = 1, kSecond = 2, kBoth = 3 };
@@ -37,27 +35,47 @@ class CFormulas {
 
   // The declarations that only `end` needs, or that both do.
   std::string Declarations(End end, absl::string_view indent) const;
-  const std::string& Value(Register index) const { return texts_[FactOf(index).same_as].text; }
-  // True if the register is neither 0 nor a fault.
+  const std::string& Value(Register index) const { return TextOf(index).text; }
+  // True if the register is neither 0 nor a fault. It needs no brackets around it.
   std::string Condition(Register index) const;
 
  private:
+  enum class Binding : uint8_t { kAtom, kProduct, kSum, kLoose };
+
   struct Text {
     std::string text;
-    bool is_int64 = false;  // Otherwise it may be an int.
+    Binding binding = Binding::kAtom;
+    bool is_int64 = true;  // Otherwise it may be an int.
     int depth = 0;
+
+    // In brackets, unless it binds at least as tightly as `loosest`.
+    std::string Within(Binding loosest) const;
+  };
+
+  // A register times a positive number.
+  using Term = std::pair<Register, int64_t>;
+
+  struct Node {
     int uses = 0;
     uint8_t ends = 0;
+    std::vector<Term> terms;  // If it is written as their sum.
+    Text text;
     std::string definition;  // If `text` is a variable that holds it.
   };
 
   const range::Fact& FactOf(Register index) const { return facts_[index]; }
-  void Write(const range::Fact& fact, Text& result) const;
+  const Text& TextOf(Register index) const { return nodes_[FactOf(index).same_as].text; }
+  // Passes each node's uses on to its terms or operands. Those that `counted` shows to have one use
+  // are taken into the sum that uses them.
+  void PassOnUses(const std::vector<Node>& counted);
+  std::vector<Term> TermsOf(Register sum, const std::vector<Node>& counted) const;
+  Text WriteSum(const std::vector<Term>& terms) const;
+  Text WriteStep(const range::Fact& fact) const;
 
   range::BoxBounds bounds_;
   std::vector<range::Fact> facts_;
   std::vector<std::string> inputs_;
-  std::vector<Text> texts_;
+  std::vector<Node> nodes_;
 };
 
 }  // namespace tilesmith

@@ -16,6 +16,7 @@
 #include "absl/strings/str_replace.h"
 #include "core/base/dtype.h"
 #include "core/codegen/c_formulas.h"
+#include "core/codegen/c_helpers.h"
 #include "core/space/layout.h"
 
 namespace tilesmith {
@@ -161,7 +162,7 @@ class HeaderWriter {
                       {"$about", About()},
                       {"$workspace", absl::StrCat(plan_.max_workspace_bytes)},
                       {"$bytes", absl::StrCat(bytes)},
-                      {"$helpers", CFormulaHelpers()},
+                      {"$helpers", kCFormulaHelpers},
                       {"$variants", variants},
                       {"$dispatch", dispatch},
                       {"$nodes", Wrapped(nodes)},
@@ -198,11 +199,9 @@ class HeaderWriter {
     }
     const range::Quality& quality = plan_.quality;
     return text + absl::StrFormat(
-                      " *\n * Its plan is proven valid for every shape in the ranges. On the %d "
-                      "that it was "
-                      "fitted to,\n * the predicted cost is above that of a search by %.1f%% on "
-                      "average and "
-                      "%.1f%% at worst.\n",
+                      " *\n * Its plan is proven valid for every shape in the ranges. On the %d\n"
+                      " * that it was fitted to, the predicted cost is above that of a search by\n"
+                      " * %.1f%% on average and %.1f%% at worst.\n",
                       quality.shapes, 100 * std::max(quality.mean_excess, 0.0),
                       100 * quality.worst_excess);
   }

@@ -29,6 +29,7 @@ constexpr size_t kMaxRecipesInRegion = 32;
 constexpr double kMaxMeanExcess = 0.1;
 
 constexpr size_t kSamplesInRound = 16;
+constexpr size_t kMissesKept = 16;
 constexpr int kCleanSamples = 768;
 // The boxes that a proof may take before a reserve is sought.
 constexpr int64_t kBoxesInQuickProof = 96;
@@ -57,7 +58,7 @@ class TableBuilder {
       TS_RETURN_IF_ERROR(Prove(node));
       leaf = leaves_.upper_bound(node);
     }
-    const Quality quality = Measure();
+    TS_ASSIGN_OR_RETURN(const Quality quality, Measure());
     if (quality.mean_excess > kMaxMeanExcess) return NoFormula(worst_);
     return FittedTable{std::move(table_), quality};
   }
@@ -100,7 +101,13 @@ class TableBuilder {
     const Box& box = leaf.region.box();
     std::vector<Sizes> shapes;
     if (!std::exchange(leaf.has_corners, true)) shapes = {LowestCorner(box), HighestCorner(box)};
-    while (shapes.size() < kSamplesInRound) shapes.push_back(sampler_.Draw(box));
+    const absl::Span<const Sizes> misses = leaf.region.misses();
+    while (shapes.size() < kSamplesInRound) {
+      const bool is_near = !misses.empty() && shapes.size() % 4 == 0;
+      shapes.push_back(
+          is_near ? sampler_.DrawNear(misses.last(std::min(misses.size(), kMissesKept)), box)
+                  : sampler_.Draw(box));
+    }
     for (const Sizes& sizes : shapes) {
       if (!MayFit()) break;
       TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
@@ -243,16 +250,23 @@ class TableBuilder {
   }
 
   // Also notes the worst shape.
-  Quality Measure() {
-    Quality quality{.shapes = sampler_.samples().size()};
-    std::vector<int64_t> registers;
-    for (const auto& [sizes, sample] : sampler_.samples()) {
-      const Recipe* recipe = Choose(model_, RowFor(table_, sizes), sizes, registers);
-      const double excess =
-          Excess(registers[model_.CodeOf(recipe->variant).cost()], sample.best_cost);
-      quality.mean_excess += excess / static_cast<double>(quality.shapes);
-      if (excess > quality.worst_excess) worst_ = sizes;
-      quality.worst_excess = std::max(quality.worst_excess, excess);
+  absl::StatusOr<Quality> Measure() {
+    Quality quality;
+    for (const auto& [node, leaf] : leaves_) {
+      const std::vector<float> losses = leaf.region.BestLosses();
+      for (size_t i = 0; i < losses.size(); ++i) {
+        const Sample& sample = *leaf.region.samples()[i];
+        float loss = losses[i];
+        for (const Recipe& reserve : table_[node].row.reserves) {
+          if (loss == Judge::kInvalid) loss = judge_.Loss(reserve, sample);
+        }
+        TS_RETURN_IF_ERROR(judge_.Charge());
+        const double excess = (1 + loss) * (1 + Excess(sample.target.cost, sample.best_cost)) - 1;
+        if (excess > quality.worst_excess) worst_ = sample.sizes;
+        quality.worst_excess = std::max(quality.worst_excess, excess);
+        quality.mean_excess +=
+            (excess - quality.mean_excess) / static_cast<double>(++quality.shapes);
+      }
     }
     return quality;
   }

@@ -75,6 +75,11 @@ Expr SizeForCount(absl::Span<const Expr> extents, const Expr& count) {
                 SizeForCount(inner, Max(count / extents.back(), 1)));
 }
 
+void AddFactors(const Expr& product, std::vector<Expr>& factors) {
+  if (product.op() != ExprOp::kMul) return factors.push_back(product);
+  for (const Expr& factor : product.args()) AddFactors(factor, factors);
+}
+
 class FormulaBuilder {
  public:
   FormulaBuilder(const TuningSpace& space, const Bindings& options,
@@ -147,7 +152,11 @@ class FormulaBuilder {
     if (top == ExprOp::kConstant || top == ExprOp::kMin || top == ExprOp::kSelect ||
         IsOpen(variable.max))
       return {};
-    return {variable.max};
+    // A graph's tile fills the factors of its range in turn, even where `tile_of` promises nothing.
+    if (space_.author == Author::kCaller) return {variable.max};
+    std::vector<Expr> factors;
+    AddFactors(variable.max, factors);
+    return factors;
   }
 
   Expr FootprintOf(const Variable& variable) const {

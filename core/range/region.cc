@@ -1,6 +1,7 @@
 #include "core/range/region.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 #include "core/base/error.h"
@@ -13,6 +14,8 @@ namespace {
 // for the variants that are dropped.
 constexpr float kWorstLoss = 0.07F;
 constexpr float kMeanLoss = 0.012F;
+// What a recipe may lose where a dropped variant has already used up kWorstLoss.
+constexpr float kLeastLoss = 0.02F;
 
 float MeanOf(const std::vector<float>& losses) {
   const auto add = [](float sum, float loss) { return sum + std::min(loss, 1.0F); };
@@ -31,7 +34,7 @@ float Judge::Loss(const Recipe& recipe, const Sample& sample) {
 }
 
 bool Judge::IsTolerable(float loss, const Sample& sample) {
-  return loss + Excess(sample.target.cost, sample.best_cost) <= kWorstLoss;
+  return loss <= kLeastLoss || loss + Excess(sample.target.cost, sample.best_cost) <= kWorstLoss;
 }
 
 float Judge::Penalty(float loss, const Sample& sample) {
@@ -46,7 +49,9 @@ bool Region::Add(const Sample& sample, Judge& judge) {
   for (size_t i = 0; i < recipes_.size(); ++i) {
     least = std::min(least, losses_[i].emplace_back(judge.Loss(recipes_[i], sample)));
   }
-  return Judge::IsTolerable(least, sample);
+  const bool is_suited = Judge::IsTolerable(least, sample);
+  if (!is_suited && !recipes_.empty()) misses_.push_back(sample.sizes);
+  return is_suited;
 }
 
 std::vector<float> Region::BestLosses(std::optional<size_t> except) const {
@@ -76,9 +81,12 @@ absl::Status Region::AddRecipeFor(size_t sample, Judge& judge) {
   TS_ASSIGN_OR_RETURN(Recipe recipe,
                       Tune({samples_[sample], best[sample]}, targets, recipes_, judge));
   std::vector<float>& losses = losses_.emplace_back();
-  for (const Sample* each : samples_) losses.push_back(judge.Loss(recipe, *each));
+  for (const Sample* each : samples_) {
+    losses.push_back(judge.Loss(recipe, *each));
+    TS_RETURN_IF_ERROR(judge.Charge());
+  }
   recipes_.push_back(std::move(recipe));
-  return judge.Charge();
+  return absl::OkStatus();
 }
 
 void Region::DropRedundant() {
@@ -168,6 +176,9 @@ Region Region::Side(const Branch& branch, bool upper) const {
   if (upper) side.box_[branch.dim].low = branch.last_low + 1;
   if (!upper) side.box_[branch.dim].high = branch.last_low;
   side.recipes_ = recipes_;
+  std::ranges::copy_if(misses_, std::back_inserter(side.misses_), [&](const Sizes& sizes) {
+    return (sizes[branch.dim] > branch.last_low) == upper;
+  });
   side.losses_.resize(recipes_.size());
   for (size_t i = 0; i < samples_.size(); ++i) {
     if ((samples_[i]->sizes[branch.dim] > branch.last_low) != upper) continue;

@@ -53,7 +53,12 @@ class Region {
 
   const Box& box() const { return box_; }
   const std::vector<Recipe>& recipes() const { return recipes_; }
-  size_t samples() const { return samples_.size(); }
+  const std::vector<const Sample*>& samples() const { return samples_; }
+  // Each sample's least loss, without the recipe `except`.
+  std::vector<float> BestLosses(std::optional<size_t> except = std::nullopt) const;
+  // The shapes that the recipes did not suit at first. Others that they do not suit are likely
+  // near.
+  const std::vector<Sizes>& misses() const { return misses_; }
 
   // False if no recipe suits it yet.
   bool Add(const Sample& sample, Judge& judge);
@@ -68,13 +73,12 @@ class Region {
   Region Side(const Branch& branch, bool upper) const;
 
  private:
-  // Each sample's least loss, without the recipe `except`.
-  std::vector<float> BestLosses(std::optional<size_t> except = std::nullopt) const;
   absl::Status AddRecipeFor(size_t sample, Judge& judge);
   void DropRedundant();
 
   Box box_;
   std::vector<const Sample*> samples_;
+  std::vector<Sizes> misses_;
   std::vector<Recipe> recipes_;
   std::vector<std::vector<float>> losses_;  // By recipe, then sample.
 };

@@ -14,8 +14,7 @@
 namespace tilesmith::range {
 namespace {
 
-// A variant is kept if it saves this share of the time on one shape, or on average over all.
-constexpr double kWorthOnOneShape = 0.05;
+// A variant is kept if it saves this share of the time on average, or WorthOnOneShape on any.
 constexpr double kWorthOnAverage = 0.005;
 constexpr int64_t kStepsPerUnit = 40;
 // The most of the budget that one shape may take.
@@ -43,6 +42,11 @@ Sampler::Sampler(const Model& model, WorkBudget& budget)
       all_(model.variants().size()),
       random_(1) {
   std::iota(all_.begin(), all_.end(), 0);
+}
+
+// Each variant is compiled and makes the header longer, so each must do more than the last.
+double Sampler::WorthOnOneShape() const {
+  return std::min(0.04 + 0.015 * static_cast<double>(kept_.size()), 0.1);
 }
 
 int64_t Sampler::DrawSize(Interval range) {
@@ -74,6 +78,18 @@ Sizes Sampler::Draw(const Box& box) {
   Sizes sizes;
   sizes.reserve(box.size());
   for (const Interval& range : box) sizes.push_back(DrawSize(range));
+  return sizes;
+}
+
+Sizes Sampler::DrawNear(absl::Span<const Sizes> shapes, const Box& box) {
+  Sizes sizes = shapes[random_() % shapes.size()];
+  for (size_t dim = 0; dim < box.size(); ++dim) {
+    const int64_t reach = 1 + (sizes[dim] >> (1 + random_() % 4));
+    const Interval near = {std::max(sizes[dim] - reach, box[dim].low),
+                           sizes[dim] + std::min(reach, box[dim].high - sizes[dim])};
+    if (const uint64_t move = random_() % 8; move >= 3)
+      sizes[dim] = DrawSize(move == 3 ? box[dim] : near);
+  }
   return sizes;
 }
 
@@ -143,7 +159,7 @@ absl::StatusOr<const Sample*> Sampler::Add(const Sizes& sizes) {
   Sample sample{sizes, best.cost, best};
   if (std::ranges::count(kept_, best.variant) == 0) {
     TS_ASSIGN_OR_RETURN(const std::optional<Solution> other, Solve(sizes, kept_));
-    if (other && Excess(other->cost, best.cost) <= kWorthOnOneShape) {
+    if (other && Excess(other->cost, best.cost) <= WorthOnOneShape()) {
       sample.target = *other;
     } else {
       kept_.push_back(best.variant);
@@ -182,7 +198,7 @@ absl::StatusOr<std::vector<const Sample*>> Sampler::Survey(size_t count) {
       TS_ASSIGN_OR_RETURN(std::optional<Solution> other, Solve(sample->sizes, kept_));
       const double excess = other ? Excess(other->cost, sample->best_cost) : 1;
       total += excess;
-      if (excess > kWorthOnOneShape ||
+      if (excess > WorthOnOneShape() ||
           total > kWorthOnAverage * static_cast<double>(samples_.size()))
         break;
       others.push_back(*std::move(other));

@@ -41,10 +41,11 @@ class Sampler {
   // Fails, and names the shape, if it has no plan. Null if the shape is sampled already.
   absl::StatusOr<const Sample*> Add(const Sizes& sizes);
   const Sample& At(const Sizes& sizes) const { return samples_.at(sizes); }
-  const std::map<Sizes, Sample>& samples() const { return samples_; }
 
   // A seeded shape. Small sizes and round ones are as common as they are in models.
   Sizes Draw(const Box& box);
+  // A seeded shape in `box` that is much like one of `shapes`.
+  Sizes DrawNear(absl::Span<const Sizes> shapes, const Box& box);
 
   const std::vector<size_t>& kept() const { return kept_; }
   // The error for a shape in the ranges that has no plan.
@@ -53,6 +54,7 @@ class Sampler {
  private:
   absl::StatusOr<Solution> SolveAsTile(const Sizes& sizes);
   absl::StatusOr<std::optional<Solution>> Solve(const Sizes& sizes, std::vector<size_t> variants);
+  double WorthOnOneShape() const;
   int64_t DrawSize(Interval range);
 
   const Model& model_;

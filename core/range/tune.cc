@@ -63,7 +63,8 @@ class Tuner {
   }
 
   void Try(size_t variable, const Setting& setting) {
-    if (setting == best_.settings[variable]) return;
+    // A budget that has failed stays so, and Run reports it.
+    if (setting == best_.settings[variable] || !judge_.Charge().ok()) return;
     Recipe recipe = best_;
     recipe.settings[variable] = setting;
     const float loss = judge_.Loss(recipe, seed_);
