@@ -82,6 +82,10 @@ absl::Status ReadTileOp(TileOp& tiles) {
     node.clear_int_value();
   }
   TS_ASSIGN_OR_RETURN(tiles.op, ReadOp(node, kLoneNode));
+  if (InfoOf(tiles.op).kind == OpKind::kProduct) {
+    return tiles.Refusal(v1::REASON_UNSUPPORTED,
+                         "runs on the cube, not on tiles in UB; send it to Tile in a graph");
+  }
   while (tiles.op == Op::kTopK && node.outputs_size() < 2) node.add_outputs();
   tiles.destinations = {CodeName(node.outputs().empty() ? node.output() : node.outputs(0), "dst")};
   if (tiles.op == Op::kTopK) tiles.destinations.push_back(CodeName(node.outputs(1), "dst1"));

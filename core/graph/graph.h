@@ -39,12 +39,17 @@ struct Value {
   bool exclusive = false;
   bool smallest = false;
   bool gives_indices = false;  // Which of a TopK's two results it is.
+  bool is_causal = false;
+  std::optional<double> scale;
+  // A product or an attention that is cut into parts; see split_product.h.
+  bool is_partial = false;
   Shape strides;  // View: of its elements in its input, which is a strided input's memory.
 };
 
 // A checked graph in a normal form: reductions keep their axes, a Slice has one axis, Min and Max
-// have two operands, TopK ranks the last axis, CumSum runs forwards, there is no Clip, and every
-// constant has a dtype.
+// have two operands, TopK ranks the last axis, CumSum runs forwards, there is no Clip, every
+// constant has a dtype, a MatMul's operands have two axes or more, and an attention's mask has
+// four.
 struct Graph {
   std::vector<Value> values;  // Each after its inputs.
   std::vector<ValueId> outputs;

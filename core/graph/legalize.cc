@@ -90,8 +90,11 @@ bool MovesOnChip(const Target& target, Op op, DType dtype) {
 
 // Why `value` cannot be lowered, and what could be.
 std::string WhyNot(const Graph& graph, const Value& value, const Chip& chip) {
+  const bool on_cube = InfoOf(value.op).kind == OpKind::kProduct;
   const DType result = value.type.dtype;
-  const DType from = value.inputs.empty() ? result : graph[value.inputs.back()].type.dtype;
+  const DType from = value.inputs.empty()
+                         ? result
+                         : graph[on_cube ? value.inputs[0] : value.inputs.back()].type.dtype;
   if (result == DType::kFloat64) return "no chip has float64; use float32";
   if (value.op == Op::kPow && from != result) {
     return absl::StrCat(chip.soc, " has no exact way to raise ", NameOf(result), " to a power of ",
@@ -197,7 +200,8 @@ v1::ListOpsResponse ListOps(const Chip& chip) {
       if (!Supports(target, Typical(info.op), dtype)) continue;
       const bool moves = info.kind == OpKind::kMovement;
       const auto call = moves ? std::nullopt : AsOneCall(target, info.op, dtype);
-      const bool is_native = moves ? MovesOnChip(target, info.op, dtype) : call.has_value();
+      const bool is_native = moves ? MovesOnChip(target, info.op, dtype)
+                                   : call.has_value() || info.kind == OpKind::kProduct;
       // A Gather or Transpose of whole rows works without a call.
       if (info.op == Op::kGatherElements && !is_native) continue;
       op.add_dtypes(std::string(NameOf(dtype)));

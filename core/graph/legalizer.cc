@@ -104,6 +104,7 @@ ValueId Legalizer::Compute(Value value) {
   if (!supported_) return 0;
   const OpKind kind = InfoOf(value.op).kind;
   if (kind == OpKind::kMovement) return Add(std::move(value));
+  if (kind == OpKind::kProduct) return Unsupported();
   if (value.op == Op::kCast) return Cast(value.inputs[0], value.type.dtype);
   if (value.op == Op::kIota) {
     const DType dtype = std::exchange(value.type.dtype, DType::kInt32);

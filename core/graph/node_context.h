@@ -20,6 +20,10 @@ class NodeContext {
       : node_(node), index_(index), operands_(std::move(operands)), graph_(graph) {}
 
   const v1::Node& node() const { return node_; }
+  std::string FieldOf(absl::string_view attribute) const {
+    return absl::StrCat(NodeField(index_), ".", attribute);
+  }
+  bool Has(size_t operand) const { return operand < operands_.size() && IdOf(operand) >= 0; }
   ValueId IdOf(size_t operand) const { return operands_[operand].id; }
   TensorType TypeOf(size_t operand) const { return graph_[IdOf(operand)].type; }
   TensorType TypeOfValue(ValueId id) const { return graph_[id].type; }

@@ -11,6 +11,7 @@
 #include "core/base/names.h"
 #include "core/graph/node_context.h"
 #include "core/graph/read_move.h"
+#include "core/graph/read_product.h"
 #include "core/graph/read_sequence.h"
 #include "core/graph/scalar.h"
 
@@ -33,6 +34,9 @@ class NodeReader : public NodeContext {
     const OpKind kind = InfoOf(op_).kind;
     if (op_ == Op::kTopK) return ReadTopK(*this);
     TS_ASSIGN_OR_RETURN(const ValueId id, op_ == Op::kCumSum           ? ReadCumSum(*this)
+                                          : op_ == Op::kMatMul         ? ReadMatMul(*this)
+                                          : op_ == Op::kGroupedMatMul  ? ReadGroupedMatMul(*this)
+                                          : op_ == Op::kAttention      ? ReadAttention(*this)
                                           : kind == OpKind::kReduction ? ReadReduction()
                                           : kind == OpKind::kMovement  ? ReadMove(op_, *this)
                                                                        : ReadElementwise());
@@ -58,8 +62,8 @@ class NodeReader : public NodeContext {
                  count, "; fix `inputs`");
     }
     for (size_t i = 0; i < operands_.size(); ++i) {
-      if (operands_[i].id < 0 && (op_ != Op::kClip || i == 0))
-        return Bad("input ", i, " has no name; give it one");
+      const bool is_optional = (op_ == Op::kClip && i > 0) || (op_ == Op::kAttention && i == 3);
+      if (operands_[i].id < 0 && !is_optional) return Bad("input ", i, " has no name; give it one");
     }
     return absl::OkStatus();
   }
@@ -124,6 +128,8 @@ class NodeReader : public NodeContext {
       if (!IsInteger(TypeOf(1).dtype))
         return Bad("its indices are ", NameOf(TypeOf(1).dtype), "; Cast them to an integer");
       data.erase(data.begin() + 1);
+    } else if (op_ == Op::kGroupedMatMul || op_ == Op::kAttention) {
+      data.resize(op_ == Op::kAttention ? 3 : 2);
     }
     const auto typed = std::ranges::find_if(data, [](const Operand* each) {
       return each->id >= 0 && each->untyped_constant == nullptr;

@@ -275,6 +275,7 @@ Meaning MeaningOf(Op op) {
     case kConstant: return {Family::kConstant};
     case kIota: return {Family::kIota};
     case kCopy: case kDuplicate: case kBroadcast: return {Family::kCopy};
+    case kMatMul: case kGroupedMatMul: case kAttention:
     case kInput: case kView: return {Family::kInput};
   }
   // clang-format on

@@ -85,6 +85,7 @@ void PlanWriter::WriteDetail(ValueOf value_of, v1::Plan& plan) const {
     v1::TileGrid& tiles = *plan.add_grids();
     tiles.set_cores(value_of(grid.cores));
     tiles.set_parts(value_of(grid.parts));
+    tiles.set_on_cube(grid.on_cube);
     for (const GridAxis& source : grid.axes) {
       v1::GridAxis& axis = *tiles.add_axes();
       axis.set_name(source.name);

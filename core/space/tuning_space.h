@@ -61,6 +61,7 @@ struct Grid {
   std::vector<GridAxis> axes;
   Expr cores;
   Expr parts = 1;
+  bool on_cube = false;
 };
 
 // What is reported beside a predicted time, and not searched on.

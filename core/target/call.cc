@@ -55,6 +55,9 @@ std::optional<Implementation> Implement(const Target& target, const Call& call) 
     case kReduceMean:
     case kReduceAny:
     case kReduceAll:
+    case kMatMul:
+    case kGroupedMatMul:
+    case kAttention:
       break;
   }
   return std::nullopt;

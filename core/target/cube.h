@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -11,10 +12,32 @@ namespace tilesmith {
 inline constexpr int64_t kFractalRows = 16;
 inline int64_t FractalColumns(DType dtype) { return 32 / BytesOf(dtype); }
 
+// A move can transpose only whole squares of this side.
+inline int64_t SquareSide(DType dtype) { return std::max(kFractalRows, FractalColumns(dtype)); }
+
+inline bool CubeMultiplies(DType dtype) {
+  return dtype == DType::kInt8 || (IsFloat(dtype) && dtype != DType::kFloat64);
+}
+inline DType SumDTypeOf(DType operands) {
+  return IsFloat(operands) ? DType::kFloat32 : DType::kInt32;
+}
+// Whether the store out of L0C converts as a Cast does. Its other modes scale by a shortened float.
+inline bool CubeStores(DType sums, DType result) {
+  return result == sums || (IsFloat(sums) && IsFloat(result) && BytesOf(result) == 2);
+}
+
 // One cube core. Rates are in bytes per cycle, and docs/matmul.md gives the source of each.
 struct Cube {
   // The longest row of an operand, in elements, that a copy into L1 can stride over.
   int64_t max_row_elements = std::numeric_limits<int64_t>::max();
+  // Whether L0A is laid out as L0B is, and one call moves a whole block to either. Otherwise it is
+  // Zz, and a call moves one line of fractals.
+  bool left_is_nz = false;
+  bool transposes_float32_from_bands = false;
+  // How many of the ids of M_MTE1 a TPipe keeps for itself.
+  int held_event_ids = 0;
+  // The type of Fixpipe's parameters.
+  const char* store_parameters = "";
   // How much of K one cycle takes for float32. For other dtypes it is a fractal's columns.
   int64_t float32_depth = 0;
   int64_t multiply_call_cycles = 0;

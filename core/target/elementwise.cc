@@ -240,7 +240,8 @@ MaybeImplementation Dispatch(const Target& target, const Call& call) {
     case Op::kReduceAll: case Op::kArgMax: case Op::kTranspose: case Op::kReshape: case Op::kSlice:
     case Op::kConcat: case Op::kGather: case Op::kInput: case Op::kView: case Op::kCopy:
     case Op::kDuplicate: case Op::kBroadcast: case Op::kCumSum: case Op::kTopK:
-    case Op::kGatherElements: case Op::kScatterND:
+    case Op::kGatherElements: case Op::kScatterND: case Op::kMatMul: case Op::kGroupedMatMul:
+    case Op::kAttention:
       break;
   }
   // clang-format on

@@ -23,6 +23,7 @@ enum class Op : uint8_t {
   kReduceSum, kReduceMean, kReduceProd, kReduceMax, kReduceMin, kReduceAny, kReduceAll, kArgMax,
   kTranspose, kReshape, kSlice, kConcat, kGather,
   kCumSum, kTopK, kGatherElements, kScatterND,
+  kMatMul, kGroupedMatMul, kAttention,
   // Not for callers: these appear only in lowered graphs and in programs.
   kInput, kView, kCopy, kDuplicate, kBroadcast,
   // clang-format on
@@ -34,6 +35,7 @@ enum class OpKind : uint8_t {
   kPredicate,  // Elementwise, giving bool.
   kReduction,
   kMovement,
+  kProduct,  // It runs on the cube.
 };
 
 class DTypeSet {

@@ -193,7 +193,8 @@ TEST(PlanCall, EveryLibraryCallCompiles) {
       const bool is_autofuses =
           info.op == Op::kExpand || absl::StartsWith(info.name, "Reduce") || info.op == Op::kArgMax;
       const bool has_no_call = info.op == Op::kConstant || info.op == Op::kReshape ||
-                               info.op == Op::kSlice || info.op == Op::kScatterND;
+                               info.op == Op::kSlice || info.op == Op::kScatterND ||
+                               info.kind == OpKind::kProduct;
       if (is_autofuses || has_no_call) continue;
       const int before = count;
       for (const DType dtype : kAllDTypes) {
