@@ -3,8 +3,24 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/work_meter.h"
 
 namespace tilesmith {
+namespace {
+
+thread_local const WorkBudget* metered = nullptr;
+thread_local int64_t counted = 0;
+
+}  // namespace
+
+WorkMeter::WorkMeter(const WorkBudget& budget) {
+  metered = &budget;
+  counted = 0;
+}
+
+WorkMeter::~WorkMeter() { metered = nullptr; }
+
+void CountWork(int64_t units) { counted += units; }
 
 WorkBudget::WorkBudget(int64_t limit, StopCheck should_stop)
     : limit_(limit), should_stop_(std::move(should_stop)) {}
@@ -13,7 +29,7 @@ absl::Status WorkBudget::Spend(int64_t units) {
   // About a millisecond of work.
   constexpr int64_t kUnitsPerPoll = 8192;
   if (!status_.ok()) return status_;
-  spent_ += units;
+  spent_ += units + (metered == this ? std::exchange(counted, 0) : 0);
   if (spent_ > limit_) {
     status_ = Refuse(v1::REASON_LIMIT, "kernel", "compiling it passes the work limit of ", limit_,
                      " units; split it into smaller kernels, or use fewer dynamic dims");

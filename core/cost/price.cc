@@ -11,10 +11,6 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kWorkPerNest = 300;
-constexpr int64_t kWorkPerCopy = 100;
-constexpr int64_t kWorkPerCostTerm = 8;
-
 // Describes a nest's statements to the cost model.
 class NestPricer {
  public:
@@ -185,10 +181,8 @@ absl::StatusOr<Price> PriceOf(const ir::Program& program, const Chip& chip, Work
   for (const ir::Block& stage : program.stages) {
     for (const ir::Statement& nest : stage) {
       const NestPricer pricer(program, chip, machine, *nest.As<ir::Loop>());
-      const NestWork& work = pricer.work();
-      TS_RETURN_IF_ERROR(budget.Spend(kWorkPerNest + kWorkPerCopy * std::ssize(work.copies) +
-                                      kWorkPerCostTerm * std::ssize(work.calls)));
-      times.push_back(TimeOf(machine, work));
+      times.push_back(TimeOf(machine, pricer.work()));
+      TS_RETURN_IF_ERROR(budget.Spend(std::ssize(pricer.work().calls)));
     }
   }
   const auto sum = [&](Expr NestTime::* part) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/work_meter.h"
 #include "core/codegen/kernel_file.h"
 #include "core/ops/matmul.h"
 #include "core/ops/pack_v2.h"
@@ -69,6 +70,7 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileGraph(const v1::Graph& me
 
 absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel, const Chip& chip,
                                                         WorkBudget& budget) {
+  const WorkMeter meter(budget);
   switch (kernel.kind_case()) {
     case v1::Kernel::kGraph:
       return CompileGraph(kernel.graph(), chip, budget);

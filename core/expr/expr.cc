@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/inlined_vector.h"
+#include "core/base/work_meter.h"
 #include "core/expr/walk.h"
 
 namespace tilesmith {
@@ -18,27 +19,50 @@ constexpr int kShallow = 64;
 
 }  // namespace
 
+// Nodes are most of a compile's memory, so each kind has only the members that it needs.
 struct Expr::Node {
-  ~Node();
+  template <size_t kArity>
+  struct With;
+  struct Named;
+
+  absl::Span<const Expr> args() const;
+  void FreeChain(absl::Span<Expr> own) const;
 
   ExprOp op = ExprOp::kSymbol;
-  uint8_t arity = 0;
   uint8_t depth = 1;  // Saturates at kShallow.
   int32_t size = 1;
-  std::array<Expr, 3> args;
+};
+
+template <size_t kArity>
+struct Expr::Node::With : Node {
+  ~With() { FreeChain(absl::MakeSpan(operands)); }
+
+  std::array<Expr, kArity> operands;
+};
+
+// Also a symbol, whose operand is unused.
+struct Expr::Node::Named : With<1> {
   std::string name;
 };
 
+absl::Span<const Expr> Expr::Node::args() const {
+  if (op > ExprOp::kNamed) {
+    if (op == ExprOp::kSelect) return static_cast<const With<3>*>(this)->operands;
+    return static_cast<const With<2>*>(this)->operands;
+  }
+  return {static_cast<const Named*>(this)->operands.data(), op == ExprOp::kNamed ? 1U : 0U};
+}
+
 // Frees a deep chain in a loop. A node dies only while `held` has its arguments, so it dies alone.
-Expr::Node::~Node() {
+void Expr::Node::FreeChain(absl::Span<Expr> own) const {
   if (depth < kShallow) return;
   absl::InlinedVector<std::shared_ptr<const Node>, 8> held;
-  for (Expr& arg : args) held.push_back(std::move(arg.node_));
+  for (Expr& arg : own) held.push_back(std::move(arg.node_));
   while (!held.empty()) {
     const std::shared_ptr<const Node> last = std::move(held.back());
     held.pop_back();
     if (last.use_count() != 1) continue;
-    for (const Expr& arg : last->args) held.push_back(arg.node_);
+    for (const Expr& arg : last->args()) held.push_back(arg.node_);
   }
 }
 
@@ -103,7 +127,7 @@ std::optional<Expr> FoldIdentity(ExprOp op, const Expr& left, const Expr& right)
 
 bool SameTop(const Expr& left, const Expr& right) {
   return left.hash() == right.hash() && left.op() == right.op() &&
-         (left.constant() || left.name() == right.name());
+         (left.constant() || left.op() > ExprOp::kNamed || left.name() == right.name());
 }
 
 // Compares node by node, and merges the nodes that it has paired, so that each is compared once.
@@ -154,16 +178,25 @@ Expr SubstituteNode(const Expr& node, absl::Span<const Expr> args, const Binding
 
 Expr Expr::Make(ExprOp op, absl::string_view name, std::initializer_list<const Expr*> args) {
   constexpr int32_t kSizeCap = 1 << 28;
-  auto node = std::make_shared<Node>();
+  constexpr int64_t kWorkPerNode = 3;
+  CountWork(kWorkPerNode);
+  Expr* operand = nullptr;
+  const auto start = [&](auto made) -> std::shared_ptr<Node> {
+    if constexpr (requires { made->name; }) made->name = std::string(name);
+    operand = made->operands.data();
+    return made;
+  };
+  std::shared_ptr<Node> node = op <= ExprOp::kNamed    ? start(std::make_shared<Node::Named>())
+                               : op == ExprOp::kSelect ? start(std::make_shared<Node::With<3>>())
+                                                       : start(std::make_shared<Node::With<2>>());
   node->op = op;
-  if (!name.empty()) node->name = std::string(name);
   uint64_t hash = MixHash(0x5851F42D4C957F2DU, static_cast<uint64_t>(op));
   for (const char c : name) hash = MixHash(hash, static_cast<unsigned char>(c));
   for (const Expr* arg : args) {
     hash = MixHash(hash, arg->hash());
     if (op != ExprOp::kNamed) node->size = std::min<int64_t>(kSizeCap, node->size + arg->size());
     if (arg->node_) node->depth = std::clamp<int>(arg->node_->depth + 1, node->depth, kShallow);
-    node->args[node->arity++] = *arg;
+    *operand++ = *arg;
   }
   Expr expr(static_cast<int64_t>(hash));
   expr.node_ = std::move(node);
@@ -192,10 +225,10 @@ Expr Expr::Select(const Expr& condition, const Expr& then, const Expr& otherwise
 
 ExprOp Expr::op() const { return node_ ? node_->op : ExprOp::kConstant; }
 
-const std::string& Expr::name() const { return node_->name; }
+const std::string& Expr::name() const { return static_cast<const Node::Named&>(*node_).name; }
 
 absl::Span<const Expr> Expr::args() const {
-  return node_ ? absl::MakeConstSpan(node_->args.data(), node_->arity) : absl::Span<const Expr>();
+  return node_ ? node_->args() : absl::Span<const Expr>();
 }
 
 int64_t Expr::size() const { return node_ ? node_->size : 1; }

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
+#include "core/base/work_meter.h"
 #include "core/expr/polynomial.h"
 #include "core/expr/walk.h"
 
@@ -63,6 +64,8 @@ class Simplifier {
  public:
   explicit Simplifier(Symbols symbols) : symbols_(symbols) {}
 
+  int64_t work() const { return static_cast<int64_t>(work_); }
+
   // Nothing once the work has passed its cap.
   std::optional<Expr> Simplify(const Expr& expr) {
     const Polynomial result = walk_(expr, [this](const Expr& node, auto args) {
@@ -99,6 +102,8 @@ class Simplifier {
     };
     switch (op) {
       case ExprOp::kAdd:
+        if (auto whole = JoinHalves(left, right)) return whole;
+        if (auto whole = JoinHalves(right, left)) return whole;
         return AddScaled(left, right, 1);
       case ExprOp::kSub:
         return AddScaled(left, right, -1);
@@ -159,6 +164,18 @@ class Simplifier {
       shifted.push_back(*std::move(sum));
     }
     return shifted;
+  }
+
+  // min(a, b) + max(a + c, b + c) is a + b + c, as when an axis is cut in two and joined again.
+  std::optional<Polynomial> JoinHalves(const Polynomial& least, const Polynomial& most) const {
+    const Operands lows = OperandsOf(ExprOp::kMin, least);
+    if (lows.size() != 2) return std::nullopt;
+    const Operands highs = OperandsOf(ExprOp::kMax, most);
+    for (size_t first = 0; highs.size() == 2 && first < 2; ++first) {
+      auto sum = AddScaled(lows[0], highs[first], 1);
+      if (sum && sum == AddScaled(lows[1], highs[1 - first], 1)) return sum;
+    }
+    return std::nullopt;
   }
 
   // The min or max, without the operands that can never decide it.
@@ -259,10 +276,11 @@ std::vector<Expr> SimplifyAll(absl::Span<const Expr> exprs, Symbols symbols) {
   results.reserve(exprs.size());
   for (const Expr& expr : exprs) {
     auto result = simplifier.Simplify(expr);
-    if (!result) return Substitute(exprs, {});
+    if (!result) break;
     results.push_back(*std::move(result));
   }
-  return results;
+  CountWork(simplifier.work());
+  return results.size() == exprs.size() ? results : Substitute(exprs, {});
 }
 
 bool IsNonNegative(const Expr& expr) { return BottomUp<bool>()(expr, NodeIsNonNegative); }

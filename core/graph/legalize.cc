@@ -22,6 +22,7 @@ namespace {
 
 // Of the tiles in the calls that ask what a target has. It is whole blocks of any dtype.
 constexpr int64_t kProbeSide = 32;
+constexpr int64_t kWorkPerValue = 20;
 
 int InputCountOf(Op op) {
   const int most = InfoOf(op).max_inputs;
@@ -156,7 +157,8 @@ std::optional<Implementation> ImplementDense(const Target& target, const Value& 
   return along(0) ? along(1) : std::nullopt;
 }
 
-absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, const Chip& chip) {
+absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, const Chip& chip,
+                               WorkBudget& budget) {
   Legalizer legalizer(TargetOf(chip));
   const std::vector<bool> live = LiveValues(graph);
   std::vector<ValueId> lowered(live.size());
@@ -165,8 +167,11 @@ absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, con
     const Value& source = graph.values[id];
     Value value = source;
     for (ValueId& input : value.inputs) input = lowered[input];
+    const auto before = std::ssize(legalizer.graph().values);
     if (const auto result = legalizer.Lower(std::move(value))) {
       lowered[id] = *result;
+      TS_RETURN_IF_ERROR(
+          budget.Spend(kWorkPerValue * (std::ssize(legalizer.graph().values) - before)));
       continue;
     }
     if (source.op == Op::kInput) {

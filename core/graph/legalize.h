@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/dtype.h"
+#include "core/base/work.h"
 #include "core/graph/graph.h"
 #include "core/platform/chip.h"
 #include "core/target/call.h"
@@ -17,7 +18,8 @@ namespace tilesmith {
 // tiles. Every node keeps its exact meaning, or is refused as UNIMPLEMENTED. The only reductions
 // left are ReduceSum, ReduceProd, ReduceMax, ReduceMin and ArgMax, each over some axis that is not
 // a static 1. The result may hold constants that nothing uses.
-absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, const Chip& chip);
+absl::StatusOr<Graph> Legalize(const Graph& graph, const v1::Graph& message, const Chip& chip,
+                               WorkBudget& budget);
 
 // How the target does `value`'s op, with its attributes, on dense tiles of these dtypes. The op is
 // elementwise or a reduction; a reduction must work along both rows and columns.

@@ -202,7 +202,9 @@ class MoveReader : private NodeContext {
       value.step = stride > kLongestPlainStep ? Min(stride, Max(extent, 1)) : stride;
       Expr span;
       if (step > 0) {
-        value.start = ClampToAxis(node_.starts(i), extent);
+        // A start past the axis takes nothing, so only one that could overflow is clamped.
+        const bool is_plain = node_.starts(i) >= 0 && node_.starts(i) <= kLongestPlainStep;
+        value.start = is_plain ? node_.starts(i) : ClampToAxis(node_.starts(i), extent);
         span = Span(node_.starts(i), node_.ends(i), extent);
       } else {
         // As in ONNX, a start before the axis still takes its first element.

@@ -19,7 +19,7 @@ namespace {
 
 // A kernel has 64 buffers, and its queues take up to eight.
 constexpr size_t kMaxPlainBuffers = 48;
-constexpr int64_t kWorkPerChain = 24;
+constexpr int64_t kWorkPerChain = 8;
 
 struct Slot {
   std::vector<TileId> tiles;

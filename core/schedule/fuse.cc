@@ -14,6 +14,9 @@ constexpr int kMaxValuesPerNest = 1024;
 constexpr size_t kMaxIndicesPerValue = 8;
 constexpr int kFreeComputations = 4;
 constexpr int kMaxRecomputedPerNest = 16;
+// A graph with more values computes far fewer again, which would multiply the work of compiling it.
+constexpr size_t kMaxValuesOfSmallGraph = 256;
+constexpr int kRecomputationsInLargeGraph = 2;
 // Each may take a pass of its own over the nest's tiles.
 constexpr int kMaxReductionsPerNest = 8;
 // Each takes an axis of the nest.
@@ -32,6 +35,17 @@ bool JoinsOnChip(const Value& concat, const Policy& policy) {
   return policy.on_chip != Policy::Moves::kNothing && concat.inputs.size() <= kMaxConcatInputs &&
          !IsFirstAxis(concat) && !concat.type.shape[concat.axes[0]].Is(1);
 }
+
+bool CutsBefore(const Graph& graph, const Value& move, ValueId input) {
+  const bool stacks = move.op == Op::kConcat && graph[input].type.shape[move.axes[0]].Is(1) &&
+                      move.axes[0] + 1 == std::ssize(move.type.shape);
+  while (graph[input].op == Op::kReshape) input = graph[input].inputs[0];
+  const bool is_computed =
+      !graph[input].inputs.empty() && InfoOf(graph[input].op).kind != OpKind::kMovement;
+  return is_computed && (stacks || move.op == Op::kSlice);
+}
+
+bool CutsAfter(const Value& move) { return move.op == Op::kTranspose; }
 
 OpId Fuser::Pull(ValueId id, const TensorIndex& index, Context context) {
   for (const Pulled& pulled : pulled_[id]) {
@@ -57,8 +71,10 @@ bool Fuser::MayCompute(ValueId id) {
   if (storage_.IsFarBehind(id) || ++computed_ > kMaxValuesPerNest ||
       pulled_[id].size() == kMaxIndicesPerValue)
     return false;
-  return storage_.CountComputation(id) < kFreeComputations ||
-         ++recomputed_ <= kMaxRecomputedPerNest;
+  const bool is_small = graph_.values.size() <= kMaxValuesOfSmallGraph;
+  return storage_.CountComputation(id) <
+             (is_small ? kFreeComputations : kRecomputationsInLargeGraph) ||
+         ++recomputed_ <= (is_small ? kMaxRecomputedPerNest : kRecomputationsInLargeGraph);
 }
 
 std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index, Context context) {
@@ -73,6 +89,12 @@ std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index,
     return Elementwise(value, index, context);
   }
   if (index.flat) return std::nullopt;
+  if (policy_.cuts_at_moves) {
+    if (CutsAfter(value) && nest_.ReducedAxes() != 0) return std::nullopt;
+    for (const ValueId input : value.inputs) {
+      if (CutsBefore(graph_, value, input)) storage_.Require(input);
+    }
+  }
   if (value.op == Op::kCumSum) return Scan(value, index, context);
   if (kind == OpKind::kReduction) return Reduce(value, index, context);
   if (value.op == Op::kView) return View(value, index, context);

@@ -18,8 +18,9 @@ struct Policy {
   Moves on_chip = Moves::kNothing;
   bool transpose_on_chip = false;
   bool pack_rows = false;
-  bool pack_source_rows = false;    // Those that are transposed on chip.
+  bool pack_source_rows = false;    // Those of irregular transfers; see layout.h.
   bool short_rows_outside = false;  // Calls run along the axis before the packed rows.
+  bool cuts_at_moves = false;       // See CutsBefore and CutsAfter.
   bool is_lone_transpose = false;   // The graph is nothing else, so the vendor's rule applies.
 
   friend bool operator==(const Policy&, const Policy&) = default;
@@ -28,6 +29,13 @@ struct Policy {
 // Whether `policy` joins this Concat on chip even where its inputs could be stored straight into
 // it.
 bool JoinsOnChip(const Value& concat, const Policy& policy);
+
+// Fusing across a move can cost more than a trip through workspace. Overlapping slices compute
+// their input again, a stack forces its layout on what it stacks, and a transpose is done again in
+// each pass of a reduction. These say where a policy that `cuts_at_moves` stores a value instead:
+// the computed inputs of `move`, or its result if the nest reduces.
+bool CutsBefore(const Graph& graph, const Value& move, ValueId input);
+bool CutsAfter(const Value& move);
 
 // The values that are in device memory, or that an earlier nest will put there.
 class Storage {

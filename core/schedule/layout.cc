@@ -1,6 +1,7 @@
 #include "core/schedule/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <limits>
 #include <vector>
@@ -17,7 +18,9 @@ constexpr int64_t kMaxPackedBytes = kMaxTileBytes / 4;
 // A shorter row is worth packing even if it is whole blocks.
 constexpr int64_t kTinyRowBytes = 128;
 // Longer rows fill at least half of a repeat as they are.
-constexpr int64_t kMaxOutsideElements = 32;
+constexpr int64_t kMaxOutsideExtent = 32;
+// With more outside it, a tile has no room for long rows.
+constexpr int64_t kMaxOutsideElements = 256;
 
 // The axes of a transfer that have a fixed stride, innermost first.
 AxisList StridedAxes(const NestOp& transfer) {
@@ -57,16 +60,19 @@ bool PrepareTransposes(const Policy& policy, Nest& nest) {
 
 class RowPacker {
  public:
-  explicit RowPacker(Nest& nest) : nest_(nest) {
+  RowPacker(Nest& nest, Packing packing) : nest_(nest), packing_(packing) {
     for (const NestOp& op : nest.ops) widest_ = std::max(widest_, BytesOf(op.dtype));
   }
 
   // Keeps short axes whole where the next one follows close behind them in device memory. Returns
   // when that is worth it, which is never if it found none.
-  Expr Pack(bool transposed) {
+  Expr Pack(bool irregular) {
     Expr worthwhile;
     for (const NestOp& op : nest_.ops) {
-      if (!op.is_transfer() || IsTransposed(nest_, op) != transposed) continue;
+      if (!op.is_transfer() || IsIrregular(nest_, op) != irregular ||
+          (!nest_.transposes && IsTransposed(nest_, op))) {
+        continue;
+      }
       const Expr pays = PackRun(op);
       if (worthwhile.Is(0) || pays.Is(1)) worthwhile = pays;
     }
@@ -99,13 +105,15 @@ class RowPacker {
     for (size_t place = 0; place + 1 < axes.size(); ++place) {
       const Expr pitch = stride(place + 1);
       const Expr span = stride(place) * nest_.axes[axes[place]].extent;
-      const bool follows = ir::SameValue(span, pitch) || (loads && pitch.constant());
+      const bool follows =
+          ir::SameValue(span, pitch) || (loads && (place == 0 || pitch.constant()));
       const Expr is_short = Less(pitch * width, kShortRunBytes);
       if (!follows || is_short.Is(0) || (place > 0 && !is_short.Is(1)) || !HasRoomFor(axes[place]))
         break;
       if (place == 0) {
         const Expr is_tiny = span.constant() ? Less(span * width, kTinyRowBytes) : 0;
         pays = And(is_short, Or(is_tiny, NotEqual(pitch * width % kBlockBytes, 0)));
+        if (packing_ == Packing::kIfSure && !pays.constant() && !IsIrregular(nest_, op)) return 0;
         if (pays.Is(0)) break;
       }
       nest_.axes[axes[place]].whole = true;
@@ -114,13 +122,14 @@ class RowPacker {
   }
 
   Nest& nest_;
+  Packing packing_;
   int64_t widest_ = 1;
 };
 
 // Puts the short trailing axes outermost, so that calls run along the axis before them.
 bool MoveShortRowsOutside(Nest& nest) {
-  const bool computes =
-      nest.Does(Action::kCompute) || nest.Does(Action::kReduce) || nest.Does(Action::kScan);
+  const bool computes = nest.Does(Action::kCompute) || nest.Does(Action::kReduce) ||
+                        nest.Does(Action::kScan) || nest.Does(Action::kConcat);
   const auto has_fixed_rows = [](const NestOp& op) {
     return op.action == Action::kGather || (op.value != nullptr && op.value->op == Op::kTopK);
   };
@@ -130,10 +139,16 @@ bool MoveShortRowsOutside(Nest& nest) {
   size_t count = 0;
   for (int64_t elements = 1; count + 1 < order.size(); ++count) {
     const Axis& axis = nest.axes[order[order.size() - 1 - count]];
-    const int64_t extent = axis.extent.constant().value_or(count == 0 ? kMaxOutsideElements : 0);
-    if (!axis.whole || extent <= 0 || extent > kMaxOutsideElements / elements) break;
+    const int64_t extent = axis.extent.constant().value_or(count == 0 ? kMaxOutsideExtent : 0);
+    if (!axis.whole || extent <= 0 ||
+        extent > std::min(kMaxOutsideExtent, kMaxOutsideElements / elements)) {
+      break;
+    }
     elements *= extent;
   }
+  // A short reduced axis, such as a pooling window's, would be the worst one to run along.
+  const auto is_window = [&](const Axis& axis) { return axis.whole && axis.reduced; };
+  while (count > 1 && is_window(nest.axes[order[order.size() - 1 - count]])) --count;
   if (count == 0) return false;
   std::ranges::rotate(order, order.end() - count);
   const bool last_is_reduced = nest.axes[order.back()].reduced;
@@ -146,6 +161,7 @@ bool MoveShortRowsOutside(Nest& nest) {
 }  // namespace
 
 bool RunsBackwards(const Expr& stride) {
+  if (stride.constant()) return *stride.constant() < 0;
   return !IsNonNegative(stride) && IsNonNegative(Simplify(0 - stride));
 }
 
@@ -157,9 +173,11 @@ void FindMemoryOrders(Nest& nest) {
     if (!op.is_transfer()) continue;
     const AxisSet looked_up = op.access.lookup_axes();
     op.memory_order = nest.Ordered(op.axes);
+    std::array<double, kMaxNestAxes> strides{};
+    for (const auto& [axis, stride] : op.access.address.terms)
+      strides[axis] = typical(Magnitude(stride));
     std::ranges::stable_sort(op.memory_order, std::greater(), [&](AxisId axis) {
-      return Has(looked_up, axis) ? std::numeric_limits<double>::infinity()
-                                  : typical(Magnitude(op.access.address.CoefficientOf(axis)));
+      return Has(looked_up, axis) ? std::numeric_limits<double>::infinity() : strides[axis];
     });
   }
 }
@@ -169,17 +187,37 @@ bool IsTransposed(const Nest& nest, const NestOp& transfer) {
                                  [&](AxisId axis) { return nest.axes[axis].base; });
 }
 
-bool ChooseLayout(const Policy& policy, Nest& nest, Expr& guard) {
+bool IsIrregular(const Nest& nest, const NestOp& transfer) {
+  if (IsTransposed(nest, transfer)) return true;
+  const AxisList axes = StridedAxes(transfer);
+  if (transfer.action != Action::kLoad || axes.empty()) return false;
+  const auto stride = [&](size_t place) {
+    return Magnitude(transfer.access.address.CoefficientOf(axes[place]));
+  };
+  return !stride(0).constant() ||
+         (axes.size() > 1 && !stride(1).constant() &&
+          !ir::SameValue(stride(1), stride(0) * nest.axes[axes[0]].extent));
+}
+
+Packing PackingFor(absl::Span<const Nest> nests) {
+  for (Nest nest : nests) {
+    FindMemoryOrders(nest);
+    if (RowPacker(nest, Packing::kIfSure).Pack(false).Is(1)) return Packing::kIfSure;
+  }
+  return Packing::kWithGuard;
+}
+
+bool ChooseLayout(const Policy& policy, Packing packing, Nest& nest, Expr& guard) {
   FindMemoryOrders(nest);
   nest.transposes = policy.transpose_on_chip && PrepareTransposes(policy, nest);
-  RowPacker packer(nest);
-  const auto pack = [&](bool transposed) {
-    const Expr worthwhile = packer.Pack(transposed);
+  RowPacker packer(nest, packing);
+  const auto pack = [&](bool irregular) {
+    const Expr worthwhile = packer.Pack(irregular);
     if (!worthwhile.Is(0)) guard = And(guard, worthwhile);
     return !worthwhile.Is(0);
   };
   nest.packs_rows = policy.pack_rows && pack(false);
-  nest.packs_transposed_rows = policy.pack_source_rows && nest.transposes && pack(true);
+  nest.packs_source_rows = policy.pack_source_rows && pack(true);
   return policy.short_rows_outside && nest.packs_rows && MoveShortRowsOutside(nest);
 }
 

@@ -23,8 +23,17 @@ void FindMemoryOrders(Nest& nest);
 // Whether a transfer's axes lie in another order than their ids.
 bool IsTransposed(const Nest& nest, const NestOp& transfer);
 
+// Whether it is transposed, or is a load with gaps whose length depends on the dims. Packing its
+// rows may pay where packing those of the other transfers does not, or the other way round.
+bool IsIrregular(const Nest& nest, const NestOp& transfer);
+
+// Rows whose length the dims give are packed under a guard that they are short. But if some rows
+// are short for sure, only those are packed, so that no guard keeps them from it.
+enum class Packing : uint8_t { kWithGuard, kIfSure };
+Packing PackingFor(absl::Span<const Nest> nests);
+
 // Applies what it can of `policy`'s choices, and notes that in `nest`. What they need of the dims
 // joins `guard`. Returns whether it moved short rows outside.
-bool ChooseLayout(const Policy& policy, Nest& nest, Expr& guard);
+bool ChooseLayout(const Policy& policy, Packing packing, Nest& nest, Expr& guard);
 
 }  // namespace tilesmith

@@ -106,18 +106,6 @@ void AssignStages(Partition& partition) {
   }
 }
 
-int64_t WeightOfFormulas(const Nest& nest) {
-  constexpr int64_t kUsualSize = 8;
-  // Past this, Simplify gives up.
-  constexpr int64_t kMaxCountedSize = 4096;
-  int64_t extents = 0;
-  for (const Axis& axis : nest.axes) extents += 1 + std::min(axis.extent.size(), kMaxCountedSize);
-  int64_t offset = 0;
-  for (const NestOp& op : nest.ops)
-    offset = std::max(offset, std::min(op.access.address.offset.size(), kMaxCountedSize));
-  return 1 + (extents + offset) / kUsualSize;
-}
-
 Shape StridesOf(const Shape& shape) {
   Shape strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis-- > 1;)

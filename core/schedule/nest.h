@@ -111,9 +111,9 @@ struct Nest {
   // Whether a transfer whose axes lie in another order than their ids takes its runs as they lie,
   // to be transposed on chip. If not, it moves elements straight to their places.
   bool transposes = false;
-  // Whether short rows move as one run: those of the other transfers, and of those that transpose.
+  // Whether short rows move as one run: those of the regular transfers, and of the others.
   bool packs_rows = false;
-  bool packs_transposed_rows = false;
+  bool packs_source_rows = false;
   bool scans = false;        // It was shaped for a CumSum.
   bool split = false;        // Cores share the reduced axes, each taking a part.
   bool joins_parts = false;  // Its reduced axis runs over the parts of the nest before.
@@ -143,9 +143,6 @@ void DropDeadOps(Nest& nest);
 // A nest runs in the stage after the last that it must follow: one that writes what it reads, or
 // that reads or writes what it then writes over.
 void AssignStages(Partition& partition);
-
-// How many times more work a nest is than one of the same ops with two axes and static sizes.
-int64_t WeightOfFormulas(const Nest& nest);
 
 // The strides of a dense tensor.
 Shape StridesOf(const Shape& shape);

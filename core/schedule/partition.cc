@@ -14,7 +14,7 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kWorkPerOp = 40;
+constexpr int64_t kWorkPerOp = 16;
 constexpr size_t kMaxRootsPerNest = 8;
 constexpr int kRootsTriedPerNest = 32;
 // An output at the end of a longer chain is read back, not computed again.
@@ -54,7 +54,7 @@ class Partitioner final : public Storage {
       : graph_(graph), policy_(policy), facts_(graph.values.size()) {}
 
   absl::StatusOr<Partition> Run(WorkBudget& budget) {
-    TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp / 4 * std::ssize(graph_.values)));
+    TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp / 2 * std::ssize(graph_.values)));
     Survey();
     for (size_t position = 0; position < graph_.outputs.size(); ++position) {
       AddRoot(graph_.outputs[position], TensorRole::kOutput, static_cast<int>(position));
@@ -83,8 +83,7 @@ class Partitioner final : public Storage {
           BuildNest(top);
         }
         const int64_t ops = computations_ - before + std::ssize(partition_.nests.back().ops);
-        TS_RETURN_IF_ERROR(
-            budget.Spend(kWorkPerOp * ops * WeightOfFormulas(partition_.nests.back())));
+        TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp * ops));
       }
     }
     std::ranges::reverse(partition_.nests);

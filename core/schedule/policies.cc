@@ -29,13 +29,23 @@ bool IsReordered(const Value& view) {
 
 Choices ChoicesIn(const Graph& graph) {
   Choices choices;
+  std::vector<bool> follows_cut;
   for (const Value& value : graph.values) {
+    follows_cut.push_back(CutsAfter(value));
+    for (const ValueId input : value.inputs) {
+      if (follows_cut[input]) follows_cut.back() = true;
+      choices.may_cut_at_moves |=
+          CutsBefore(graph, value, input) ||
+          (follows_cut[input] && InfoOf(value.op).kind == OpKind::kReduction);
+    }
     choices.reductions += InfoOf(value.op).kind == OpKind::kReduction ? 1 : 0;
     choices.joins |= value.op == Op::kConcat;
     choices.picks |=
         value.op == Op::kSlice || value.op == Op::kGather || value.op == Op::kGatherElements;
     choices.transposes |=
         value.op == Op::kTranspose || (value.op == Op::kView && IsReordered(value));
+    choices.has_dynamic_gaps |=
+        !graph.dims.empty() && (value.op == Op::kView || value.op == Op::kSlice);
   }
   if (graph.values.size() == 2 && graph.values.back().op == Op::kTranspose)
     choices.transpose_score = TransposeScore(graph.values.back());
@@ -64,13 +74,16 @@ std::vector<Policy> PartitionPolicies(const Choices& choices) {
       }
     }
   }
+  for (size_t fused = 0, count = policies.size(); choices.may_cut_at_moves && fused < count;
+       ++fused)
+    policies.emplace_back(Policy(policies[fused])).cuts_at_moves = true;
   return policies;
 }
 
-std::vector<Policy> LayoutPolicies(Policy policy) {
+std::vector<Policy> LayoutPolicies(Policy policy, const Choices& choices) {
   std::vector<Policy> policies;
   for (const bool source_rows : {false, true}) {
-    if (source_rows && !policy.transpose_on_chip) break;
+    if (source_rows && !policy.transpose_on_chip && !choices.has_dynamic_gaps) break;
     policy.pack_source_rows = source_rows;
     for (const auto& [rows, outside] : {std::pair(false, false), {true, false}, {true, true}}) {
       policy.pack_rows = rows;
@@ -84,7 +97,8 @@ std::vector<Policy> LayoutPolicies(Policy policy) {
 int64_t KeyOf(const Policy& policy) {
   return static_cast<int64_t>(policy.reductions) + 10 * static_cast<int64_t>(policy.on_chip) +
          (policy.transpose_on_chip ? 100 : 0) + (policy.pack_rows ? 1000 : 0) +
-         (policy.pack_source_rows ? 2000 : 0) + (policy.short_rows_outside ? 10000 : 0);
+         (policy.pack_source_rows ? 2000 : 0) + (policy.short_rows_outside ? 10000 : 0) +
+         (policy.cuts_at_moves ? 100000 : 0);
 }
 
 std::string NameOf(const Policy& policy, const Choices& choices, const Partition& partition,
@@ -111,6 +125,7 @@ std::string NameOf(const Policy& policy, const Choices& choices, const Partition
   if (policy.pack_rows) parts.push_back("packed_rows");
   if (policy.pack_source_rows) parts.push_back("packed_source_rows");
   if (policy.short_rows_outside) parts.push_back("short_rows_outside");
+  if (policy.cuts_at_moves) parts.push_back("cut_at_moves");
   return absl::StrJoin(parts, "+");
 }
 

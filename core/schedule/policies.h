@@ -18,6 +18,8 @@ struct Choices {
   bool joins = false;
   bool picks = false;
   bool transposes = false;
+  bool may_cut_at_moves = false;
+  bool has_dynamic_gaps = false;  // Some load may skip a number of elements that the dims give.
   // For a graph that is one transpose, the vendor's score for doing it on chip.
   std::optional<Expr> transpose_score;
 };
@@ -29,7 +31,7 @@ Choices ChoicesIn(const Graph& graph);
 std::vector<Policy> PartitionPolicies(const Choices& choices);
 
 // The policies that differ from `policy` only in layout. It is the first.
-std::vector<Policy> LayoutPolicies(Policy policy);
+std::vector<Policy> LayoutPolicies(Policy policy, const Choices& choices);
 
 // One decimal digit for each choice, so that a key keeps its meaning when other variants come or
 // go.

@@ -96,8 +96,9 @@ bool Refine(Partition& partition, const Policy& policy) {
     return false;
   const bool keeps_rows_whole = policy.reductions == Reductions::kWholeRows ||
                                 policy.reductions == Reductions::kRowsAndColumns;
+  for (Nest& nest : partition.nests) MergeAxes(nest);
+  const Packing packing = policy.pack_rows ? PackingFor(partition.nests) : Packing::kWithGuard;
   for (Nest& nest : std::exchange(partition.nests, {})) {
-    MergeAxes(nest);
     if (nest.joins_parts) {
       FindMemoryOrders(nest);
       partition.nests.push_back(std::move(nest));
@@ -105,10 +106,10 @@ bool Refine(Partition& partition, const Policy& policy) {
     }
     for (const AxisId axis : nest.Ordered(nest.ReducedAxes()))
       nest.axes[axis].whole |= keeps_rows_whole;
-    achieved.short_rows_outside |= ChooseLayout(policy, nest, partition.guard);
+    achieved.short_rows_outside |= ChooseLayout(policy, packing, nest, partition.guard);
     achieved.transpose_on_chip |= nest.transposes;
     achieved.pack_rows |= nest.packs_rows;
-    achieved.pack_source_rows |= nest.packs_transposed_rows;
+    achieved.pack_source_rows |= nest.packs_source_rows;
     loops_over_reduced_axes |= std::ranges::any_of(
         nest.order, [&](AxisId axis) { return nest.axes[axis].reduced && !nest.axes[axis].whole; });
     partition.nests.push_back(std::move(nest));

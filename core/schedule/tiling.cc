@@ -4,7 +4,6 @@
 #include "core/schedule/tiling.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <functional>
 #include <string>
@@ -30,9 +29,9 @@ constexpr int64_t kMaxJoinElements = 4096;
 constexpr int64_t kMaxSharedBudget = 32768;
 // A smaller tile would cost more to start than another core saves.
 constexpr int64_t kLeastCoreShare = 2048;
-// With a shared budget, the elements for the first and second of several groups that have leaders.
-constexpr std::array<int64_t, 2> kSharedLeaderTiles = {64, 16};
 constexpr double kTypicalRows = 16;
+// A nest that transposes has more to lose by tiles from a formula than its few ops suggest.
+constexpr double kWeightOfTransposing = 4;
 
 int64_t NarrowestBytes(const Nest& nest) {
   int64_t bytes = 8;
@@ -42,6 +41,16 @@ int64_t NarrowestBytes(const Nest& nest) {
 
 int64_t RowMultipleOf(const Nest& nest) {
   return std::max(kBlockBytes / NarrowestBytes(nest), kLeastRowMultiple);
+}
+
+// The side of a square or cube of `budget` elements, rounded up to a power of two.
+Expr SideOf(const Expr& budget, int64_t rank) {
+  Expr side = Min(budget, kLeastRowMultiple);
+  for (int64_t smaller = kLeastRowMultiple;; smaller *= 2) {
+    const int64_t volume = smaller * smaller * (rank == 3 ? smaller : 1);
+    if (volume >= kMaxSharedBudget) return side;
+    side = Select(Less(volume, budget), 2 * smaller, side);
+  }
 }
 
 struct AxisGroup {
@@ -238,7 +247,8 @@ class NestTiler {
       }
       const bool is_last = index + 1 == groups_.size();
       if (leaders > 1 && !is_last) {
-        Spread(group, Min(columns, kSharedLeaderTiles.at(index)), false);
+        Spread(group, SideOf(Max(columns / others, 1), leaders - static_cast<int64_t>(index)),
+               false);
       } else if (index == 0 && group.has_leader && others.Is(1)) {
         Spread(group, columns, false);
       } else if (index == 0 && group.has_leader) {
@@ -324,7 +334,7 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& 
     auto product =
         static_cast<double>(nest.joins_parts || nest.resumes ? -1 : std::ssize(nest.ops));
     for (const AxisId axis : nest.order) product *= typical(nest.axes[axis].extent);
-    return product;
+    return product * (nest.transposes ? kWeightOfTransposing : 1);
   };
   const Nest* costliest = &*std::ranges::max_element(partition.nests, {}, weight);
   bool shares_budget = false;

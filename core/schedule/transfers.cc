@@ -26,14 +26,17 @@ bool IsShortStride(const Expr& stride, DType dtype) {
 // Grows the run outwards, moving axes to it from the end of `plan.loops`.
 void TransferBuilder::FindRun(const NestOp& op, Plan& plan) const {
   const bool transposed = IsTransposed(nest_, op);
-  const bool packs = transposed ? nest_.packs_transposed_rows : nest_.packs_rows;
+  const bool packs = IsIrregular(nest_, op) ? nest_.packs_source_rows : nest_.packs_rows;
   const bool reads_gaps = op.action == Action::kLoad && !CopiesWholeBlocks(tiles_.chip(), op.dtype);
   while (!plan.loops.empty() && !Has(op.access.lookup_axes(), plan.loops.back())) {
     const AxisId axis = plan.loops.back();
     const Expr stride = StrideOf(op, axis);
-    bool joins = reads_gaps && IsShortStride(stride, op.dtype);
+    // The variant's guard says that a stride which depends on the dims is short.
+    const bool is_guarded =
+        packs && !stride.constant() && (plan.run.empty() || (plan.run.size() == 1 && !transposed));
+    bool joins = reads_gaps && (IsShortStride(stride, op.dtype) || is_guarded);
     if (plan.run.empty()) {
-      joins = joins || stride.Is(1) || (reads_gaps && packs && !stride.constant());
+      joins = joins || stride.Is(1);
     } else {
       const Axis& inner = nest_.axes[plan.run.front()];
       const Expr span = StrideOf(op, plan.run.front()) * inner.extent;

@@ -29,7 +29,8 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kWorkPerValue = 30;
+constexpr int64_t kWorkPerNest = 300;
+constexpr int64_t kWorkPerRefinedAxis = 60;
 constexpr int64_t kWorkPerRefinedOp = 12;
 constexpr int64_t kWorkPerTile = 60;
 // A tile stands for a statement or two and their expressions.
@@ -60,6 +61,14 @@ bool HasSeveralPasses(const ir::Program& program) {
       return std::ranges::count_if(*nest.body(), is_pass) > 1;
     });
   });
+}
+
+// The program is kept for as long as its kernel, and its calls' prices would be most of it.
+void DropPrices(ir::Block& block) {
+  for (ir::Statement& statement : block) {
+    if (auto* compute = statement.As<ir::Compute>()) compute->cost.clear();
+    if (ir::Block* body = statement.body()) DropPrices(*body);
+  }
 }
 
 // One call over whole rows has no identity to start from.
@@ -143,7 +152,7 @@ class GraphLowering {
       if (applies) partitions.emplace_back(policy, std::move(partition));
     }
     for (const auto& [plain, partition] : partitions) {
-      for (const Policy& policy : LayoutPolicies(plain)) {
+      for (const Policy& policy : LayoutPolicies(plain, choices_)) {
         if (policy != plain && HasRoomForVariant())
           TS_RETURN_IF_ERROR(TryVariant(partition, policy).status());
       }
@@ -200,8 +209,8 @@ class GraphLowering {
   // False if the policy does not apply to this graph.
   absl::StatusOr<bool> TryVariant(Partition partition, const Policy& policy) {
     for (const Nest& nest : partition.nests) {
-      TS_RETURN_IF_ERROR(
-          budget_.Spend(kWorkPerRefinedOp * std::ssize(nest.ops) * WeightOfFormulas(nest)));
+      TS_RETURN_IF_ERROR(budget_.Spend(kWorkPerNest + kWorkPerRefinedOp * std::ssize(nest.ops) +
+                                       kWorkPerRefinedAxis * std::ssize(nest.axes)));
     }
     if (!Refine(partition, policy)) return false;
     const ir::Namer names(graph_.dims);
@@ -220,8 +229,8 @@ class GraphLowering {
       }
       const Expr guard = RowsAreNotEmpty(nest, tiling.nests[index]);
       if (guard != guards.back()) guards.push_back(guard);
-      TS_RETURN_IF_ERROR(budget_.Spend(kWorkPerTile * WeightOfFormulas(nest) *
-                                       (1 + std::ssize(program.tiles) - tiles_before)));
+      TS_RETURN_IF_ERROR(
+          budget_.Spend(kWorkPerTile * (1 + std::ssize(program.tiles) - tiles_before)));
     }
     TS_RETURN_IF_ERROR(ir::Allocate(TargetOf(chip_), typical, budget_, program));
     TS_ASSIGN_OR_RETURN(ir::Limits limits, ir::LimitsOf(program, chip_, is_empty_, budget_));
@@ -239,6 +248,7 @@ class GraphLowering {
                     .struct_name = absl::StrCat("TilingData", key)};
     TS_ASSIGN_OR_RETURN(variant.space, SpaceOf(program, partition, tiling, std::move(limits)));
     variant.space.tiling_key = key;
+    for (ir::Block& stage : program.stages) DropPrices(stage);
     const auto shared = std::make_shared<const ir::Program>(std::move(program));
     variant.identity = [shared] { return ir::Print(*shared); };
     variant.program = [shared, &target = TargetOf(chip_)] {
@@ -323,8 +333,7 @@ class GraphLowering {
 absl::StatusOr<LoweredGraph> LowerGraph(const v1::Graph& message, const Chip& chip,
                                         WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(message, budget));
-  TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(graph, message, chip));
-  TS_RETURN_IF_ERROR(budget.Spend(kWorkPerValue * std::ssize(legal.values)));
+  TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(graph, message, chip, budget));
   return GraphLowering(message, UnusedInputs(graph), legal, chip, budget).Lower();
 }
 

@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "core/base/dtype.h"
+#include "core/base/limits.h"
+#include "core/base/work.h"
 #include "core/graph/graph.h"
 #include "core/graph/legalizer.h"
 #include "core/platform/catalogue.h"
@@ -176,7 +178,8 @@ std::string RefusalOf(const std::string& soc, const Operation& operation) {
   graph.outputs = {graph.Add(value)};
   v1::Graph message;
   message.add_nodes()->set_op(std::string(InfoOf(operation.op).name));
-  return std::string(Legalize(graph, message, ChipNamed(soc)).status().message());
+  WorkBudget budget(kCompileWork);
+  return std::string(Legalize(graph, message, ChipNamed(soc), budget).status().message());
 }
 
 TEST(ListOps, OffersOnlyWhatAnOlderChipsApiHas) {

@@ -1,6 +1,5 @@
 // Runs generated kernels on the emulator. TILESMITH_KERNELS sets how many random graphs, and
 // TILESMITH_FIRST_SEED the first seed.
-#include <cstdlib>
 #include <iostream>
 #include <map>
 #include <string>
@@ -14,14 +13,10 @@
 #include "tests/core/replay/random_graph.h"
 #include "tests/core/schedule/plans.h"
 #include "tests/support/data.h"
+#include "tests/support/setting.h"
 
 namespace tilesmith::test {
 namespace {
-
-int64_t Setting(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoll(text);
-}
 
 // The best plan, and one in which each core takes several double-buffered tiles.
 std::vector<std::string> BestAndCrowded() {
