@@ -82,16 +82,26 @@ absl::StatusOr<std::vector<std::string>> ReadInputs(const std::string& folder,
   return inputs;
 }
 
-std::string CyclesTable(const emulator::PipeCycles& counted, const v1::Cost& cost) {
+std::string CyclesTable(const Cycles& counted, const v1::Cost& cost) {
   cli::Table table({"pipe", "emulated cycles", "predicted cycles"});
-  for (const auto& [name, cycles] : {std::pair<std::string, double>{"load", counted.mte2},
-                                     {"vector", counted.vector},
-                                     {"store", counted.mte3},
-                                     {"scalar", counted.scalar}}) {
+  const auto add = [&](const std::string& name, double cycles) {
     const auto predicted = std::ranges::find(cost.pipes(), name, &v1::PipeTime::name);
     table.Add({name, absl::StrCat(std::llround(cycles)),
                predicted == cost.pipes().end() ? "" : absl::StrCat(predicted->cycles())});
+  };
+  const auto& [vector, cube] = counted;
+  if (cube.cube > 0) {
+    add("cube_load", cube.mte2);
+    add("move", cube.mte1);
+    add("cube", cube.cube);
+    add("cube_store", cube.fixpipe);
   }
+  if (cube.cube == 0 || vector.scalar > 0) {
+    add("load", vector.mte2);
+    add("vector", vector.vector);
+    add("store", vector.mte3);
+  }
+  add("scalar", std::max(vector.scalar, cube.scalar));
   return table.ToString();
 }
 
@@ -113,7 +123,7 @@ absl::StatusOr<int> RunKernel(const RunArguments& arguments, const cli::Session&
   TS_ASSIGN_OR_RETURN(const Chip chip, session.catalogue.Resolve(request.platform()));
   TS_ASSIGN_OR_RETURN(const Runner runner, Runner::Compile({source}, chip));
 
-  emulator::PipeCycles cycles;
+  Cycles cycles;
   if (arguments.data.empty()) {
     TS_ASSIGN_OR_RETURN(const Checked checked, runner.Check(source.name, model, plan));
     cycles = checked.cycles;

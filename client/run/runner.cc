@@ -145,7 +145,7 @@ absl::StatusOr<Execution> Runner::Run(absl::string_view name, const replay::Mode
       emulator::Outcome outcome,
       module_.Run(EntryName(name), hardware_, std::move(buffers), EntryArguments(plan, places)));
   if (outcome.fault) return absl::DataLossError(outcome.fault->ToString());
-  Execution execution{.cycles = outcome.Busiest()};
+  Execution execution{.cycles = {outcome.Busiest(), outcome.BusiestCube()}};
   for (size_t i = inputs.size(); i + 1 < places.size(); ++i) {
     execution.outputs.push_back(std::move(outcome.buffers[places[i]].bytes));
   }

@@ -26,18 +26,23 @@ struct KernelSource {
   std::string file_name;
 };
 
+// Each pipe's most cycles on any core of each kind.
+struct Cycles {
+  emulator::PipeCycles vector_core;
+  emulator::PipeCycles cube_core;
+};
+
 struct Execution {
   // In the graph's order.
   std::vector<std::string> outputs;
-  // Each pipe's most cycles on any core.
-  emulator::PipeCycles cycles;
+  Cycles cycles;
 };
 
 struct Checked {
   // Over all flavours: the results that were right, and those that may hold any value.
   int64_t compared = 0;
   int64_t unspecified = 0;
-  emulator::PipeCycles cycles;
+  Cycles cycles;
 };
 
 // The request's graph at the request's dims. RESOURCE_EXHAUSTED if it is too large to emulate.
@@ -64,7 +69,14 @@ class Runner {
  private:
   Runner(emulator::Module module, const Chip& chip)
       : module_(std::move(module)),
-        hardware_{.vector_cores = chip.physical_vector_cores, .ub_bytes = chip.ub_bytes} {}
+        hardware_{.vector_cores = chip.physical_vector_cores,
+                  .cube_cores = chip.cube_cores,
+                  .ub_bytes = chip.ub_bytes,
+                  .l1_bytes = chip.l1_bytes,
+                  .l0a_bytes = chip.l0a_bytes,
+                  .l0b_bytes = chip.l0b_bytes,
+                  .l0c_bytes = chip.l0c_bytes,
+                  .bt_bytes = chip.bt_bytes} {}
 
   emulator::Module module_;
   emulator::Hardware hardware_;

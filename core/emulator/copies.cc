@@ -3,11 +3,30 @@
 #include <vector>
 
 #include "core/emulator/calls.h"
+#include "core/emulator/cube.h"
 #include "core/emulator/instructions.h"
 #include "core/emulator/lanes.h"
 
 namespace tilesmith::emulator {
 namespace {
+
+void CheckRoute(const Core& core, const CopyCall& call) {
+  using enum Scope;
+  const Scope from = call.src.scope;
+  const Scope to = call.dst.scope;
+  const bool is_950 = core.arch() == Arch::k3510;
+  const bool is_plain = call.op == Op::kDataCopy;
+  // A tensor with no buffer is a fault of its own.
+  const bool exists = (from <= kUb && to <= kUb) ||
+                      (from == kGm && to == kL1 && (is_plain || is_950)) ||
+                      (from == kL1 && to == kGm && is_plain && !is_950);
+  if (!exists) {
+    core.Fail(FaultKind::kPlacement, "has no emulated path from ", NameOf(from), " to ", NameOf(to),
+              " on this chip");
+  }
+  if (call.src.type != call.dst.type)
+    core.Fail(FaultKind::kDType, "converts only on the way to the bias table");
+}
 
 void CheckCopy(const Core& core, const CopyCall& call) {
   const int size = SizeOf(call.src.type);
@@ -40,6 +59,9 @@ void CheckCopy(const Core& core, const CopyCall& call) {
 }  // namespace
 
 void RunCopy(Core& core, const CopyCall& call) {
+  if (call.src.scope == Scope::kL1 && call.dst.scope >= Scope::kBias)
+    return RunTableCopy(core, call);
+  CheckRoute(core, call);
   CheckCopy(core, call);
   if (call.rows == 0 || call.row_bytes == 0) return;
   const int size = SizeOf(call.src.type);
@@ -75,9 +97,10 @@ void RunCopy(Core& core, const CopyCall& call) {
   }
 
   const int64_t bytes = call.rows * call.row_bytes;
-  core.Charge(pipe, pipe == Pipe::kV
-                        ? InstructionOf(call.op).Cycles(size, DivideUp(bytes, kRepeatBytes))
-                        : CopyCycles(core.arch(), bytes));
+  core.Charge(pipe,
+              pipe == Pipe::kV ? InstructionOf(call.op).Cycles(size, DivideUp(bytes, kRepeatBytes))
+              : call.dst.scope == Scope::kL1 ? L1LoadCycles(core.arch(), call.rows, call.row_bytes)
+                                             : CopyCycles(core.arch(), bytes));
 }
 
 }  // namespace tilesmith::emulator

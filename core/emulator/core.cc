@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
 #include "core/emulator/instructions.h"
 
@@ -22,13 +23,11 @@ namespace {
 // Steps are kept, so an endless loop would otherwise take all the host's memory.
 constexpr uint32_t kMostSteps = 1 << 24;
 
-std::string NameOfFlag(Event event, int id) {
-  return absl::StrCat(NameOf(event.from), "_", NameOf(event.to), " flag ", id);
-}
-
 std::string Describe(const Core::Place& place, ByteMask bytes) {
   return absl::StrCat("byte ", place.offset / kBlockBytes * kBlockBytes + std::countr_zero(bytes),
-                      " of ", place.allocation != nullptr ? place.allocation->name : "UB");
+                      " of ",
+                      place.allocation != nullptr ? absl::string_view(place.allocation->name)
+                                                  : NameOf(place.scope));
 }
 
 }  // namespace
@@ -45,21 +44,31 @@ void Report::Exit(State result, absl::string_view text) {
   _exit(0);
 }
 
-void Machine::Fail(FaultKind kind, Site site, int core, absl::string_view message) const {
+void Machine::Fail(FaultKind kind, Site site, CoreId core, absl::string_view message) const {
   report->MoveTo(site);
   report->core = core;
   report->kind = kind;
   report->Exit(Report::State::kFaulted, message);
 }
 
-void Clock::Join(const Clock& other) {
-  const auto later = [](uint32_t a, uint32_t b) { return std::max(a, b); };
-  std::ranges::transform(own, other.own, own.begin(), later);
-  if (all_cores == nullptr) all_cores = other.all_cores;
-  if (other.all_cores == nullptr || other.all_cores == all_cores) return;
-  auto joined = std::make_shared<std::vector<uint32_t>>(*all_cores);
-  std::ranges::transform(*joined, *other.all_cores, joined->begin(), later);
-  all_cores = joined;
+// The defaults are from the manual's pages on each architecture, less the library's reserves.
+int64_t Machine::Capacity(Scope scope) const {
+  const auto given_or = [&](int64_t given, int64_t on_910b, int64_t on_950) {
+    return given != 0 ? given : arch == Arch::k2201 ? on_910b : on_950;
+  };
+  // clang-format off
+  switch (scope) {
+    case Scope::kUb: return given_or(hardware.ub_bytes, 192 << 10, 248 << 10);
+    case Scope::kL1: return given_or(hardware.l1_bytes, (512 << 10) - 128, 512 << 10);
+    case Scope::kL0A: return given_or(hardware.l0a_bytes, 64 << 10, 64 << 10);
+    case Scope::kL0B: return given_or(hardware.l0b_bytes, 64 << 10, 64 << 10);
+    case Scope::kL0C: return given_or(hardware.l0c_bytes, 128 << 10, 256 << 10);
+    case Scope::kBias: return given_or(hardware.bt_bytes, 1 << 10, 4 << 10);
+    case Scope::kFixpipe: return given_or(0, 2 << 10, 4 << 10);
+    case Scope::kNone: case Scope::kGm: break;
+  }
+  // clang-format on
+  return 0;
 }
 
 void Core::Enter(Site site, absl::string_view name) {
@@ -68,20 +77,22 @@ void Core::Enter(Site site, absl::string_view name) {
 }
 
 void Core::Issue(Pipe pipe, Overlap overlap) {
+  CheckPipe(pipe);
   step_ = machine_.steps.size();
   if (step_ == kMostSteps)
     Fail(FaultKind::kDeadlock, "is the run's instruction ", step_, ", so it is taken never to end");
   pipe_ = pipe;
   overlap_ = overlap;
-  machine_.steps.push_back({site(), name_, index_, pipe, ++issued_[static_cast<int>(pipe)]});
+  machine_.steps.push_back({site(), name_, id_, pipe, pipe == Pipe::kV && arch() == Arch::k3510,
+                            ++issued_[static_cast<int>(pipe)]});
   Charge(Pipe::kS, 1);
 }
 
 void Core::Charge(Pipe pipe, double cycles) const {
-  static constexpr std::array kFields = {&PipeCycles::scalar, &PipeCycles::vector,
-                                         &PipeCycles::mte2, &PipeCycles::mte3};
-  machine_.cycles[index_ % machine_.hardware.vector_cores].*kFields[static_cast<int>(pipe)] +=
-      cycles;
+  const Hardware& hardware = machine_.hardware;
+  const int64_t physical = id_.is_cube ? hardware.vector_cores + id_.index % hardware.cube_cores
+                                       : id_.index % hardware.vector_cores;
+  machine_.cycles[physical].*kCyclesOfPipe[static_cast<int>(pipe)] += cycles;
 }
 
 void Core::CheckRange(absl::string_view what, int64_t value, int64_t least, int64_t most) const {
@@ -101,6 +112,30 @@ void Core::CheckType(Op op, Type type) const {
     Fail(FaultKind::kDType, "does not take ", NameOf(type), " on this chip");
 }
 
+void Core::CheckScope(absl::string_view what, const Tensor& tensor, Scopes allowed) const {
+  if (allowed.Has(tensor.scope)) return;
+  std::vector<absl::string_view> names;
+  for (int i = 0; i < kScopes; ++i)
+    if (allowed.Has(static_cast<Scope>(i))) names.push_back(NameOf(static_cast<Scope>(i)));
+  Fail(FaultKind::kPlacement, "needs its ", what, " in ", absl::StrJoin(names, " or "), ", not in ",
+       NameOf(tensor.scope));
+}
+
+void Core::CheckPipe(Pipe pipe) const {
+  using enum Pipe;
+  const bool lacks = id_.is_cube ? pipe == kV || (pipe == kMte3 && arch() == Arch::k3510)
+                                 : pipe == kMte1 || pipe == kM || pipe == kFix;
+  if (lacks) {
+    Fail(FaultKind::kPlacement, "uses PIPE_", NameOf(pipe), ", which a ",
+         id_.is_cube ? "cube" : "vector", " core lacks");
+  }
+}
+
+Tensor Core::Whole(Scope scope) const {
+  const int64_t bytes = machine_.Capacity(scope);
+  return {.scope = scope, .end = bytes, .bytes = bytes};
+}
+
 void Core::FailBounds(bool writes, int64_t offset, int64_t bytes, absl::string_view name,
                       int64_t size) const {
   Fail(FaultKind::kBounds, writes ? "writes" : "reads", " bytes [", offset, ", ", offset + bytes,
@@ -109,22 +144,26 @@ void Core::FailBounds(bool writes, int64_t offset, int64_t bytes, absl::string_v
 
 Core::Place Core::Locate(const Tensor& tensor, int64_t offset, int64_t bytes, bool writes) const {
   const int64_t address = tensor.address + offset;
-  const auto check = [&](int64_t begin, int64_t end, absl::string_view name) {
+  const auto check = [&](int64_t begin, int64_t end, const auto& name) {
     if (address < begin || address > end - bytes)
-      FailBounds(writes, address - begin, bytes, name, end - begin);
+      FailBounds(writes, address - begin, bytes, name(), end - begin);
   };
-  if (tensor.scope == Scope::kUb) {
-    check(tensor.begin, tensor.end, "a buffer in UB");
-    return {&ub_, address, nullptr};
+  if (tensor.scope >= Scope::kUb) {
+    Memory* memory = memories_[static_cast<int>(tensor.scope)].get();
+    if (memory == nullptr)
+      Fail(FaultKind::kPlacement, "uses ", NameOf(tensor.scope), ", which this kind of core lacks");
+    check(tensor.begin, tensor.end,
+          [&] { return absl::StrCat("a buffer in ", NameOf(tensor.scope)); });
+    return {memory, address, tensor.scope, nullptr};
   }
   for (const Allocation& allocation : machine_.allocations) {
     const auto begin = reinterpret_cast<int64_t>(allocation.memory->data());
     const int64_t end = begin + allocation.memory->bytes();
     if (tensor.begin < begin || tensor.begin > end) continue;
-    check(begin, end, allocation.name);
+    check(begin, end, [&] { return allocation.name; });
     if (writes && allocation.role == Role::kInput)
       Fail(FaultKind::kBounds, "writes to ", allocation.name, ", which is an input");
-    return {allocation.memory.get(), address - begin, &allocation};
+    return {allocation.memory.get(), address - begin, Scope::kGm, &allocation};
   }
   Fail(FaultKind::kBounds, tensor.scope == Scope::kGm
                                ? "uses a GlobalTensor that starts outside every allocation"
@@ -135,12 +174,17 @@ bool Core::Covers(const Clock& clock, uint32_t step) const {
   if (step < machine_.first_step) return true;
   const Step& earlier = machine_.steps[step];
   const int pipe = static_cast<int>(earlier.pipe);
-  if (earlier.core == index_) return earlier.time <= clock.own[pipe];
-  return clock.all_cores != nullptr &&
-         earlier.time <= (*clock.all_cores)[earlier.core * kPipes + pipe];
+  if (earlier.core == id_ && earlier.time <= clock.own[pipe]) return true;
+  return earlier.time <= clock.Heard(earlier.core, pipe);
 }
 
-void Core::CheckOwnOverlap(const Place& place, ByteMask bytes, bool writes) const {
+void Core::CheckOwnOverlap(const Place& place, const Access& earlier, ByteMask bytes,
+                           bool writes) const {
+  bytes &= earlier.bytes;
+  if (writes == earlier.writes) {
+    if (overlap_ != Overlap::kWriteOnce) return;
+    Fail(FaultKind::kOverlap, "writes ", Describe(place, bytes), " twice, in no fixed order");
+  }
   if (overlap_ == Overlap::kNone)
     Fail(FaultKind::kOverlap, "may not both read and write ", Describe(place, bytes));
   if (overlap_ == Overlap::kReadThenWrite && !writes)
@@ -149,10 +193,10 @@ void Core::CheckOwnOverlap(const Place& place, ByteMask bytes, bool writes) cons
 
 bool Core::Follows(const Access& earlier) const {
   const Step& other = machine_.steps[earlier.step];
-  if (other.core == index_) {
+  if (other.core == id_) {
     // S is serial, and has its value before it issues anything else.
     if (other.pipe == Pipe::kS && (pipe_ == Pipe::kS || !earlier.writes)) return true;
-    if (other.pipe == Pipe::kV && pipe_ == Pipe::kV && arch() == Arch::k3510) return true;
+    if (other.pipe == pipe_ && other.orders_its_pipe) return true;
   }
   // S issues every instruction, so all pipes know what it knows.
   return Covers(ClockOf(pipe_), earlier.step) || Covers(ClockOf(Pipe::kS), earlier.step);
@@ -160,14 +204,14 @@ bool Core::Follows(const Access& earlier) const {
 
 void Core::FailRace(const Place& place, const Access& earlier, ByteMask bytes, bool writes) const {
   const Step& other = machine_.steps[earlier.step];
-  std::string remedy = "SyncAll";
-  if (other.core == index_) {
+  std::string remedy = "SyncAll or flag between cores";
+  if (other.core == id_) {
     remedy = other.pipe == pipe_ ? absl::StrCat("PipeBarrier<PIPE_", NameOf(pipe_), ">")
                                  : absl::StrCat(NameOf(other.pipe), "_", NameOf(pipe_), " event");
   }
   Fail(FaultKind::kRace, writes ? "writes " : "reads ", Describe(place, bytes), ", which ",
        other.name, " at line ", other.site.line,
-       other.core == index_ ? "" : absl::StrCat(" on core ", other.core), " may still be ",
+       other.core == id_ ? "" : absl::StrCat(" on ", NameOf(other.core)), " may still be ",
        earlier.writes ? "writing" : "reading", "; no ", remedy, " orders them");
 }
 
@@ -178,9 +222,9 @@ void Core::TouchBlock(const Place& place, ByteMask bytes, bool writes) {
                              other.site.line == site().line && other.site.file == site().file;
     // Whatever waits for this access also waits for its pipe's earlier ones.
     if (writes == earlier.writes && (!writes || may_collide))
-      return other.core == index_ && other.pipe == pipe_;
+      return other.core == id_ && other.pipe == pipe_;
     if (earlier.step == step_) {
-      if (writes != earlier.writes) CheckOwnOverlap(place, earlier.bytes & bytes, writes);
+      CheckOwnOverlap(place, earlier, bytes, writes);
     } else if (!Follows(earlier)) {
       FailRace(place, earlier, earlier.bytes & bytes, writes);
     }
@@ -233,8 +277,8 @@ void Core::ReadBlock(const Tensor& tensor, int64_t offset, ByteMask bytes, uint8
                      uint8_t* known) {
   const Place place = Locate(tensor, offset, kBlockBytes, false);
   TouchBlock(place, bytes, false);
-  std::memcpy(data, ub_.data() + place.offset, kBlockBytes);
-  std::memcpy(known, ub_.known() + place.offset, kBlockBytes);
+  std::memcpy(data, place.memory->data() + place.offset, kBlockBytes);
+  std::memcpy(known, place.memory->known() + place.offset, kBlockBytes);
 }
 
 void Core::WriteBlock(const Tensor& tensor, int64_t offset, ByteMask bytes, const uint8_t* data,
@@ -242,67 +286,14 @@ void Core::WriteBlock(const Tensor& tensor, int64_t offset, ByteMask bytes, cons
   const Place place = Locate(tensor, offset, kBlockBytes, true);
   TouchBlock(place, bytes, true);
   if (bytes == kWholeBlock) {
-    std::memcpy(ub_.data() + place.offset, data, kBlockBytes);
-    std::memcpy(ub_.known() + place.offset, known, kBlockBytes);
+    std::memcpy(place.memory->data() + place.offset, data, kBlockBytes);
+    std::memcpy(place.memory->known() + place.offset, known, kBlockBytes);
     return;
   }
   for (; bytes != 0; bytes &= bytes - 1) {
     const int i = std::countr_zero(bytes);
-    ub_.data()[place.offset + i] = data[i];
-    ub_.known()[place.offset + i] = known[i];
-  }
-}
-
-Core::Flag& Core::FlagOf(Event event, int id) {
-  CheckRange("event id", id, 0, kEventIds - 1);
-  Charge(Pipe::kS, 1);
-  return flags_[(static_cast<int>(event.from) * kPipes + static_cast<int>(event.to)) * kEventIds +
-                id];
-}
-
-void Core::SetFlag(Event event, int id) {
-  Flag& flag = FlagOf(event, id);
-  if (flag.set_at.has_value()) {
-    Fail(FaultKind::kFlag, "sets ", NameOfFlag(event, id), ", which line ", flag.set_at->line,
-         " set and nothing has waited for");
-  }
-  flag = {site(), ClockOf(event.from)};
-  flag.clock.Join(ClockOf(Pipe::kS));
-  flag.clock.own[static_cast<int>(event.from)] = issued_[static_cast<int>(event.from)];
-}
-
-void Core::WaitFlag(Event event, int id) {
-  Flag& flag = FlagOf(event, id);
-  if (!flag.set_at.has_value())
-    Fail(FaultKind::kDeadlock, "waits for ", NameOfFlag(event, id), ", which is not set");
-  clocks_[static_cast<int>(event.to)].Join(flag.clock);
-  flag.set_at.reset();
-}
-
-void Core::Barrier(Pipe pipe) {
-  if (pipe == Pipe::kS) Fail(FaultKind::kRange, "does not take PIPE_S");
-  Charge(Pipe::kS, 1);
-  if (pipe != Pipe::kAll) {
-    clocks_[static_cast<int>(pipe)].own[static_cast<int>(pipe)] = issued_[static_cast<int>(pipe)];
-    return;
-  }
-  Clock all = {.own = issued_};
-  for (const Clock& clock : clocks_) all.Join(clock);
-  Learn(all);
-}
-
-void Core::Learn(const Clock& clock) {
-  for (Clock& own : clocks_) own.Join(clock);
-}
-
-void Core::CheckNoFlagIsSet() const {
-  for (int i = 0; i < std::ssize(flags_); ++i) {
-    if (!flags_[i].set_at.has_value()) continue;
-    const Event event = {static_cast<Pipe>(i / kEventIds / kPipes),
-                         static_cast<Pipe>(i / kEventIds % kPipes)};
-    machine_.Fail(FaultKind::kFlag, *flags_[i].set_at, index_,
-                  absl::StrCat("nothing waits for ", NameOfFlag(event, i % kEventIds),
-                               ", so it is still set when the kernel ends"));
+    place.memory->data()[place.offset + i] = data[i];
+    place.memory->known()[place.offset + i] = known[i];
   }
 }
 

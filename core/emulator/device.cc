@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "core/emulator/calls.h"
+#include "core/emulator/cube.h"
 #include "core/emulator/instructions.h"
 #include "core/emulator/lanes.h"
 #include "core/emulator/scheduler.h"
@@ -25,7 +26,7 @@ class Device final : public Runtime {
       Enter(site, "a launch").core.Fail(FaultKind::kResource, "cannot be made from a kernel");
     if (blocks < 1 || blocks > kMostBlocks) {
       machine_.Fail(
-          FaultKind::kRange, site, -1,
+          FaultKind::kRange, site, {},
           absl::StrCat("the launch has ", blocks, " blocks, outside [1, ", kMostBlocks, "]"));
     }
     machine_.report->MoveTo(site);
@@ -34,27 +35,27 @@ class Device final : public Runtime {
     scheduler.Run();
     scheduler_ = nullptr;
   }
-  void SetKernelType(KernelType type) override {
-    Enter(machine_.report->site, "a kernel");
-    scheduler_->set_type(type);
+  void SetKernelType(Site site, KernelType type) override {
+    Enter(site, "a kernel");
+    scheduler_->SetType(type);
   }
-  int64_t BlockIndex(Site site) override { return Enter(site, "GetBlockIdx").core.index(); }
-  int64_t BlockCount(Site site) override {
-    Enter(site, "GetBlockNum");
-    return scheduler_->block_count();
+  Position Locate(Site site) override {
+    const CoreId core = Enter(site, "GetBlockIdx").core.id();
+    const Grid& grid = scheduler_->grid();
+    return {core.index, grid.blocks, core.is_cube, core.is_cube ? 1 : grid.type.vectors};
   }
 
   void OpenPipe(Site site) override { Enter(site, "TPipe").tpipe.Open(); }
   void ClosePipe() override { Enter(machine_.report->site, "~TPipe").tpipe.Close(); }
   void ResetState(Site site) override { Enter(site, "InitSocState").tpipe.ResetState(); }
-  Tensor InitBuffer(Site site, int64_t bytes) override {
-    return Enter(site, "InitBuffer").tpipe.InitBuffer(bytes);
+  Tensor InitBuffer(Site site, Scope scope, int64_t bytes) override {
+    return Enter(site, "InitBuffer").tpipe.InitBuffer(scope, bytes);
   }
   Tensor Slice(Site site, const Tensor& buffer, int64_t offset, int64_t bytes) override {
     return Enter(site, "TBuf::Get").tpipe.Slice(buffer, offset, bytes);
   }
-  Tensor StaticTensor(Site site, Type type, int64_t address, int64_t bytes) override {
-    return Enter(site, "LocalTensor").tpipe.StaticTensor(type, address, bytes);
+  Tensor StaticTensor(Site site, Scope scope, Type type, int64_t address, int64_t bytes) override {
+    return Enter(site, "LocalTensor").tpipe.StaticTensor(scope, type, address, bytes);
   }
   int FreeEventId(Site site, Event event, bool take) override {
     return Enter(site, take ? "AllocEventID" : "FetchEventID").tpipe.FreeEventId(event, take);
@@ -62,8 +63,9 @@ class Device final : public Runtime {
   void ReleaseEventId(Site site, Event event, int id) override {
     Enter(site, "ReleaseEventID").tpipe.ReleaseEventId(event, id);
   }
-  int InitQueue(Site site, Event filled, int depth, int copies, int64_t bytes) override {
-    return Enter(site, "InitBuffer").tpipe.InitQueue(filled, depth, copies, bytes);
+  int InitQueue(Site site, Scope scope, Event filled, int depth, int copies,
+                int64_t bytes) override {
+    return Enter(site, "InitBuffer").tpipe.InitQueue(scope, filled, depth, copies, bytes);
   }
   Tensor AllocTensor(Site site, int queue) override {
     return Enter(site, "AllocTensor").tpipe.AllocTensor(queue);
@@ -83,6 +85,14 @@ class Device final : public Runtime {
     Enter(site, "WaitFlag").core.WaitFlag(event, id);
   }
   void Barrier(Site site, Pipe pipe) override { Enter(site, "PipeBarrier").core.Barrier(pipe); }
+  void SetCrossCoreFlag(Site site, int mode, Pipe pipe, int id) override {
+    Enter(site, "CrossCoreSetFlag");
+    scheduler_->SetFlag(mode, pipe, id);
+  }
+  void WaitCrossCoreFlag(Site site, int mode, Pipe pipe, int id) override {
+    Enter(site, "CrossCoreWaitFlag");
+    scheduler_->WaitFlag(mode, pipe, id);
+  }
   void SyncAll(Site site, bool vector_cores_only) override {
     Enter(site, "SyncAll");
     scheduler_->SyncAll(vector_cores_only);
@@ -109,13 +119,13 @@ class Device final : public Runtime {
   }
   uint64_t Vector(const VectorCall& call) override;
   void Copy(const CopyCall& call) override {
-    Block& block = Enter(call.site, call.op);
-    block.scalar_unit.CheckNotDirty(call.src);
-    RunCopy(block.core, call);
+    Task& task = Enter(call.site, call.op);
+    task.scalar_unit.CheckNotDirty(call.src);
+    RunCopy(task.core, call);
   }
   void Transpose(const TransposeCall& call) override {
-    Block& block = Enter(call.site, Op::kTransDataTo5HD);
-    RunTransDataTo5HD(block.core, block.tpipe, call);
+    Task& task = Enter(call.site, Op::kTransDataTo5HD);
+    RunTransDataTo5HD(task.core, task.tpipe, call);
   }
   void Merge(const MergeCall& call) override {
     RunMrgSort(Enter(call.site, Op::kMrgSort).core, call);
@@ -124,15 +134,36 @@ class Device final : public Runtime {
     (call.op == Op::kCumSum ? RunCumSum : RunBroadcast)(Enter(call.site, call.op).core, call);
   }
 
+  void Nd2Nz(const Nd2NzCall& call) override {
+    Task& task = Enter(call.site, Op::kNd2Nz);
+    task.scalar_unit.CheckNotDirty(call.src);
+    RunNd2Nz(task.core, call);
+  }
+  void Fill(const FillCall& call) override { RunFill(Enter(call.site, Op::kFill).core, call); }
+  void LoadRun(const FractalRunCall& call) override {
+    const bool squares = call.form == FractalRunCall::Form::kSquares;
+    RunLoadData(Enter(call.site, squares ? Op::kLoadDataWithTranspose : Op::kLoadData).core, call);
+  }
+  void LoadGrid(const FractalGridCall& call) override {
+    RunLoadData(Enter(call.site, Op::kLoadData).core, call);
+  }
+  void Mmad(const MmadCall& call) override { RunMmad(Enter(call.site, Op::kMmad).core, call); }
+  void Fixpipe(const FixpipeCall& call) override {
+    RunFixpipe(Enter(call.site, call.op).core, call);
+  }
+  FixpipeRegisters& Registers(Site site) override {
+    return Enter(site, "a setting of Fixpipe").core.fixpipe;
+  }
+
  private:
-  Block& Enter(Site site, absl::string_view name) const {
+  Task& Enter(Site site, absl::string_view name) const {
     if (scheduler_ == nullptr)
-      machine_.Fail(FaultKind::kResource, site, -1,
+      machine_.Fail(FaultKind::kResource, site, {},
                     absl::StrCat(name, " is called outside a launch"));
     scheduler_->running().core.Enter(site, name);
     return scheduler_->running();
   }
-  Block& Enter(Site site, Op op) const { return Enter(site, InstructionOf(op).name); }
+  Task& Enter(Site site, Op op) const { return Enter(site, InstructionOf(op).name); }
 
   Machine& machine_;
   Scheduler* scheduler_ = nullptr;
@@ -140,8 +171,8 @@ class Device final : public Runtime {
 
 uint64_t Device::Vector(const VectorCall& call) {
   using enum Op;
-  Block& block = Enter(call.site, call.op);
-  Core& core = block.core;
+  Task& task = Enter(call.site, call.op);
+  Core& core = task.core;
   // clang-format off
   switch (call.op) {
     case kAdd: case kSub: case kMul: case kDiv: case kMax: case kMin: case kAnd: case kOr:
@@ -156,7 +187,7 @@ uint64_t Device::Vector(const VectorCall& call) {
       break;
     case kSelect:
       if (static_cast<Selection>(call.mode) != Selection::kSameBitsEachRepeat)
-        block.tpipe.CheckLibraryHasItsUb();
+        task.tpipe.CheckLibraryHasItsUb();
       RunSelect(core, call);
       break;
     case kWholeReduceSum: case kWholeReduceMax: case kWholeReduceMin:
@@ -166,7 +197,7 @@ uint64_t Device::Vector(const VectorCall& call) {
       RunBlockReduce(core, call);
       break;
     case kSign: case kPower:
-      block.tpipe.CheckLibraryHasItsUb();
+      task.tpipe.CheckLibraryHasItsUb();
       [[fallthrough]];
     case kErf: case kSin: case kCos: case kTanh: case kSigmoid: case kFloor: case kCeil:
       RunMath(core, call);
@@ -174,14 +205,15 @@ uint64_t Device::Vector(const VectorCall& call) {
     case kCast: RunCast(core, WithDenseStrides(call)); break;
     case kCopy: RunVectorCopy(core, call); break;
     case kBrcb: RunBrcb(core, call); break;
-    case kCreateVecIndex: RunCreateVecIndex(core, block.tpipe, call); break;
+    case kCreateVecIndex: RunCreateVecIndex(core, task.tpipe, call); break;
     case kGather: RunGather(core, call); break;
     case kGatherMask: return RunGatherMask(core, call);
     case kTranspose: RunTranspose(core, call); break;
     case kSort32: RunSort32(core, call); break;
     // These have calls of their own.
     case kTransDataTo5HD: case kMrgSort: case kDataCopy: case kDataCopyPad: case kCumSum:
-    case kBroadcast:
+    case kBroadcast: case kNd2Nz: case kFill: case kLoadData: case kLoadDataWithTranspose:
+    case kMmad: case kFixpipe:
       break;
   }
   // clang-format on

@@ -50,7 +50,7 @@ void CheckOutputsAreKnown(const Machine& machine) {
     if (at == memory->bytes()) continue;
     const Access* write = memory->LastWrite(at);
     if (write == nullptr) {
-      machine.Fail(FaultKind::kUninitialised, machine.report->site, -1,
+      machine.Fail(FaultKind::kUninitialised, machine.report->site, {},
                    absl::StrCat("nothing writes byte ", at, " of ", name));
     }
     const Step& step = machine.steps[write->step];
@@ -115,44 +115,49 @@ std::string DescribeCrash(int status, int log) {
                       text.empty() ? "" : ": ", text);
 }
 
+PipeCycles MostCycles(const std::vector<PipeCycles>& cores) {
+  PipeCycles most;
+  for (const PipeCycles& core : cores)
+    for (const auto pipe : kCyclesOfPipe) most.*pipe = std::max(most.*pipe, core.*pipe);
+  return most;
+}
+
 }  // namespace
 
 std::string_view NameOf(FaultKind kind) {
-  static constexpr std::array kNames = {
-      "dtype", "round mode", "alignment",     "range",    "overlap",  "bounds", "uninitialised",
-      "race",  "cache",      "unpaired flag", "resource", "deadlock", "crash"};
+  static constexpr std::array kNames = {"dtype",     "round mode", "alignment",     "range",
+                                        "placement", "overlap",    "bounds",        "uninitialised",
+                                        "race",      "cache",      "unpaired flag", "resource",
+                                        "deadlock",  "crash"};
   return kNames[static_cast<int>(kind)];
 }
 
 std::string Fault::ToString() const {
   return absl::StrCat(file, line > 0 ? absl::StrCat(":", line) : "", ": ",
-                      std::string(NameOf(kind)), core >= 0 ? absl::StrCat(" on core ", core) : "",
-                      ": ", message);
+                      std::string(NameOf(kind)),
+                      core >= 0 ? " on " + NameOf(CoreId{core, on_cube}) : "", ": ", message);
 }
 
-PipeCycles Outcome::Busiest() const {
-  PipeCycles most;
-  for (const PipeCycles& core : cycles) {
-    most = {std::max(most.scalar, core.scalar), std::max(most.vector, core.vector),
-            std::max(most.mte2, core.mte2), std::max(most.mte3, core.mte3)};
-  }
-  return most;
-}
+PipeCycles Outcome::Busiest() const { return MostCycles(cycles); }
+
+PipeCycles Outcome::BusiestCube() const { return MostCycles(cube_cycles); }
 
 absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hardware,
                                     std::vector<Buffer> buffers, std::string_view arguments) const {
-  if (hardware.vector_cores < 1 || hardware.ub_bytes < 0)
-    return absl::InvalidArgumentError("the emulator needs at least one vector core, and a UB");
+  if (hardware.vector_cores < 1 ||
+      std::min({hardware.cube_cores, hardware.ub_bytes, hardware.l1_bytes, hardware.l0a_bytes,
+                hardware.l0b_bytes, hardware.l0c_bytes, hardware.bt_bytes}) < 0)
+    return absl::InvalidArgumentError("the emulator needs a vector core, and no negative size");
 
   const Pages report_pages(sizeof(Report), /*shared=*/true);
-  const Pages cycle_pages(hardware.vector_cores * sizeof(PipeCycles), /*shared=*/true);
+  const Pages cycle_pages((hardware.vector_cores + hardware.cube_cores) * sizeof(PipeCycles),
+                          /*shared=*/true);
   if (report_pages.data() == nullptr || cycle_pages.data() == nullptr)
     return absl::ResourceExhaustedError("the host is out of memory");
   Machine machine = {.arch = arch_,
                      .hardware = hardware,
                      .report = new (report_pages.data()) Report(),
                      .cycles = reinterpret_cast<PipeCycles*>(cycle_pages.data())};
-  if (hardware.ub_bytes == 0) machine.hardware.ub_bytes = (arch_ == Arch::k2201 ? 192 : 248) * 1024;
 
   std::vector<std::unique_ptr<Pages>> pages;
   for (const Buffer& buffer : buffers) {
@@ -187,7 +192,7 @@ absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hard
   if (report.state != Report::State::kReturned) {
     return Outcome{
         .fault = Fault{report.kind, report.site.file != nullptr ? report.file.data() : file_name_,
-                       report.site.line, report.core,
+                       report.site.line, report.core.index, report.core.is_cube,
                        report.state == Report::State::kFaulted ? report.message.data()
                                                                : DescribeCrash(status, log)}};
   }
@@ -196,8 +201,12 @@ absl::StatusOr<Outcome> Module::Run(std::string_view entry, const Hardware& hard
     if (IsReturned(buffers[i].role))
       buffers[i].bytes.assign(reinterpret_cast<const char*>(memory.data()), memory.bytes());
   }
-  return Outcome{.buffers = std::move(buffers),
-                 .cycles = {machine.cycles, machine.cycles + report.cores_used}};
+  const PipeCycles* vectors = machine.cycles;
+  const PipeCycles* cubes = vectors + hardware.vector_cores;
+  return Outcome{
+      .buffers = std::move(buffers),
+      .cycles = {vectors, vectors + std::min(report.vector_cores, hardware.vector_cores)},
+      .cube_cycles = {cubes, cubes + std::min(report.cube_cores, hardware.cube_cores)}};
 }
 
 }  // namespace tilesmith::emulator

@@ -18,8 +18,14 @@ enum class Arch { k2201 = 2201, k3510 = 3510 };
 
 struct Hardware {
   int64_t vector_cores = 48;
-  // What a kernel may allocate. Zero means 192 KiB on the 910B class and 248 KiB on the 950.
+  int64_t cube_cores = 24;
+  // What a kernel may allocate. Zero means what the manual gives for the architecture.
   int64_t ub_bytes = 0;
+  int64_t l1_bytes = 0;
+  int64_t l0a_bytes = 0;
+  int64_t l0b_bytes = 0;
+  int64_t l0c_bytes = 0;
+  int64_t bt_bytes = 0;
 };
 
 enum class Role {
@@ -46,6 +52,7 @@ enum class FaultKind {
   kRoundMode,
   kAlignment,
   kRange,
+  kPlacement,  // An operand is in the wrong memory, or a call on the wrong kind of core.
   kOverlap,
   kBounds,
   kUninitialised,
@@ -66,6 +73,7 @@ struct Fault {
   int line = 0;
   // The block index, or -1 if no core is to blame.
   int core = -1;
+  bool on_cube = false;
   std::string message;
 
   // Such as "add.asc:31: race on core 2: Add reads ...".
@@ -78,6 +86,9 @@ struct PipeCycles {
   double vector = 0;
   double mte2 = 0;
   double mte3 = 0;
+  double mte1 = 0;
+  double cube = 0;
+  double fixpipe = 0;
 };
 
 struct Outcome {
@@ -85,11 +96,13 @@ struct Outcome {
   std::optional<Fault> fault;
   // The buffers that were passed in, with the final bytes of outputs and in-outs.
   std::vector<Buffer> buffers;
-  // For each physical core that ran.
+  // For each physical vector core that ran, and for each cube core.
   std::vector<PipeCycles> cycles;
+  std::vector<PipeCycles> cube_cycles;
 
-  // Each pipe's most cycles on any core.
+  // Each pipe's most cycles on any core of that kind.
   PipeCycles Busiest() const;
+  PipeCycles BusiestCube() const;
 };
 
 // Compiled kernels. Copies share the code. Thread-safe.

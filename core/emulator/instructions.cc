@@ -1,10 +1,12 @@
 #include "core/emulator/instructions.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include "absl/strings/string_view.h"
+#include "core/emulator/memory.h"
 
 namespace tilesmith::emulator {
 namespace table {
@@ -104,13 +106,20 @@ constexpr auto kInstructions = std::to_array<Instruction>({
   // CumSum is issued once for each step along its axis.
   {kCumSum,          "CumSum",         kFloats, kNone,                   23,  1.32,  1.32},  // as Add
   {kBroadcast,       "Broadcast",      kFloats | k8, kAll,               26,  1.95,  1.93},  // as Brcb and Copy
+  // The functions below have the cube's cycles.
+  {kNd2Nz,           "DataCopy",       kWords | k8, {kBool}},
+  {kFill,            "Fill",           kWords,  kNone},
+  {kLoadData,        "LoadData",       kWords | k8, kNone},
+  {kLoadDataWithTranspose, "LoadDataWithTranspose", kFloats | kBrain | k8 | k32, kNone},
+  {kMmad,            "Mmad",           kFloats | kBrain | Types{kInt8}, kNone},
+  {kFixpipe,         "Fixpipe",        {kFloat, kInt32}, kNone},
 });
 // clang-format on
 
 static_assert([] {
   for (size_t i = 0; i < kInstructions.size(); ++i)
     if (kInstructions[i].op != static_cast<Op>(i)) return false;
-  return kInstructions.back().op == kBroadcast;
+  return kInstructions.back().op == kFixpipe;
 }());
 
 }  // namespace
@@ -130,6 +139,26 @@ double CopyCycles(Arch arch, int64_t bytes) {
   return arch == Arch::k2201 ? 19 + bytes / 55.0 : 37 + bytes / 50.0;
 }
 
+// The rates on the chip are from the manual's appendix on the cube's throughput. The costs of
+// a call, and the rates to and from GM, are those of docs/matmul.md with every byte in L2.
+double MoveCycles(Arch arch, Scope to, int64_t bytes) {
+  if (to == Scope::kBias || to == Scope::kFixpipe) return 29 + bytes / 32.0;
+  return 29 + bytes / (to == Scope::kL0B && arch == Arch::k2201 ? 128.0 : 256.0);
+}
+
+double MmadCycles(Arch arch, Type type, int64_t result_fractals, int64_t k) {
+  const int64_t blocks = DivideUp(k * SizeOf(type), kBlockBytes);
+  const int64_t cycles_a_block = type != Type::kFloat ? 1 : arch == Arch::k2201 ? 2 : 8;
+  return 16 + result_fractals * blocks * cycles_a_block;
+}
+
+double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes) {
+  return arch == Arch::k2201 ? 40 + rows * std::max<int64_t>(row_bytes, 320) / 92.0
+                             : 280 + rows * std::max<int64_t>(row_bytes, 128) / 100.0;
+}
+
+double FixpipeCycles(int64_t bytes) { return bytes / 64.0; }
+
 int SizeOf(Type type) {
   static constexpr std::array kSizes = {1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};
   return kSizes[static_cast<int>(type)];
@@ -143,8 +172,14 @@ absl::string_view NameOf(Type type) {
 }
 
 absl::string_view NameOf(Pipe pipe) {
-  static constexpr std::array kNames = {"S", "V", "MTE2", "MTE3", "ALL"};
+  static constexpr std::array kNames = {"S", "V", "MTE2", "MTE3", "MTE1", "M", "FIX", "ALL"};
   return kNames[static_cast<int>(pipe)];
+}
+
+absl::string_view NameOf(Scope scope) {
+  static constexpr std::array kNames = {
+      "no buffer", "GM", "UB", "L1", "L0A", "L0B", "L0C", "the bias table", "the fixpipe buffer"};
+  return kNames[static_cast<int>(scope)];
 }
 
 }  // namespace tilesmith::emulator

@@ -29,6 +29,7 @@ class SetOf {
   uint32_t bits_ = 0;
 };
 using Types = SetOf<Type>;
+using Scopes = SetOf<Scope>;
 
 constexpr bool IsReal(Type type) { return type >= Type::kHalf; }
 constexpr bool IsSigned(Type type) {
@@ -38,6 +39,7 @@ constexpr bool IsSigned(Type type) {
 int SizeOf(Type type);
 absl::string_view NameOf(Type type);
 absl::string_view NameOf(Pipe pipe);
+absl::string_view NameOf(Scope scope);
 
 struct Instruction {
   Op op;
@@ -64,5 +66,11 @@ double CastCycles(Type from, Type to, int64_t repeats);
 
 // For one copy between GM and UB.
 double CopyCycles(Arch arch, int64_t bytes);
+
+// For one call on a cube core: from GM to L1, on the chip into `to`, in the cube, and back to GM.
+double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes);
+double MoveCycles(Arch arch, Scope to, int64_t bytes);
+double MmadCycles(Arch arch, Type type, int64_t result_fractals, int64_t k);
+double FixpipeCycles(int64_t bytes);
 
 }  // namespace tilesmith::emulator

@@ -38,9 +38,10 @@ Memory::Memory(uint8_t* data, int64_t bytes)
                  ? reinterpret_cast<uint32_t*>(known() + DivideUp(bytes, kBlockBytes) * kBlockBytes)
                  : nullptr) {}
 
-void Memory::Reset(int64_t bytes) {
-  std::fill_n(known(), bytes, 0);
-  std::fill_n(heads_, DivideUp(bytes, kBlockBytes), 0);
+void Memory::Reset() {
+  std::fill_n(known(), used_blocks_ * kBlockBytes, 0);
+  std::fill_n(heads_, used_blocks_, 0);
+  used_blocks_ = 0;
   accesses_.resize(1);
   free_ = 0;
 }

@@ -2,6 +2,7 @@
 // accesses that a later one could race with.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -58,13 +59,14 @@ class Memory {
   // A bit is set if that bit of the data is initialised.
   uint8_t* known() const { return shadow_.data(); }
 
-  // Makes the first `bytes` uninitialised and forgets all accesses, which must lie in them.
-  void Reset(int64_t bytes);
+  // Forgets all accesses, and makes what they wrote uninitialised.
+  void Reset();
 
   // Records an access to a block. First it calls `meet` with each earlier one to the same bytes,
   // which returns whether the new access takes its place there.
   template <typename Meet>
   void Record(int64_t block, Access access, const Meet& meet) {
+    used_blocks_ = std::max(used_blocks_, block + 1);
     for (uint32_t* link = &heads_[block]; *link != 0;) {
       Access& earlier = accesses_[*link];
       if ((earlier.bytes & access.bytes) != 0 && meet(earlier)) earlier.bytes &= ~access.bytes;
@@ -103,6 +105,7 @@ class Memory {
   uint32_t* heads_;
   std::vector<Access> accesses_ = {Access()};
   uint32_t free_ = 0;
+  int64_t used_blocks_ = 0;
 };
 
 }  // namespace tilesmith::emulator

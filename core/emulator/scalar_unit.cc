@@ -16,6 +16,7 @@ constexpr int64_t kLineBytes = 64;
 
 uint64_t ScalarUnit::GetValue(const Tensor& element) {
   const int size = SizeOf(element.type);
+  if (element.scope > Scope::kUb) core_.CheckScope("element", element, {Scope::kGm, Scope::kUb});
   core_.CheckAligned("element", element, size);
   core_.Issue(Pipe::kS);
   Register value;
@@ -30,7 +31,7 @@ uint64_t ScalarUnit::GetValue(const Tensor& element) {
     if (write == nullptr || core_.Covers(all_cleaned_, write->step)) continue;
     if (cleaned != cleaned_.end() && core_.Covers(cleaned->second, write->step)) continue;
     const Step& writer = core_.machine().steps[write->step];
-    if (writer.core == core_.index() && writer.pipe == Pipe::kS) continue;
+    if (writer.core == core_.id() && writer.pipe == Pipe::kS) continue;
     core_.Fail(FaultKind::kCache, "may read a stale copy of what ", writer.name, " at line ",
                writer.site.line, " wrote; call DataCacheCleanAndInvalid once that has ended");
   }
@@ -46,6 +47,7 @@ void ScalarUnit::TouchLine(const Tensor& element) {
 
 void ScalarUnit::SetValue(const Tensor& element, uint64_t bits) {
   const int size = SizeOf(element.type);
+  if (element.scope > Scope::kUb) core_.CheckScope("element", element, {Scope::kGm, Scope::kUb});
   core_.CheckAligned("element", element, size);
   core_.Issue(Pipe::kS);
   Register value;
@@ -71,7 +73,7 @@ void ScalarUnit::CheckNotDirty(const std::optional<Tensor>& tensor) const {
   const auto memory = [&](const Tensor& of) { return core_.Locate(of, 0, 0, false).memory; };
   for (const auto& [line, dirty] : dirty_) {
     if (tensor.has_value() && memory(*tensor) != memory(dirty.element)) continue;
-    core_.machine().Fail(FaultKind::kCache, dirty.site, core_.index(),
+    core_.machine().Fail(FaultKind::kCache, dirty.site, core_.id(),
                          "SetValue may not reach GM, since no DataCacheCleanAndInvalid follows it");
   }
 }

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kMostBuffers = 64;
 constexpr int64_t kLibraryUbStart = 184 * 1024;
+constexpr Event kL0Freed = {Pipe::kM, Pipe::kMte1};
 
 }  // namespace
 
@@ -18,12 +19,15 @@ void TPipe::CheckOpen() const {
   if (!is_open_) core_.Fail(FaultKind::kResource, "needs a TPipe");
 }
 
+int TPipe::HeldIds() const { return core_.id().is_cube && core_.arch() == Arch::k2201 ? 3 : 0; }
+
 void TPipe::Open() {
   if (is_open_) core_.Fail(FaultKind::kResource, "is the kernel's second; it may have one");
   if (has_static_tensors_)
     core_.Fail(FaultKind::kResource, "cannot be mixed with static addresses");
   is_open_ = true;
   ResetState();
+  for (int i = 0; i < HeldIds(); ++i) core_.SetFlag(kL0Freed, FreeEventId(kL0Freed, true));
 }
 
 void TPipe::Close() {
@@ -31,9 +35,10 @@ void TPipe::Close() {
     for (Slot& slot : queue.slots)
       if (slot.state == Slot::State::kFree) Await(queue.Emptied(), slot);
   }
+  for (int id = 0; id < HeldIds(); ++id) core_.WaitFlag(kL0Freed, id);
   core_.Barrier(Pipe::kAll);
   is_open_ = false;
-  next_address_ = 0;
+  next_addresses_ = {};
   buffers_.clear();
   queues_.clear();
   taken_ids_ = {};
@@ -44,17 +49,23 @@ void TPipe::ResetState() {
   if (core_.arch() == Arch::k3510) core_.deq_scale = 1;
 }
 
-Tensor TPipe::InitBuffer(int64_t bytes) {
+Tensor TPipe::Claim(const Tensor& tensor) {
+  if (const int64_t most = core_.machine().Capacity(tensor.scope); tensor.end > most) {
+    core_.Fail(FaultKind::kBounds, "takes ", NameOf(tensor.scope), " to ", tensor.end,
+               " B, but it has ", most);
+  }
+  if (tensor.scope == Scope::kUb) used_ub_bytes_ = std::max(used_ub_bytes_, tensor.end);
+  return tensor;
+}
+
+Tensor TPipe::InitBuffer(Scope scope, int64_t bytes) {
   CheckOpen();
   if (std::ssize(buffers_) == kMostBuffers)
     core_.Fail(FaultKind::kResource, "asks for more than a TPipe's ", kMostBuffers, " buffers");
-  const int64_t begin = next_address_;
-  next_address_ += DivideUp(bytes, kBlockBytes) * kBlockBytes;
-  if (const int64_t most = core_.machine().hardware.ub_bytes; next_address_ > most)
-    core_.Fail(FaultKind::kBounds, "takes UB to ", next_address_, " B, but it has ", most);
-  used_bytes_ = std::max(used_bytes_, next_address_);
-  buffers_.push_back(
-      {Type::kUint8, Scope::kUb, begin, begin, next_address_, next_address_ - begin});
+  int64_t& end = next_addresses_[static_cast<int>(scope)];
+  const int64_t begin = end;
+  end += DivideUp(bytes, kBlockBytes) * kBlockBytes;
+  buffers_.push_back(Claim({Type::kUint8, scope, begin, begin, end, end - begin}));
   return buffers_.back();
 }
 
@@ -71,33 +82,30 @@ Tensor TPipe::Slice(Tensor buffer, int64_t offset, int64_t bytes) const {
   return buffer;
 }
 
-Tensor TPipe::StaticTensor(Type type, int64_t address, int64_t bytes) {
+Tensor TPipe::StaticTensor(Scope scope, Type type, int64_t address, int64_t bytes) {
   if (is_open_)
     core_.Fail(FaultKind::kResource, "at a static address cannot be mixed with a TPipe");
-  const Tensor tensor = {type, Scope::kUb, address, address, address + bytes, bytes};
+  const Tensor tensor = {type, scope, address, address, address + bytes, bytes};
   core_.CheckAligned("address", tensor);
   core_.CheckAligned("size", {.address = bytes});
   core_.CheckRange("size", bytes, 1, INT32_MAX);
-  if (const int64_t most = core_.machine().hardware.ub_bytes; tensor.end > most)
-    core_.Fail(FaultKind::kBounds, "ends at ", tensor.end, " B, but UB has ", most);
   has_static_tensors_ = true;
-  used_bytes_ = std::max(used_bytes_, tensor.end);
-  return tensor;
+  return Claim(tensor);
 }
 
 Tensor TPipe::At(Type type, int64_t address) const {
   for (const Tensor& buffer : buffers_) {
-    if (address >= buffer.begin && address < buffer.end)
+    if (buffer.scope == Scope::kUb && address >= buffer.begin && address < buffer.end)
       return {type, Scope::kUb, address, buffer.begin, buffer.end};
   }
-  return {type, Scope::kUb, address, 0, used_bytes_};
+  return {type, Scope::kUb, address, 0, used_ub_bytes_};
 }
 
 void TPipe::CheckLibraryHasItsUb() const {
-  if (core_.arch() == Arch::k2201 && used_bytes_ > kLibraryUbStart) {
+  if (core_.arch() == Arch::k2201 && used_ub_bytes_ > kLibraryUbStart) {
     core_.Fail(FaultKind::kBounds, "overwrites UB from ", kLibraryUbStart,
                " B up, which the library keeps for itself, but the kernel's buffers end at ",
-               used_bytes_);
+               used_ub_bytes_);
   }
 }
 
@@ -124,10 +132,10 @@ void TPipe::ReleaseEventId(Event event, int id) {
   taken &= ~(1 << id);
 }
 
-int TPipe::InitQueue(Event filled, int depth, int copies, int64_t bytes) {
+int TPipe::InitQueue(Scope scope, Event filled, int depth, int copies, int64_t bytes) {
   core_.CheckRange("a number of buffers", copies, 1, kMostBuffers);
   Queue queue = {.filled = filled, .depth = depth};
-  for (int i = 0; i < copies; ++i) queue.slots.push_back({InitBuffer(bytes)});
+  for (int i = 0; i < copies; ++i) queue.slots.push_back({InitBuffer(scope, bytes)});
   queues_.push_back(queue);
   return std::ssize(queues_) - 1;
 }

@@ -1,4 +1,4 @@
-// What the vendor's TPipe manages on one core: UB, event ids and queues.
+// What the vendor's TPipe manages on one core: its memories, event ids and queues.
 #pragma once
 
 #include <array>
@@ -20,13 +20,11 @@ class TPipe {
   void Close();
   void ResetState();
 
-  Tensor InitBuffer(int64_t bytes);
+  Tensor InitBuffer(Scope scope, int64_t bytes);
   Tensor Slice(Tensor buffer, int64_t offset, int64_t bytes) const;
-  Tensor StaticTensor(Type type, int64_t address, int64_t bytes);
-  // A tensor at a raw address, bounded by the buffer that holds it.
+  Tensor StaticTensor(Scope scope, Type type, int64_t address, int64_t bytes);
+  // A tensor at a raw address in UB, bounded by the buffer that holds it.
   Tensor At(Type type, int64_t address) const;
-  // The end of the highest buffer.
-  int64_t used_bytes() const { return used_bytes_; }
   // For the calls that keep their own data at the top of UB.
   void CheckLibraryHasItsUb() const;
 
@@ -34,7 +32,7 @@ class TPipe {
   int FreeEventId(Event event, bool take);
   void ReleaseEventId(Event event, int id);
 
-  int InitQueue(Event filled, int depth, int copies, int64_t bytes);
+  int InitQueue(Scope scope, Event filled, int depth, int copies, int64_t bytes);
   Tensor AllocTensor(int queue);
   void EnQue(int queue, const Tensor& tensor);
   Tensor DeQue(int queue);
@@ -58,6 +56,9 @@ class TPipe {
   };
 
   void CheckOpen() const;
+  // How many ids of M_MTE1 the library keeps set while the TPipe is open.
+  int HeldIds() const;
+  Tensor Claim(const Tensor& tensor);
   uint8_t& TakenIds(Event event);
   Queue& QueueOf(int queue);
   int HeldSlot(const Queue& queue, const Tensor& tensor) const;
@@ -67,8 +68,9 @@ class TPipe {
   Core& core_;
   bool is_open_ = false;
   bool has_static_tensors_ = false;
-  int64_t used_bytes_ = 0;
-  int64_t next_address_ = 0;
+  // The end of the highest buffer in UB.
+  int64_t used_ub_bytes_ = 0;
+  std::array<int64_t, kScopes> next_addresses_ = {};
   std::vector<Tensor> buffers_;
   std::vector<Queue> queues_;
   std::array<uint8_t, kPipes * kPipes> taken_ids_ = {};

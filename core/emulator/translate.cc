@@ -96,11 +96,14 @@ std::string TranslateLaunches(std::string_view source) {
   return result.append(source.substr(done));
 }
 
-std::string TranslateKernelTypes(std::string_view source) {
+// Starts the body of each kernel that has the qualifier with a statement that gives its type.
+std::string TranslateKernelType(std::string_view source, std::string_view qualifier) {
   const std::string code = CodeOf(source);
   std::string result;
   size_t done = 0;
-  for (size_t at = code.find("__mix__"); at != kNowhere; at = code.find("__mix__", at + 1)) {
+  for (size_t at = code.find(qualifier); at != kNowhere; at = code.find(qualifier, at + 1)) {
+    const size_t end = at + qualifier.size();
+    if ((at > 0 && IsWordCharacter(code[at - 1])) || IsWordCharacter(code[end])) continue;
     const size_t open = code.find('(', at);
     const size_t close = Partner(code, open, ')', 1);
     const size_t body = code.find_first_of("{;", close);
@@ -108,7 +111,9 @@ std::string TranslateKernelTypes(std::string_view source) {
     std::string ratio(source.substr(open + 1, close - open - 1));
     std::ranges::replace(ratio, '\n', ' ');
     absl::StrAppend(&result, std::string(source.substr(done, body + 1 - done)),
-                    " ::tilesmith::emulator::Mix<", ratio, ">();");
+                    qualifier == "__mix__"
+                        ? absl::StrCat(" ::tilesmith::emulator::Mix<", ratio, ">();")
+                        : " KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIC_ONLY);");
     done = body + 1;
   }
   return result.append(source.substr(done));
@@ -118,7 +123,7 @@ std::string TranslateKernelTypes(std::string_view source) {
 
 std::string Translate(std::string_view source) {
   if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
-  return TranslateKernelTypes(TranslateLaunches(source));
+  return TranslateKernelType(TranslateKernelType(TranslateLaunches(source), "__mix__"), "__cube__");
 }
 
 }  // namespace tilesmith::emulator

@@ -68,31 +68,39 @@ struct DataCopyPadParams {
   template <typename T>                                                                          \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& p, TILESMITH_SITE) { \
     tilesmith_runtime->Copy({site, emu::Op::kDataCopy, dst.raw, src.raw, p.blockCount,           \
-                             p.blockLen * 32, p.srcGap, p.dstGap});                              \
+                             p.blockLen * 32, false, p.srcGap, p.dstGap});                       \
   }                                                                                              \
   template <typename T>                                                                          \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, uint32_t count, TILESMITH_SITE) {          \
     tilesmith_runtime->Copy({site, emu::Op::kDataCopy, dst.raw, src.raw, 1,                      \
-                             static_cast<int64_t>(count * sizeof(T) / 32 * 32)});                \
+                             static_cast<int64_t>(count * sizeof(T) / 32 * 32), true});          \
   }
 TILESMITH_DATA_COPY(LocalTensor, GlobalTensor)
 TILESMITH_DATA_COPY(GlobalTensor, LocalTensor)
 TILESMITH_DATA_COPY(LocalTensor, LocalTensor)
 #undef TILESMITH_DATA_COPY
 
-#define TILESMITH_DATA_COPY_PAD(Params, Padding)                                               \
-  template <typename T>                                                                        \
-  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& p,     \
-                   const Padding& pad, TILESMITH_SITE) {                                       \
-    tilesmith_runtime->Copy({site, emu::Op::kDataCopyPad, dst.raw, src.raw, p.blockCount,      \
-                             p.blockLen, p.srcStride, p.dstStride, pad.isPad, pad.leftPadding, \
-                             pad.rightPadding, emu::ToBits(pad.paddingValue)});                \
-  }                                                                                            \
-  template <typename T>                                                                        \
-  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& p,     \
-                   TILESMITH_SITE) {                                                           \
-    tilesmith_runtime->Copy({site, emu::Op::kDataCopyPad, dst.raw, src.raw, p.blockCount,      \
-                             p.blockLen, p.srcStride, p.dstStride});                           \
+// A bias widens on its way to the bias table.
+template <typename T, typename U>
+void DataCopy(const LocalTensor<T>& dst, const LocalTensor<U>& src, const DataCopyParams& p,
+              TILESMITH_SITE) {
+  tilesmith_runtime->Copy({site, emu::Op::kDataCopy, dst.raw, src.raw, p.blockCount,
+                           p.blockLen * 32, false, p.srcGap, p.dstGap});
+}
+
+#define TILESMITH_DATA_COPY_PAD(Params, Padding)                                                 \
+  template <typename T>                                                                          \
+  void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const Params& p,       \
+                   const Padding& pad, TILESMITH_SITE) {                                         \
+    tilesmith_runtime->Copy({site, emu::Op::kDataCopyPad, dst.raw, src.raw, p.blockCount,        \
+                             p.blockLen, false, p.srcStride, p.dstStride, pad.isPad,             \
+                             pad.leftPadding, pad.rightPadding, emu::ToBits(pad.paddingValue)}); \
+  }                                                                                              \
+  template <typename T>                                                                          \
+  void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const Params& p,       \
+                   TILESMITH_SITE) {                                                             \
+    tilesmith_runtime->Copy({site, emu::Op::kDataCopyPad, dst.raw, src.raw, p.blockCount,        \
+                             p.blockLen, false, p.srcStride, p.dstStride});                      \
   }
 TILESMITH_DATA_COPY_PAD(DataCopyExtParams, DataCopyPadExtParams<T>)
 TILESMITH_DATA_COPY_PAD(DataCopyParams, DataCopyPadParams)

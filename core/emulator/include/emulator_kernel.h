@@ -10,23 +10,30 @@
 // The emulator reads a kernel's type from the text, before it is compiled.
 #define __global__
 #define __vector__
+#define __cube__
 #define __mix__(cubes, vectors)
 #define __schedmode__(mode)
 #define __aicore__
 #define __gm__
 #define __ubuf__
 #define GM_ADDR uint8_t*
-#define ASCEND_IS_AIV constexpr(true)
-#define ASCEND_IS_AIC constexpr(false)
-#define KERNEL_TASK_TYPE_DEFAULT(type) tilesmith_runtime->SetKernelType(type)
+// The vendor's compiler builds a kernel once for each kind of core. Here one build serves both.
+#define ASCEND_IS_AIC (tilesmith_runtime->Locate(::tilesmith::emulator::Site()).is_cube)
+#define ASCEND_IS_AIV (!ASCEND_IS_AIC)
+#define KERNEL_TASK_TYPE_DEFAULT(type) \
+  tilesmith_runtime->SetKernelType(::tilesmith::emulator::Site(), type)
 
 // The emulator sets this before it calls an entry.
 extern "C" {
 [[gnu::used]] inline tilesmith::emulator::Runtime* tilesmith_runtime = nullptr;
 }
 
-inline constexpr auto KERNEL_TYPE_AIV_ONLY = tilesmith::emulator::KernelType::kVector;
-inline constexpr auto KERNEL_TYPE_MIX_AIV_1_0 = tilesmith::emulator::KernelType::kMixed;
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_AIV_ONLY = {0, 1, false};
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_AIC_ONLY = {1, 0, false};
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_MIX_AIV_1_0 = {0, 1, true};
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_MIX_AIC_1_0 = {1, 0, true};
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_MIX_AIC_1_1 = {1, 1, true};
+inline constexpr tilesmith::emulator::KernelType KERNEL_TYPE_MIX_AIC_1_2 = {1, 2, true};
 
 struct half {
   half() = default;
@@ -56,7 +63,7 @@ namespace AscendC {
 struct int4b_t {};
 }  // namespace AscendC
 
-enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
+enum pipe_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_MTE1, PIPE_M, PIPE_FIX, PIPE_ALL };
 // clang-format off
 enum event_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 // clang-format on
@@ -110,9 +117,10 @@ void Launch(Site site, Closure closure, uint32_t blocks, void* /*control*/ = nul
 
 // What `__mix__(cubes, vectors)` becomes, as the kernel's first statement.
 template <int kCubes, int kVectors>
-void Mix() {
-  static_assert(kCubes == 0 && kVectors == 1, "the emulator has no cube cores");
-  tilesmith_runtime->SetKernelType(KernelType::kMixed);
+void Mix(Site site = Site()) {
+  static_assert(kCubes == 1 ? kVectors >= 0 && kVectors <= 2 : kCubes == 0 && kVectors == 1,
+                "__mix__ takes (0, 1), (1, 0), (1, 1) or (1, 2)");
+  tilesmith_runtime->SetKernelType(site, {kCubes, kVectors, true});
 }
 
 }  // namespace tilesmith::emulator
@@ -129,6 +137,10 @@ enum class HardEvent : uint8_t {
   V_S = 0x10, V_MTE2 = 0x12, V_MTE3 = 0x13,
   MTE2_S = 0x20, MTE2_V = 0x21, MTE2_MTE3 = 0x23,
   MTE3_S = 0x30, MTE3_V = 0x31, MTE3_MTE2 = 0x32,
+  MTE2_MTE1 = 0x24, MTE2_M = 0x25, MTE2_FIX = 0x26, MTE3_MTE1 = 0x34,
+  MTE1_MTE2 = 0x42, MTE1_MTE3 = 0x43, MTE1_M = 0x45, MTE1_FIX = 0x46,
+  M_MTE2 = 0x52, M_MTE1 = 0x54, M_FIX = 0x56,
+  FIX_MTE2 = 0x62, FIX_MTE3 = 0x63, FIX_MTE1 = 0x64, FIX_M = 0x65,
 };
 // clang-format on
 using TEventID = int8_t;
@@ -150,14 +162,24 @@ template <pipe_t pipe>
 void PipeBarrier(TILESMITH_SITE) {
   tilesmith_runtime->Barrier(site, static_cast<emu::Pipe>(pipe));
 }
+template <uint8_t mode, pipe_t pipe>
+void CrossCoreSetFlag(uint16_t id, TILESMITH_SITE) {
+  tilesmith_runtime->SetCrossCoreFlag(site, mode, static_cast<emu::Pipe>(pipe), id);
+}
+template <uint8_t mode = 0, pipe_t pipe = PIPE_S>
+void CrossCoreWaitFlag(uint16_t id, TILESMITH_SITE) {
+  tilesmith_runtime->WaitCrossCoreFlag(site, mode, static_cast<emu::Pipe>(pipe), id);
+}
 template <bool isAIVOnly = true>
 void SyncAll(TILESMITH_SITE) {
   tilesmith_runtime->SyncAll(site, isAIVOnly);
 }
 
-inline int64_t GetBlockIdx(TILESMITH_SITE) { return tilesmith_runtime->BlockIndex(site); }
-inline int64_t GetBlockNum(TILESMITH_SITE) { return tilesmith_runtime->BlockCount(site); }
-inline int64_t GetSubBlockIdx() { return 0; }
+inline int64_t GetBlockIdx(TILESMITH_SITE) { return tilesmith_runtime->Locate(site).index; }
+inline int64_t GetBlockNum(TILESMITH_SITE) { return tilesmith_runtime->Locate(site).blocks; }
+inline int64_t GetTaskRatio(TILESMITH_SITE) { return tilesmith_runtime->Locate(site).ratio; }
+inline int64_t GetSubBlockNum(TILESMITH_SITE) { return GetTaskRatio(site); }
+inline int64_t GetSubBlockIdx(TILESMITH_SITE) { return GetBlockIdx(site) % GetTaskRatio(site); }
 inline void InitSocState(TILESMITH_SITE) { tilesmith_runtime->ResetState(site); }
 
 // ToFloat and ToBfloat16 are the names of these two before CANN 9.

@@ -30,10 +30,11 @@ enum class Op : uint8_t {
   kBrcb, kCreateVecIndex, kGather, kGatherMask, kTranspose, kTransDataTo5HD, kSort32, kMrgSort,
   kDataCopy, kDataCopyPad,
   kErf, kSin, kCos, kTanh, kSigmoid, kSign, kFloor, kCeil, kPower, kCumSum, kBroadcast,
+  kNd2Nz, kFill, kLoadData, kLoadDataWithTranspose, kMmad, kFixpipe,
 };
 // clang-format on
 
-enum class Pipe : uint8_t { kS, kV, kMte2, kMte3, kAll };
+enum class Pipe : uint8_t { kS, kV, kMte2, kMte3, kMte1, kM, kFix, kAll };
 inline constexpr int kPipes = static_cast<int>(Pipe::kAll);
 
 // A flag goes from one pipe to another.
@@ -42,7 +43,9 @@ struct Event {
   Pipe to;
 };
 
-enum class Scope : uint8_t { kNone, kGm, kUb };
+// A vector core has UB, and a cube core those after it.
+enum class Scope : uint8_t { kNone, kGm, kUb, kL1, kL0A, kL0B, kL0C, kBias, kFixpipe };
+inline constexpr int kScopes = static_cast<int>(Scope::kFixpipe) + 1;
 
 struct Tensor {
   Type type = Type::kUint8;
@@ -101,6 +104,8 @@ struct CopyCall {
   Tensor src;
   int64_t rows = 1;
   int64_t row_bytes = 0;
+  // Whether the length was given in elements.
+  bool by_count = false;
   // In blocks, except on the GM side of DataCopyPad.
   int64_t src_gap = 0;
   int64_t dst_gap = 0;
@@ -149,26 +154,50 @@ struct MatrixCall {
   Operand last_row = kAbsent;
 };
 
-enum class KernelType : uint8_t { kVector, kMixed };
+// The cores of each block. Only a mixed type has flags between cores.
+struct KernelType {
+  int cubes = 0;
+  int vectors = 1;
+  bool is_mixed = false;
+};
+
+// Where a core stands in its launch.
+struct Position {
+  int64_t index;
+  int64_t blocks;
+  bool is_cube;
+  // How many cores of this kind a block has.
+  int64_t ratio;
+};
+
+// In emulator_cube_calls.h.
+struct Nd2NzCall;
+struct FillCall;
+struct FractalRunCall;
+struct FractalGridCall;
+struct MmadCall;
+struct FixpipeCall;
+struct FixpipeRegisters;
 
 // A fault ends the run, so no call returns an error.
 class Runtime {
  public:
   virtual void Launch(Site site, int64_t blocks, void (*kernel)(void*), void* closure) = 0;
-  virtual void SetKernelType(KernelType type) = 0;
-  virtual int64_t BlockIndex(Site site) = 0;
-  virtual int64_t BlockCount(Site site) = 0;
+  virtual void SetKernelType(Site site, KernelType type) = 0;
+  virtual Position Locate(Site site) = 0;
 
   virtual void OpenPipe(Site site) = 0;
   virtual void ClosePipe() = 0;
   virtual void ResetState(Site site) = 0;
-  virtual Tensor InitBuffer(Site site, int64_t bytes) = 0;
+  virtual Tensor InitBuffer(Site site, Scope scope, int64_t bytes) = 0;
   virtual Tensor Slice(Site site, const Tensor& buffer, int64_t offset, int64_t bytes) = 0;
-  virtual Tensor StaticTensor(Site site, Type type, int64_t address, int64_t bytes) = 0;
+  virtual Tensor StaticTensor(Site site, Scope scope, Type type, int64_t address,
+                              int64_t bytes) = 0;
   virtual int FreeEventId(Site site, Event event, bool take) = 0;
   virtual void ReleaseEventId(Site site, Event event, int id) = 0;
   // Returns the queue's number.
-  virtual int InitQueue(Site site, Event filled, int depth, int copies, int64_t bytes) = 0;
+  virtual int InitQueue(Site site, Scope scope, Event filled, int depth, int copies,
+                        int64_t bytes) = 0;
   virtual Tensor AllocTensor(Site site, int queue) = 0;
   virtual void EnQue(Site site, int queue, const Tensor& tensor) = 0;
   virtual Tensor DeQue(Site site, int queue) = 0;
@@ -177,6 +206,8 @@ class Runtime {
   virtual void SetFlag(Site site, Event event, int id) = 0;
   virtual void WaitFlag(Site site, Event event, int id) = 0;
   virtual void Barrier(Site site, Pipe pipe) = 0;
+  virtual void SetCrossCoreFlag(Site site, int mode, Pipe pipe, int id) = 0;
+  virtual void WaitCrossCoreFlag(Site site, int mode, Pipe pipe, int id) = 0;
   virtual void SyncAll(Site site, bool vector_cores_only) = 0;
 
   virtual uint64_t GetValue(Site site, const Tensor& element) = 0;
@@ -192,6 +223,14 @@ class Runtime {
   virtual void Transpose(const TransposeCall& call) = 0;
   virtual void Merge(const MergeCall& call) = 0;
   virtual void Matrix(const MatrixCall& call) = 0;
+
+  virtual void Nd2Nz(const Nd2NzCall& call) = 0;
+  virtual void Fill(const FillCall& call) = 0;
+  virtual void LoadRun(const FractalRunCall& call) = 0;
+  virtual void LoadGrid(const FractalGridCall& call) = 0;
+  virtual void Mmad(const MmadCall& call) = 0;
+  virtual void Fixpipe(const FixpipeCall& call) = 0;
+  virtual FixpipeRegisters& Registers(Site site) = 0;
 
  protected:
   ~Runtime() = default;

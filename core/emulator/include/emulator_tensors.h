@@ -7,8 +7,32 @@
 
 namespace AscendC {
 
-enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC };
+enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC, A1, B1, C1, A2, B2, C2, CO1, C2PIPE2GM };
 using QuePosition = TPosition;
+
+// A position's memory, the pipe that fills a queue there, and the pipe that empties it.
+struct PositionTraits {
+  emu::Scope scope;
+  emu::Pipe writer;
+  emu::Pipe reader;
+};
+constexpr PositionTraits TraitsOf(TPosition position) {
+  using emu::Pipe, emu::Scope;
+  constexpr PositionTraits kTraits[] = {
+      {Scope::kUb, Pipe::kMte2, Pipe::kV},        // VECIN
+      {Scope::kUb, Pipe::kV, Pipe::kMte3},        // VECOUT
+      {Scope::kUb, Pipe::kV, Pipe::kV},           // VECCALC
+      {Scope::kL1, Pipe::kMte2, Pipe::kMte1},     // A1
+      {Scope::kL1, Pipe::kMte2, Pipe::kMte1},     // B1
+      {Scope::kL1, Pipe::kMte2, Pipe::kMte1},     // C1
+      {Scope::kL0A, Pipe::kMte1, Pipe::kM},       // A2
+      {Scope::kL0B, Pipe::kMte1, Pipe::kM},       // B2
+      {Scope::kBias, Pipe::kMte1, Pipe::kM},      // C2
+      {Scope::kL0C, Pipe::kM, Pipe::kFix},        // CO1
+      {Scope::kFixpipe, Pipe::kFix, Pipe::kFix},  // C2PIPE2GM
+  };
+  return kTraits[static_cast<int>(position)];
+}
 
 template <typename T>
 class LocalTensor {
@@ -19,9 +43,9 @@ class LocalTensor {
   explicit LocalTensor(const emu::Tensor& tensor) : raw(tensor) {
     raw.type = emu::TypeOf<T>::kType;
   }
-  LocalTensor(TPosition /*position*/, uint32_t address, uint32_t elements, TILESMITH_SITE)
-      : raw(tilesmith_runtime->StaticTensor(site, emu::TypeOf<T>::kType, address,
-                                            elements * sizeof(T))) {}
+  LocalTensor(TPosition position, uint32_t address, uint32_t elements, TILESMITH_SITE)
+      : raw(tilesmith_runtime->StaticTensor(site, TraitsOf(position).scope, emu::TypeOf<T>::kType,
+                                            address, elements * sizeof(T))) {}
 
   LocalTensor operator[](uint32_t offset) const {
     LocalTensor rest = *this;
@@ -139,9 +163,8 @@ class TQueBind {
  private:
   friend class TPipe;
   static constexpr int kDepth = depth;
-  static constexpr emu::Event kFilled = {
-      from == TPosition::VECIN ? emu::Pipe::kMte2 : emu::Pipe::kV,
-      to == TPosition::VECOUT ? emu::Pipe::kMte3 : emu::Pipe::kV};
+  static constexpr emu::Scope kScope = TraitsOf(from).scope;
+  static constexpr emu::Event kFilled = {TraitsOf(from).writer, TraitsOf(to).reader};
   int queue_ = -1;
 };
 
@@ -156,12 +179,13 @@ class TPipe {
 
   template <TPosition position>
   bool InitBuffer(TBuf<position>& buffer, uint32_t bytes, TILESMITH_SITE) {
-    buffer.raw_ = tilesmith_runtime->InitBuffer(site, bytes);
+    buffer.raw_ = tilesmith_runtime->InitBuffer(site, TraitsOf(position).scope, bytes);
     return true;
   }
   template <typename Queue>
   bool InitBuffer(Queue& queue, uint8_t copies, uint32_t bytes, TILESMITH_SITE) {
-    queue.queue_ = tilesmith_runtime->InitQueue(site, Queue::kFilled, Queue::kDepth, copies, bytes);
+    queue.queue_ = tilesmith_runtime->InitQueue(site, Queue::kScope, Queue::kFilled, Queue::kDepth,
+                                                copies, bytes);
     return true;
   }
   template <HardEvent event>

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "emulator_copies.h"
+#include "emulator_cube.h"
+#include "emulator_fixpipe.h"
 #include "emulator_kernel.h"
 #include "emulator_math.h"
 #include "emulator_params.h"

@@ -100,15 +100,16 @@ void CheckFault(const Outcome& outcome, const ExpectedFault& expected, const std
   EXPECT_EQ(NameOf(fault.kind), NameOf(expected.kind));
   EXPECT_THAT(fault.message, testing::HasSubstr(expected.message_part));
   EXPECT_EQ(fault.core, expected.core);
+  EXPECT_EQ(fault.on_cube, expected.on_cube);
   EXPECT_EQ(fault.file, "body");
   EXPECT_EQ(fault.line, 1 + std::ranges::count(body.substr(0, body.find("//!")), '\n'));
 }
 
 }  // namespace
 
-void CheckCases(const std::vector<Case>& cases) {
+void CheckCases(const std::vector<Case>& cases, const std::string& more_prelude) {
   for (const Arch arch : {Arch::k2201, Arch::k3510}) {
-    std::string source = kPrelude;
+    std::string source = kPrelude + more_prelude;
     for (int i = 0; i < std::ssize(cases); ++i) {
       if (cases[i].arch.value_or(arch) != arch) continue;
       absl::StrAppend(&source, "__global__ ", cases[i].kernel_type, " void kernel", i,
@@ -121,8 +122,8 @@ void CheckCases(const std::vector<Case>& cases) {
     for (int i = 0; i < std::ssize(cases); ++i) {
       if (cases[i].arch.value_or(arch) != arch) continue;
       SCOPED_TRACE(absl::StrCat(static_cast<int>(arch), ": ", cases[i].body));
-      const auto outcome =
-          module->Run(absl::StrCat("entry", i), {.vector_cores = 4}, CaseBuffers());
+      const auto outcome = module->Run(absl::StrCat("entry", i),
+                                       {.vector_cores = 4, .cube_cores = 2}, CaseBuffers());
       ASSERT_TRUE(outcome.ok()) << outcome.status();
       if (const auto* fault = std::get_if<ExpectedFault>(&cases[i].expected)) {
         CheckFault(*outcome, *fault, cases[i].body);

@@ -19,6 +19,7 @@ struct ExpectedFault {
   FaultKind kind;
   std::string message_part;
   int core = 0;
+  bool on_cube = false;
 };
 
 // The body may use what kPrelude in cases.cc defines. It must give `Show` the expected values, or
@@ -32,7 +33,7 @@ struct Case {
   std::string kernel_type = "__vector__";
 };
 
-// On a chip of 4 vector cores.
-void CheckCases(const std::vector<Case>& cases);
+// On a chip of 4 vector cores and 2 cube cores.
+void CheckCases(const std::vector<Case>& cases, const std::string& more_prelude = "");
 
 }  // namespace tilesmith::emulator

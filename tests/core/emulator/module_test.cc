@@ -147,8 +147,8 @@ TEST(Compile, GivesTheFirstErrorOnOneLine) {
   EXPECT_THAT(CompileError("void f(int n) { AscendC::BinaryRepeatParams p{1, 1, 1, n, 8, 8}; }"),
               HasSubstr("narrow"));
   // The error arises inside our header.
-  EXPECT_THAT(CompileError("\n\n__global__ __mix__(1, 2) void f() {}"),
-              AllOf(StartsWith("my \"kernel\".asc:3:"), HasSubstr("no cube cores")));
+  EXPECT_THAT(CompileError("\n\n__global__ __mix__(2, 1) void f() {}"),
+              AllOf(StartsWith("my \"kernel\".asc:3:"), HasSubstr("__mix__ takes")));
 }
 
 TEST(Compile, NamesAMissingCompiler) {
