@@ -81,7 +81,7 @@ class CallChecker {
   }
 
  private:
-  const UbTile& TileOf(const Operand& view) const { return program_.tiles[view.tile]; }
+  const LocalTile& TileOf(const Operand& view) const { return program_.tiles[view.tile]; }
 
   std::string Describe(const Operand& view) const {
     return absl::StrCat("the view of ", TileOf(view).name, " (", NameOf(TileOf(view).dtype),
@@ -112,7 +112,7 @@ class CallChecker {
   }
 
   absl::Status CheckBounds(const Operand& view, const Shape& extents) const {
-    const UbTile& tile = TileOf(view);
+    const LocalTile& tile = TileOf(view);
     const Box box = ReachOf(view, extents);
     // The call may touch all of its last block.
     if (BeginOf(box) >= 0 && EndOf(box) <= tile.bytes / kBlockBytes * kBlockBytes / tile.width) {
@@ -221,7 +221,7 @@ class CallChecker {
                              std::vector<Blocks>& footprint) const {
     const size_t outputs = call_.outputs.size();
     std::vector<std::vector<Blocks>> parts;
-    std::vector<const UbTile*> tiles;
+    std::vector<const LocalTile*> tiles;
     for (const Operand* view : views) {
       TS_RETURN_IF_ERROR(CheckBounds(*view, call_.touched));
       const bool writes = parts.size() < outputs;
@@ -237,7 +237,7 @@ class CallChecker {
       }
     }
     for (const size_t place : call_.scratch) {
-      const UbTile& scratch = program_.tiles[place];
+      const LocalTile& scratch = program_.tiles[place];
       if (scratch.bytes == 0) continue;
       const std::vector<Blocks> own = {{scratch.buffer, scratch.offset,
                                         RoundUp(scratch.offset + scratch.bytes, kBlockBytes),

@@ -24,7 +24,7 @@ struct Element {
 
 // A scalar, or a view with the UB address of its next element.
 struct Cursor {
-  const UbTile* tile = nullptr;
+  const LocalTile* tile = nullptr;
   size_t place = 0;
   Odometer addresses;
   Word scalar = 0;
@@ -32,7 +32,7 @@ struct Cursor {
 
 class CallRunner {
  public:
-  CallRunner(const Program& program, const Call& call, Ub& ub)
+  CallRunner(const Program& program, const Call& call, LocalMemory& ub)
       : program_(program), call_(call), meaning_(MeaningOf(call.operation.op)), ub_(ub) {}
 
   void Run() {
@@ -68,6 +68,9 @@ class CallRunner {
       case Family::kConcat:
       case Family::kExpand:
       case Family::kConstant:
+      case Family::kMatMul:
+      case Family::kGroupedMatMul:
+      case Family::kAttention:
       case Family::kInput:
         break;
     }
@@ -76,7 +79,7 @@ class CallRunner {
 
  private:
   Cursor OpenView(const Operand& view, const Shape& extents) const {
-    const UbTile& tile = program_.tiles[view.tile];
+    const LocalTile& tile = program_.tiles[view.tile];
     return {&tile, view.tile,
             Odometer(extents, view.strides, ub_.AddressOf(view.tile) + view.offset * tile.width,
                      tile.width)};
@@ -291,12 +294,12 @@ class CallRunner {
   const Program& program_;
   const Call& call_;
   Meaning meaning_;
-  Ub& ub_;
+  LocalMemory& ub_;
 };
 
 }  // namespace
 
-void RunCall(const Program& program, const Call& call, Ub& ub) {
+void RunCall(const Program& program, const Call& call, LocalMemory& ub) {
   CallRunner(program, call, ub).Run();
 }
 

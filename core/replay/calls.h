@@ -1,11 +1,11 @@
 #pragma once
 
+#include "core/replay/local_memory.h"
 #include "core/replay/program.h"
-#include "core/replay/ub.h"
 
 namespace tilesmith::replay {
 
 // Gives a call that CheckCall has passed its effect on UB, with all that it may spoil.
-void RunCall(const Program& program, const Call& call, Ub& ub);
+void RunCall(const Program& program, const Call& call, LocalMemory& ub);
 
 }  // namespace tilesmith::replay

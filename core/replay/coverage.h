@@ -10,7 +10,7 @@
 
 namespace tilesmith::replay {
 
-// `rows` runs of `length` bytes, `pitch` apart, that one core touches.
+// `rows` runs of `length` bytes, `pitch` apart, that one core or group touches.
 struct Stripes {
   int64_t begin = 0;
   int64_t length = 0;

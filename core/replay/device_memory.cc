@@ -27,11 +27,20 @@ DeviceMemory::DeviceMemory(const Program& program, const std::vector<Source>& in
 }
 
 int32_t DeviceMemory::VisitOf(const Core& core) const {
-  return static_cast<int32_t>(core.stage * program_.cores + core.index);
+  return static_cast<int32_t>(core.stage * program_.id_count() + core.party);
 }
 
 bool DeviceMemory::InStage(const Core& core, Touch touch) const {
-  return touch.visit >= core.stage * program_.cores;
+  return touch.visit >= core.stage * program_.id_count();
+}
+
+std::string DeviceMemory::PartyOf(Touch touch) const {
+  return program_.NameOf(touch.visit % program_.id_count());
+}
+
+bool DeviceMemory::IsOrdered(const Core& core, Touch touch) const {
+  return program_.stages[core.stage].shares_memory && core.step->transfer &&
+         touch.visit == VisitOf(core) && touch.number != 0 && touch.number != kSeveralCores;
 }
 
 absl::Status DeviceMemory::Read(const Core& core, const DeviceTensor& tensor, int64_t index,
@@ -44,13 +53,13 @@ absl::Status DeviceMemory::Read(const Core& core, const DeviceTensor& tensor, in
   const Region& region = program_.regions[*tensor.region];
   const int64_t begin = tensor.offset_bytes + index * tensor.width;
   const Touch own = {VisitOf(core),
-                     static_cast<uint32_t>(core.step->transfer ? core.pipes.number() : 0)};
+                     static_cast<uint32_t>(core.step->transfer ? core.pipes->current().number : 0)};
   std::memcpy(bytes, &memory.bytes[begin], tensor.width);
   for (int64_t byte = begin; byte < begin + tensor.width; byte += region.grain) {
     Cell& cell = memory.cells[byte / region.grain];
-    if (InStage(core, cell.write)) {
-      return Fault("it reads byte ", byte, " of ", region.name, ", which core ",
-                   cell.write.visit % program_.cores, " writes in the same stage");
+    if (InStage(core, cell.write) && !IsOrdered(core, cell.write)) {
+      return Fault("it reads byte ", byte, " of ", region.name, ", which ", PartyOf(cell.write),
+                   " writes in the same stage");
     }
     const uint32_t earlier = !InStage(core, cell.read)      ? 0
                              : cell.read.visit == own.visit ? cell.read.number
@@ -69,12 +78,13 @@ absl::Status DeviceMemory::Write(const Core& core, const DeviceTensor& tensor, i
   const int64_t begin = tensor.offset_bytes + index * tensor.width;
   const bool is_output = tensor.role == v1::GlobalTensor::ROLE_OUTPUT;
   const bool indexed = core.step->transfer->indexed;
-  const Touch own = {VisitOf(core), static_cast<uint32_t>(indexed ? 0 : core.pipes.number())};
+  const Touch own = {VisitOf(core),
+                     static_cast<uint32_t>(indexed ? 0 : core.pipes->current().number)};
   const auto place = [&] {
     return absl::StrCat("bytes ", Range(begin, begin + tensor.width), " of ", region.name);
   };
   const auto follows = [&](Pipe pipe, Touch touch) {
-    return touch.visit == own.visit && core.pipes.HasEnded(pipe, touch.number);
+    return touch.visit == own.visit && core.pipes->HasEnded({core.member, pipe}, touch.number);
   };
   if (is_output && poison != 0) {
     return Fault("poison reaches ", place(), ": ", causes_.Explain(poison));
@@ -82,13 +92,15 @@ absl::Status DeviceMemory::Write(const Core& core, const DeviceTensor& tensor, i
   std::memcpy(&memory.bytes[begin], bytes, tensor.width);
   for (int64_t byte = begin; byte < begin + tensor.width; byte += region.grain) {
     Cell& cell = memory.cells[byte / region.grain];
-    const bool races = InStage(core, cell.write) && !(indexed && cell.write.number == 0) &&
+    const bool races = InStage(core, cell.write) && !IsOrdered(core, cell.write) &&
+                       !(indexed && cell.write.number == 0) &&
                        !(cell.write.number > 0 && follows(kStorePipe, cell.write));
     if (races || (is_output && !indexed && cell.write.visit >= 0)) {
-      return Fault(place(), " are written twice, first by core ",
-                   cell.write.visit % program_.cores);
+      return Fault(place(), " are written twice, first by ", PartyOf(cell.write));
     }
-    if (InStage(core, cell.read) && !(region.in_place_of && follows(kLoadPipe, cell.read))) {
+    if (InStage(core, cell.read) && !IsOrdered(core, cell.read) &&
+        !(region.in_place_of && !program_.stages[core.stage].shares_memory &&
+          follows(kLoadPipe, cell.read))) {
       return Fault("it writes ", place(), ", which the same stage reads");
     }
     cell.poison = poison;

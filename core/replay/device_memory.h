@@ -31,7 +31,7 @@ class DeviceMemory {
 
  private:
   struct Touch {
-    // stage * cores + core.
+    // The stage and the party, as one number that rises with the stage.
     int32_t visit = -1;
     // The transfer's number in its pipe. It is 0 where nothing needs to be ordered after it: for an
     // index read, and for an indexed store, any one of which may win.
@@ -53,6 +53,9 @@ class DeviceMemory {
 
   int32_t VisitOf(const Core& core) const;
   bool InStage(const Core& core, Touch touch) const;
+  std::string PartyOf(Touch touch) const;
+  // Whether the walk has already checked the order of this step and an earlier transfer.
+  bool IsOrdered(const Core& core, Touch touch) const;
 
   const Program& program_;
   const std::vector<Source>& inputs_;

@@ -35,6 +35,13 @@ bool IndexesEmptyAxis(const Model& model) {
   });
 }
 
+std::string CoresOf(const Program& program) {
+  const bool mixed = program.members.size() > 1;
+  return absl::StrCat(program.groups, program.members[0] == kCubeCore ? " cube core" : " core",
+                      program.groups == 1 ? "" : "s",
+                      mixed ? absl::StrCat(" and ", 2 * program.groups, " vector cores") : "");
+}
+
 struct Tally {
   int64_t runs = 0;
   int64_t compared = 0;
@@ -94,9 +101,8 @@ absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
   }
   TS_RETURN_IF_ERROR(survey->verdict);
 
-  const std::string steps =
-      absl::StrCat(survey->transfers, " transfers and ", survey->calls, " calls on ", program.cores,
-                   program.cores == 1 ? " core" : " cores");
+  const std::string steps = absl::StrCat(survey->transfers, " transfers and ", survey->calls,
+                                         " calls on ", CoresOf(program));
   if (tally.runs == 0) {
     return Report{true, absl::StrCat("too large to run: checked by ranges the bounds, limits and "
                                      "synchronisation of ",

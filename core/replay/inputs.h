@@ -23,7 +23,8 @@ inline constexpr std::array kFlavours = {Flavour::kSigned, Flavour::kPositive, F
 // "signed", "positive" or "extreme".
 absl::string_view FlavourName(Flavour flavour);
 
-// What feeds the indices of a gather or scatter is in range, but for some of kExtreme's.
+// Each input suits its Role. Indices are in range, and group ends rise unevenly, but for some of
+// kExtreme's. Masks hide some rows whole, and the first half of others.
 std::vector<Source> MakeInputs(const Model& model, Flavour flavour);
 
 // A well-mixed function of `seed`: SplitMix64's finaliser.

@@ -87,6 +87,7 @@ absl::Status CheckCores(const Launch& launch) {
   // A block that uses any of the cube's scopes needs a cube core, whatever else it uses.
   const bool on_cube =
       launch.request.kernel().has_matmul() ||
+      launch.variant.program().cores() != v1::Program::CORES_VECTOR ||
       std::ranges::any_of(launch.plan.occupancy(), [](const v1::Occupancy& occupancy) {
         return occupancy.scope() != v1::SCOPE_UB && occupancy.scope() != v1::SCOPE_GM;
       });

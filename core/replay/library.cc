@@ -72,17 +72,18 @@ absl::Status CheckLibrary(const Program& program, const Call& call) {
   }
   if (const int64_t needed = call.function->scratch_bytes; needed > 0) {
     if (call.scratch.empty()) return Fault("it lacks scratch, of ", needed, " B");
-    const UbTile& tile = program.tiles[call.scratch[0]];
+    const LocalTile& tile = program.tiles[call.scratch[0]];
     if (tile.bytes < needed) {
       return Fault("its scratch ", tile.name, " has ", tile.bytes, " B, and needs ", needed);
     }
   }
   const int64_t reserve =
       call.function->uses_library_ub ? TargetOf(program.chip).library_ub_bytes : 0;
-  if (program.reserved_bytes < reserve || program.ub_top > program.chip.ub_bytes - reserve) {
+  if (program.reserved_bytes < reserve ||
+      program.TopOf(v1::SCOPE_UB) > program.chip.ub_bytes - reserve) {
     return Fault("the library needs the top ", reserve, " B of UB for it, but ",
                  program.reserved_bytes, " B are reserved and the buffers end at byte ",
-                 program.ub_top);
+                 program.TopOf(v1::SCOPE_UB));
   }
   return absl::OkStatus();
 }

@@ -274,8 +274,10 @@ Meaning MeaningOf(Op op) {
     case kExpand: return {Family::kExpand};
     case kConstant: return {Family::kConstant};
     case kIota: return {Family::kIota};
+    case kMatMul: return {Family::kMatMul};
+    case kGroupedMatMul: return {Family::kGroupedMatMul};
+    case kAttention: return {Family::kAttention};
     case kCopy: case kDuplicate: case kBroadcast: return {Family::kCopy};
-    case kMatMul: case kGroupedMatMul: case kAttention:
     case kInput: case kView: return {Family::kInput};
   }
   // clang-format on

@@ -54,6 +54,9 @@ enum class Family : uint8_t {
   kExpand,
   kConstant,
   kIota,
+  kMatMul,
+  kGroupedMatMul,
+  kAttention,
   // Only in programs, and for an input with strides: it gives a view of its operand.
   kCopy,
   kInput,

@@ -1,23 +1,25 @@
 #include "core/replay/model.h"
 
-#include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/base/error.h"
+#include "core/replay/roles.h"
 #include "core/replay/shapes.h"
 
 namespace tilesmith::replay {
 namespace {
 
-// Whether operand `i` of `op` holds indices.
+// Whether operand `i` of `op` holds indices, or the ends of groups.
 bool IsIndices(Op op, size_t i) {
   const Family family = FamilyOf(op);
+  if (family == Family::kGroupedMatMul) return i == 2;
   return i == 1 && (family == Family::kGather || family == Family::kGatherElements ||
                     family == Family::kScatter);
 }
+
+bool IsMask(Op op, size_t i) { return op == Op::kAttention && i == 3; }
 
 class Inference {
  public:
@@ -43,7 +45,7 @@ class Inference {
       model_.outputs.push_back(places_[output]);
       TS_RETURN_IF_ERROR(PlaceOutput(output, memories));
     }
-    MarkIndices();
+    MarkRoles(model_);
     return std::move(model_);
   }
 
@@ -132,7 +134,7 @@ class Inference {
   DType DataType(const v1::Node& node, Op op) const {
     DType dtype = DType::kInt64;
     for (int i = op == Op::kWhere ? 1 : 0; i < node.inputs_size(); ++i) {
-      if (node.inputs(i).empty() || IsIndices(op, i)) continue;
+      if (node.inputs(i).empty() || IsIndices(op, i) || IsMask(op, i)) continue;
       const DType own = model_.values[places_.at(node.inputs(i))].dtype;
       if (UntypedConstant(node.inputs(i)) == nullptr) return own;
       if (IsFloat(own)) dtype = own;
@@ -156,6 +158,7 @@ class Inference {
       const DType wanted = is_condition ? DType::kBool : is_index ? DType::kInt64 : value.dtype;
       size_t place = 0;
       if (i >= given || node.inputs(i).empty()) {
+        if (IsMask(op, i)) continue;
         if (op != Op::kClip || i == 0) return Unreadable(value.name, "an input has no name");
         place = AppendConstant(wanted, Extreme(wanted, i == 2));
       } else if (const v1::Node* constant = UntypedConstant(node.inputs(i))) {
@@ -164,7 +167,7 @@ class Inference {
         place = places_.at(node.inputs(i));
       }
       if (is_condition || is_index) place = Converted(place, wanted);
-      if (model_.values[place].dtype != wanted && op != Op::kPow) {
+      if (model_.values[place].dtype != wanted && op != Op::kPow && !IsMask(op, i)) {
         return Unreadable(value.name, "dtypes clash");
       }
       value.operands.push_back(place);
@@ -185,11 +188,16 @@ class Inference {
     value.name = name;
     value.operation = OperationOf(*op, node);
     value.reverse = node.reverse();
+    value.is_causal = node.is_causal();
+    if (node.has_scale()) value.scale = node.scale();
     value.gives_indices = node.outputs_size() > 1 && name == node.outputs(1);
     TS_RETURN_IF_ERROR(BindOperands(node, value));
     TS_RETURN_IF_ERROR(InferShape(request_, model_, node, value));
     if (*op == Op::kArgMax || value.gives_indices) value.dtype = DType::kInt64;
     if (*op == Op::kCast || *op == Op::kIota) value.dtype = named;
+    if (*op == Op::kMatMul || *op == Op::kGroupedMatMul) {
+      value.dtype = !node.to().empty() ? named : IsFloat(value.dtype) ? value.dtype : DType::kInt32;
+    }
     if (GivesBool(*op) || GivesBool(MeaningOf(*op).fold)) value.dtype = DType::kBool;
     value.operation.result = value.dtype;
     if (*op == Op::kPow && model_.values[value.operands[1]].dtype != value.dtype) {
@@ -200,26 +208,6 @@ class Inference {
       return Converted(Append(std::move(value)), base);
     }
     return Append(std::move(value));
-  }
-
-  void MarkIndices() {
-    for (size_t place = model_.values.size(); place-- > model_.input_count;) {
-      const Value& value = model_.values[place];
-      const Op op = value.operation.op;
-      for (size_t i = 0; i < value.operands.size(); ++i) {
-        int64_t limit = value.index_limit;
-        if (IsIndices(op, i)) {
-          const Shape& table = model_.values[value.operands[0]].shape;
-          limit = std::numeric_limits<int64_t>::max();
-          for (const int64_t axis : value.axes) limit = std::min(limit, table[axis]);
-        } else if (op == Op::kArgMax || value.gives_indices || GivesBool(op) ||
-                   (op == Op::kWhere && i == 0)) {
-          limit = -1;
-        }
-        int64_t& own = model_.values[value.operands[i]].index_limit;
-        if (limit >= 0 && (own < 0 || limit < own)) own = limit;
-      }
-    }
   }
 
   const v1::TileRequest& request_;

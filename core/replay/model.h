@@ -22,6 +22,16 @@ struct TensorType {
   int64_t elements = 1;
 };
 
+// What a value's elements stand for, where ordinary numbers would test too little. A value with
+// several roles takes the last of them.
+struct Role {
+  enum Kind : uint8_t { kData, kAttendedValues, kMask, kGroupEnds, kIndices };
+  Kind kind = kData;
+  // In that order: nothing; how many values to leave at 0 for each that is not; the number of keys;
+  // the number of rows; and the shortest axis that is indexed.
+  int64_t extent = 0;
+};
+
 // An input or the result of one op. Implicit conversions and left-out bounds are values too.
 struct Value : TensorType {
   std::string name;
@@ -38,8 +48,10 @@ struct Value : TensorType {
   // sum(index[i] * strides[i]), in row-major order.
   int64_t start = 0;
   Shape strides;
-  // If this feeds the indices of gathers or scatters, the shortest axis that they index; else -1.
-  int64_t index_limit = -1;
+  // Attention.
+  bool is_causal = false;
+  std::optional<double> scale;
+  Role role;
 };
 
 struct Model {

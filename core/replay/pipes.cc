@@ -1,7 +1,6 @@
 #include "core/replay/pipes.h"
 
 #include <algorithm>
-#include <iterator>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -17,98 +16,84 @@ std::string EventName(const Flag& flag, int64_t id) {
 
 }  // namespace
 
-Pipes::Pipes(const Target& target)
-    : target_(&target), events_(kPipeCount * kPipeCount * target.event_ids) {}
+void Join(Clock& clock, const Clock& other) {
+  for (size_t i = 0; i < clock.size(); ++i) clock[i] = std::max(clock[i], other[i]);
+}
 
 void Pipes::EndStage() {
   issued_ = {};
   clocks_ = {};
-  for (Event& event : events_) event = {event.set, event.id};
-  history_ = {{0, History()}};
+  for (auto& [key, event] : events_) event = {event.set};
 }
 
-absl::Status Pipes::CheckFlagsAreDown() const {
-  for (const Event& event : events_) {
-    if (event.set == nullptr) continue;
-    return Fault(EventName(event.set->flag, event.id), " is left set by ", event.set->label);
+absl::Status Pipes::CheckFlagsAreDown(Member member) const {
+  for (const auto& [key, event] : events_) {
+    if (std::get<Member>(key) != member || event.set == nullptr) continue;
+    return Fault(EventName(event.set->flag, std::get<int64_t>(key)), " is left set by ",
+                 event.set->label);
   }
   return absl::OkStatus();
 }
 
-void Pipes::Issue(Pipe pipe, const Step& step) {
-  if (pipe == kVectorPipe && target_->orders_vector_pipe) Barrier(pipe);
-  current_ = {pipe, ++issued_[pipe], &step};
-}
-
-std::map<int64_t, Pipes::History>::iterator Pipes::SplitAt(int64_t byte) {
-  const auto after = history_.upper_bound(byte);
-  const auto holder = std::prev(after);
-  return holder->first == byte ? holder : history_.emplace_hint(after, byte, holder->second);
-}
-
-bool Pipes::Races(const Work& earlier) const {
-  const bool itself = earlier.pipe == current_.pipe && earlier.number == current_.number;
-  return !itself && !HasEnded(earlier.pipe, earlier.number);
-}
-
-absl::Status Pipes::Access(int64_t begin, int64_t end, bool writes) {
-  const auto first = SplitAt(begin);
-  const auto last = SplitAt(end);
-  for (auto entry = first; entry != last; ++entry) {
-    History& history = entry->second;
-    const auto race = [&](const Work& earlier, const char* verb) {
-      return Fault("race: it ", writes ? "writes" : "reads", " UB bytes ",
-                   Range(entry->first, std::next(entry)->first), " on ", kPipeNames[current_.pipe],
-                   " while ", earlier.step->label, " may still ", verb, " them on ",
-                   kPipeNames[earlier.pipe]);
-    };
-    for (const Work& read : history.reads) {
-      if (writes && Races(read)) return race(read, "read");
-    }
-    if (Races(history.write)) return race(history.write, "write");
-    history.reads[current_.pipe] = current_;
+void Pipes::Issue(Member member, const Step& step) {
+  const Lane lane = {member, step.pipe};
+  // Multiplies follow one another by their definition, and Fixpipe has a barrier built in.
+  if (step.pipe == kMultiplyPipe || step.pipe == kFixPipe ||
+      (step.pipe == kVectorPipe && target_->orders_vector_pipe)) {
+    Barrier(lane);
   }
-  if (writes) {
-    // Whatever is ordered after this write is ordered after all that it replaces.
-    first->second = {current_};
-    history_.erase(std::next(first), last);
-  }
-  return absl::OkStatus();
+  current_ = {lane, ++issued_[lane.place()], &step};
 }
 
-absl::StatusOr<Pipes::Event*> Pipes::EventOf(const Flag& flag, int64_t id) {
-  if (id < 0 || id >= target_->event_ids) {
-    return Fault("there is no ", EventName(flag, id), ": the chip has ", target_->event_ids);
-  }
-  return &events_[(flag.source * kPipeCount + flag.target) * target_->event_ids + id];
+absl::StatusOr<Pipes::Event*> Pipes::EventOf(Member member, const Flag& flag, int64_t id) {
+  const bool partly_held = flag.source == kMultiplyPipe && flag.target == kMovePipe;
+  const int ids = target_->event_ids - (partly_held ? target_->cube->held_event_ids : 0);
+  if (id < 0 || id >= ids)
+    return Fault("there is no ", EventName(flag, id), ": the chip has ", ids);
+  return &events_[{member, flag.source, flag.target, id}];
 }
 
-absl::Status Pipes::Set(const Step& step, int64_t id) {
+absl::Status Pipes::Set(Member member, const Step& step, int64_t id) {
   const Flag& flag = step.flag;
-  TS_ASSIGN_OR_RETURN(Event* const event, EventOf(flag, id));
+  TS_ASSIGN_OR_RETURN(Event* const event, EventOf(member, flag, id));
   if (event->set != nullptr) {
     return Fault(EventName(flag, id), " is set again, with no wait since ", event->set->label);
   }
-  if (clocks_[flag.source][flag.target] < event->wait) {
+  const Clock clock = Signal({member, flag.source});
+  if (clock[Lane{member, flag.target}.place()] < event->wait) {
     return Fault(EventName(flag, id), " may be set again before its last wait has lowered it");
   }
-  *event = {&step, id, clocks_[flag.source]};
-  event->clock[flag.source] = issued_[flag.source];
+  *event = {&step, clock};
   return absl::OkStatus();
 }
 
-absl::Status Pipes::Wait(const Step& step, int64_t id) {
+absl::Status Pipes::Wait(Member member, const Step& step, int64_t id) {
   const Flag& flag = step.flag;
-  TS_ASSIGN_OR_RETURN(Event* const event, EventOf(flag, id));
+  TS_ASSIGN_OR_RETURN(Event* const event, EventOf(member, flag, id));
   if (event->set == nullptr) return Fault("it hangs: nothing has set ", EventName(flag, id));
-  Clock& clock = clocks_[flag.target];
-  for (size_t pipe = 0; pipe < kPipeCount; ++pipe) {
-    clock[pipe] = std::max(clock[pipe], event->clock[pipe]);
-  }
-  *event = {.wait = ++issued_[flag.target]};
+  const size_t target = Lane{member, flag.target}.place();
+  Join(clocks_[target], event->clock);
+  event->set = nullptr;
+  event->wait = ++issued_[target];
   return absl::OkStatus();
 }
 
-void Pipes::Barrier(Pipe pipe) { clocks_[pipe][pipe] = issued_[pipe]; }
+void Pipes::Barrier(Lane lane) { clocks_[lane.place()][lane.place()] = issued_[lane.place()]; }
+
+Clock Pipes::Signal(Lane lane) const {
+  Clock clock = clocks_[lane.place()];
+  clock[lane.place()] = issued_[lane.place()];
+  return clock;
+}
+
+int64_t Pipes::Stall(Member member, const Clock& clock) {
+  const size_t scalar = Lane{member, kScalarPipe}.place();
+  ++issued_[scalar];
+  for (size_t lane = member * kPipeCount; lane < (member + 1) * kPipeCount; ++lane) {
+    Join(clocks_[lane], clock);
+    clocks_[lane][scalar] = issued_[scalar];
+  }
+  return issued_[scalar];
+}
 
 }  // namespace tilesmith::replay

@@ -1,15 +1,16 @@
-// Checks one core's synchronisation by happens-before, so a race is found whatever the timing.
+// Tracks what happens before what among the pipes of one group of cores, so that a race is found
+// whatever the timing.
 //
-// Each pipe numbers its work, and has a vector clock: for every pipe, the last work that is known
-// to have ended before its own next work starts. A flag carries its source's clock, and all that
-// the source has issued, to its target. A barrier does the same within one pipe. Two accesses to a
-// block of UB, one of them a write, race unless the later one's clock covers the earlier.
+// Each pipe numbers its work, and has a vector clock: for every pipe of the group, the last work
+// that is known to have ended before its own next work starts. A flag carries its source's clock,
+// and all that the source has issued, to its target. A barrier does the same within one pipe.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <map>
-#include <vector>
+#include <tuple>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -18,61 +19,70 @@
 
 namespace tilesmith::replay {
 
+// One pipe of one core.
+struct Lane {
+  Member member = kFirstVectorCore;
+  Pipe pipe = kLoadPipe;
+
+  size_t place() const { return member * kPipeCount + pipe; }
+  bool operator==(const Lane&) const = default;
+};
+
+using Clock = std::array<int64_t, kMemberCount * kPipeCount>;
+
+// A transfer or a call. Each lane numbers them from 1 in each stage.
+struct Work {
+  Lane lane;
+  int64_t number = 0;
+  const Step* step = nullptr;
+};
+
 class Pipes {
  public:
-  explicit Pipes(const Target& target);
+  explicit Pipes(const Target& target) : target_(&target) {}
 
   // The end of a stage orders everything. Flags keep their state.
   void EndStage();
-  absl::Status CheckFlagsAreDown() const;
+  absl::Status CheckFlagsAreDown(Member member) const;
 
-  // Starts a transfer or a call, whose accesses follow. The step must outlive the stage.
-  void Issue(Pipe pipe, const Step& step);
-  absl::Status Access(int64_t begin, int64_t end, bool writes);
+  // Starts the work of `step`, which must outlive the stage.
+  void Issue(Member member, const Step& step);
+  const Work& current() const { return current_; }
+  // Whether that work of `lane` ends before the current work starts.
+  bool HasEnded(Lane lane, int64_t number) const {
+    return clocks_[current_.lane.place()][lane.place()] >= number;
+  }
 
-  absl::Status Set(const Step& step, int64_t id);
-  absl::Status Wait(const Step& step, int64_t id);
-  void Barrier(Pipe pipe);
+  absl::Status Set(Member member, const Step& step, int64_t id);
+  absl::Status Wait(Member member, const Step& step, int64_t id);
+  void Barrier(Lane lane);
 
-  // The number of the latest transfer or call, from 1 in each stage.
-  int64_t number() const { return current_.number; }
-  // Whether that work of `pipe` ends before the latest transfer or call starts.
-  bool HasEnded(Pipe pipe, int64_t number) const { return clocks_[current_.pipe][pipe] >= number; }
+  // What has ended by the time that a flag is raised which `lane` sets now.
+  Clock Signal(Lane lane) const;
+  // Holds back all of a core's later work until `clock`. Gives this wait's number on the core's
+  // scalar pipe.
+  int64_t Stall(Member member, const Clock& clock);
 
  private:
-  using Clock = std::array<int64_t, kPipeCount>;
-
-  struct Work {
-    Pipe pipe = kLoadPipe;
-    int64_t number = 0;
-    const Step* step = nullptr;
-  };
-  struct History {
-    Work write;
-    // The latest of each pipe since then.
-    std::array<Work, kPipeCount> reads;
-  };
   struct Event {
     // The step that raised it; null while it is down.
     const Step* set = nullptr;
-    int64_t id = 0;
     Clock clock = {};
     // The latest wait's number in the target pipe.
     int64_t wait = 0;
   };
 
-  absl::StatusOr<Event*> EventOf(const Flag& flag, int64_t id);
-  std::map<int64_t, History>::iterator SplitAt(int64_t byte);
-  bool Races(const Work& earlier) const;
+  absl::StatusOr<Event*> EventOf(Member member, const Flag& flag, int64_t id);
 
   const Target* target_;
   Clock issued_ = {};
-  std::array<Clock, kPipeCount> clocks_ = {};
+  std::array<Clock, std::tuple_size_v<Clock>> clocks_ = {};
   Work current_;
-  // By source, target and id.
-  std::vector<Event> events_;
-  // Each entry holds from its byte of UB up to the next entry's.
-  std::map<int64_t, History> history_ = {{0, History()}};
+  // By core, source, target and id.
+  std::map<std::tuple<Member, Pipe, Pipe, int64_t>, Event> events_;
 };
+
+// Makes `clock` cover `other` too.
+void Join(Clock& clock, const Clock& other);
 
 }  // namespace tilesmith::replay

@@ -7,7 +7,7 @@
 namespace tilesmith::replay {
 
 Poison Causes::Blame(const Core& core, Harm harm, int64_t byte, int32_t tile, int32_t other) {
-  const Key key = {core.step, core.index, harm, tile, other};
+  const Key key = {core.step, core.id, harm, tile, other};
   if (key == causes_[~latest_].key) return latest_;
   const auto [entry, added] = known_.emplace(key, ~static_cast<Poison>(causes_.size()));
   if (added) causes_.push_back({key, byte});
@@ -17,8 +17,10 @@ Poison Causes::Blame(const Core& core, Harm harm, int64_t byte, int32_t tile, in
 std::string Causes::Explain(Poison poison) const {
   const Cause& cause = causes_[~poison];
   const auto& [step, core, harm, tile, other] = cause.key;
-  const std::string who = absl::StrCat(step->label, " on core ", core);
-  const std::string where = absl::StrCat(" (first at UB byte ", cause.byte, ")");
+  const std::string who = absl::StrCat(step->label, " on ", program_.NameOf(core));
+  const bool in_ub = core < program_.IdOf(0, kCubeCore);
+  const std::string where =
+      absl::StrCat(" (first at ", in_ub ? "UB " : "", "byte ", cause.byte, ")");
   switch (harm) {
     case Harm::kUnwritten:
       return absl::StrCat(who, " read ", program_.tiles[tile].name,

@@ -4,16 +4,17 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/platform/chip.h"
+#include "core/replay/coverage.h"
 #include "core/replay/formula.h"
 #include "core/replay/launch.h"
 #include "core/replay/model.h"
+#include "core/replay/step.h"
 
 namespace tilesmith::replay {
 
@@ -41,171 +42,82 @@ struct Region {
   std::optional<size_t> in_place_of;
 };
 
-struct UbBuffer {
+struct LocalBuffer {
   std::string name;
   v1::LocalBuffer::Position position = v1::LocalBuffer::POSITION_UNSPECIFIED;
+  v1::Scope scope = v1::SCOPE_UB;
+  // The scope's name.
+  std::string memory;
   int64_t offset = 0;
   int64_t bytes = 0;
   int64_t copies = 0;
 
   bool is_queue() const {
-    return position == v1::LocalBuffer::POSITION_VECIN ||
+    return scope != v1::SCOPE_UB || position == v1::LocalBuffer::POSITION_VECIN ||
            position == v1::LocalBuffer::POSITION_VECOUT;
   }
 };
 
-struct UbTile {
+struct LocalTile {
   std::string name;
   DType dtype = DType::kUint8;
   int64_t width = 1;
   size_t buffer = 0;
   int64_t offset = 0;
   int64_t bytes = 0;
-};
-
-// Whole blocks that a step touches, as bytes from the start of a buffer's current copy.
-struct Blocks {
-  size_t buffer = 0;
-  int64_t begin = 0;
-  int64_t end = 0;
-  bool writes = false;
-};
-
-enum Pipe : uint8_t { kLoadPipe, kVectorPipe, kStorePipe };
-inline constexpr std::array kPipeNames = {"MTE2", "V", "MTE3"};
-inline constexpr size_t kPipeCount = kPipeNames.size();
-
-struct Flag {
-  Pipe source = kLoadPipe;
-  Pipe target = kLoadPipe;
-  int64_t first_id = 0;
-  std::optional<size_t> queue;
-};
-
-struct Transfer {
-  bool store = false;
-  bool whole_blocks = false;
-  size_t tensor = 0;
-  size_t tile = 0;
+  // In L1.
   int64_t rows = 0;
-  int64_t row_elements = 0;
-  int64_t tensor_offset = 0;
-  int64_t tensor_pitch = 0;
-  int64_t tile_offset = 0;
-  int64_t tile_pitch = 0;
-  // Where it goes depends on an index read, as in a scatter.
-  bool indexed = false;
+  int64_t columns = 0;
+  bool banded = false;
 };
 
-struct Operand {
-  v1::Operand::KindCase kind = v1::Operand::KIND_NOT_SET;
-  size_t tile = 0;
-  int64_t offset = 0;
-  Shape strides;
-  // A scalar: the bits of a double, or an integer.
-  Word scalar = 0;
+// A core's place in its group. A kernel with one kind of core has groups of one.
+enum Member : uint8_t { kFirstVectorCore, kSecondVectorCore, kCubeCore };
+inline constexpr std::array kMemberNames = {"first vector core", "second vector core", "cube core"};
+inline constexpr size_t kMemberCount = kMemberNames.size();
 
-  bool is_view() const { return kind == v1::Operand::kView; }
-};
-
-// What the device library's function for a call needs: see Implementation.
-struct DeviceFunction {
-  bool works_in_place = false;
-  bool uses_library_ub = false;
-  int64_t element_multiple = 1;
-  int64_t scratch_bytes = 0;
-};
-
-struct Call {
-  // `operands` is the dtype of the data operands.
-  Operation operation;
-  Shape extents;
-  std::vector<Operand> outputs;
-  std::vector<Operand> inputs;
-  std::vector<size_t> scratch;
-  // One for each extent.
-  std::vector<bool> reduced;
-  bool accumulate = false;
-  int64_t index_base = 0;
-  int64_t table_extent = 0;
-  int64_t table_stride = 1;
-  int64_t k = 0;
-  int64_t held = 0;
-  v1::BroadcastForm form = v1::FORM_UNSPECIFIED;
-  // None if the library lacks one.
-  std::optional<DeviceFunction> function;
-  // Set by CheckCall.
-  int64_t elements = 0;
-  // The extents, with what the device function may touch beyond them.
-  Shape touched;
-
-  bool gathers() const {
-    return operation.op == Op::kGather || operation.op == Op::kGatherElements;
-  }
-  // TopK's results run over `k` places in place of the last extent.
-  Shape ExtentsOfOutputs(Shape box) const {
-    if (operation.op == Op::kTopK) box.back() = k;
-    return box;
-  }
-  // Of a data operand or of Where's condition.
-  DType DTypeOfInput(size_t i) const {
-    return operation.op == Op::kWhere && i == 0 ? DType::kBool : operation.operands;
-  }
-  Word ScalarInput(size_t i) const {
-    const DType from = inputs[i].kind == v1::Operand::kValue ? DType::kFloat64 : DType::kInt64;
-    return Convert(inputs[i].scalar, from, DTypeOfInput(i));
-  }
-};
-
-struct Step {
-  // An expression and the member of `transfer` or `call` that holds its latest value.
-  struct Binding {
-    Formulas::Id formula;
-    int64_t* value;
-  };
-
-  v1::Step::KindCase kind = v1::Step::KIND_NOT_SET;
-  // Its path in the program and what it does, for messages.
-  std::string label;
-  // What a definition, a loop or an index read sets.
-  std::string name;
-  Formulas::Id variable = 0;
-  // The value, the condition, the loop's begin or the read's offset; then the loop's end.
-  Formulas::Id first = 0;
-  Formulas::Id second = 0;
-  // The queue that advances, or the tensor that is read.
-  size_t target = 0;
-  std::vector<Step> body;
-  // A barrier has only the source.
-  Flag flag;
-
-  std::unique_ptr<Transfer> transfer;
-  std::unique_ptr<Call> call;
-  std::vector<Binding> extents;
-  std::vector<Binding> other_numbers;
-  // The variables under the bindings, and their values when the step was last checked.
-  std::vector<Formulas::Id> variables;
-  std::vector<int64_t> seen;
-  bool checked = false;
-  bool skipped = false;
-  std::vector<Blocks> footprint;
+struct Stage {
+  // By member. Each has variables of its own, so that the cores of a group can take turns.
+  std::array<std::vector<Step>, kMemberCount> steps;
+  // Whether a cube core touches device memory in it, which flags may then order within its group.
+  bool shares_memory = false;
 };
 
 struct Program {
+  // Among the cores of its kind.
+  int64_t IndexOf(int64_t group, Member member) const {
+    return member == kCubeCore || members.size() == 1 ? group : 2 * group + member;
+  }
+  // Each core and each group has a number of its own, below id_count().
+  int64_t IdOf(int64_t group, Member member) const {
+    return (member == kCubeCore ? 2 * groups : 0) + IndexOf(group, member);
+  }
+  int64_t IdOfGroup(int64_t group) const { return 3 * groups + group; }
+  int64_t id_count() const { return 4 * groups; }
+  // Such as "core 3", "cube core 1" or "group 1".
+  std::string NameOf(int64_t id) const;
+
+  // The end of the last buffer of a scope that is not a reserve.
+  int64_t TopOf(v1::Scope scope) const { return tops[scope]; }
+
   Chip chip;
-  int64_t cores = 0;
+  // blockDim, and the cores of each.
+  int64_t groups = 0;
+  std::vector<Member> members;
   Formulas formulas;
-  Formulas::Id core_index = 0;
+  std::array<Formulas::Id, kMemberCount> core_indices = {};
   std::vector<DeviceTensor> tensors;
   // The graph's outputs in order, then the workspace.
   std::vector<Region> regions;
-  std::vector<UbBuffer> buffers;
-  std::vector<UbTile> tiles;
-  // The end of the last buffer that is not a reserve.
-  int64_t ub_top = 0;
+  std::vector<LocalBuffer> buffers;
+  std::vector<LocalTile> tiles;
+  std::array<int64_t, v1::Scope_ARRAYSIZE> tops = {};
   int64_t reserved_bytes = 0;
-  std::vector<std::vector<Step>> stages;
+  std::vector<Stage> stages;
 };
+
+// The bytes of its region that a transfer touches, for one that has passed its checks.
+Stripes StripesOf(const Transfer& transfer, const DeviceTensor& tensor, int64_t party);
 
 // For a plan that launches. Checks all that does not depend on the core or on a loop's index.
 absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model);

@@ -10,6 +10,8 @@
 #include "absl/strings/match.h"
 #include "core/replay/coverage.h"
 #include "core/replay/fault.h"
+#include "core/replay/inputs.h"
+#include "core/replay/products.h"
 
 namespace tilesmith::replay {
 namespace {
@@ -18,6 +20,7 @@ constexpr int64_t kMaxComparedRows = 4'000'000;
 // Filling this many bytes of shadow costs about as much as computing one element.
 constexpr int64_t kFilledBytesPerElement = 32;
 constexpr int64_t kElementsPerStep = 8;
+constexpr int64_t kAnyParty = -1;
 
 struct Traffic {
   StripeList reads;
@@ -25,33 +28,40 @@ struct Traffic {
 };
 
 struct Access {
-  int64_t begin;
-  int64_t end;
-  // The core that writes, or -1 for a read.
-  int64_t writer;
+  int64_t begin = 0;
+  int64_t end = 0;
+  // kAnyParty for a read that even its own party must not write.
+  int64_t party = 0;
+  bool writes = false;
 };
 
-// Of accesses that overlap, only reads, or writes by one core, can do without an order.
-absl::Status FindRace(std::vector<Access> accesses, const std::string& name) {
+// Of accesses that overlap, only reads, or those of one party, can do without a barrier.
+absl::Status FindRace(std::vector<Access> accesses, const Program& program,
+                      const std::string& name) {
   std::ranges::sort(accesses, {},
-                    [](const Access& each) { return std::tie(each.begin, each.writer); });
-  Access furthest = {0, 0, -1};
+                    [](const Access& each) { return std::tie(each.begin, each.party); });
+  // What reaches furthest: a write, a read, and a read by another party than that one's.
+  Access write;
+  std::array<Access, 2> reads;
   for (const Access& access : accesses) {
-    if (access.begin < furthest.end && access.writer != furthest.writer) {
-      const auto [first, second] = std::minmax(access.writer, furthest.writer);
-      return Fault("bytes ", Range(access.begin, std::min(access.end, furthest.end)), " of ", name,
-                   " are written by core ", second, " and ",
-                   first < 0 ? "read" : absl::StrCat("by core ", first), " in the same stage");
+    for (const Access& other : {write, reads[0], reads[1]}) {
+      if (access.begin >= other.end || access.party == other.party ||
+          !(access.writes || other.writes)) {
+        continue;
+      }
+      const Access& writer = access.writes ? access : other;
+      const Access& rival = access.writes ? other : access;
+      return Fault("bytes ", Range(access.begin, std::min(access.end, other.end)), " of ", name,
+                   " are written by ", program.NameOf(writer.party), " and ",
+                   rival.writes ? "written" : "read",
+                   rival.party == kAnyParty ? "" : " by " + program.NameOf(rival.party),
+                   " in the same stage");
     }
-    if (access.end > furthest.end) furthest = access;
+    Access& slot = access.writes ? write : reads[access.party == reads[0].party ? 0 : 1];
+    if (access.end > slot.end) slot = access;
+    if (reads[1].end > reads[0].end) std::swap(reads[0], reads[1]);
   }
   return absl::OkStatus();
-}
-
-Stripes StripesOf(const Transfer& transfer, const DeviceTensor& tensor, int64_t core) {
-  const int64_t pitch = transfer.rows > 1 ? transfer.tensor_pitch : transfer.row_elements;
-  return {tensor.offset_bytes + transfer.tensor_offset * tensor.width,
-          transfer.row_elements * tensor.width, transfer.rows, pitch * tensor.width, core};
 }
 
 // Fails at the store that writes one byte.
@@ -60,7 +70,8 @@ class Tripwire final : public Observer {
   Tripwire(const Program& program, size_t region, int64_t byte, absl::Status fault)
       : program_(program), region_(region), byte_(byte), fault_(std::move(fault)) {}
 
-  absl::Status Move(const Step& step) override {
+  absl::Status Move(const Core& core) override {
+    const Step& step = *core.step;
     const DeviceTensor& tensor = program_.tensors[step.transfer->tensor];
     const bool writes = step.transfer->store && tensor.region == region_ &&
                         StripesOf(*step.transfer, tensor, 0).Covers(byte_);
@@ -79,12 +90,13 @@ class Surveyor final : public Observer {
   Surveyor(const Program& program, const Model& model)
       : program_(program),
         model_(model),
+        inputs_(MakeInputs(model, Flavour::kSigned)),
         traffic_(program.regions.size()),
         coverage_(model.outputs.size()) {}
 
   void StartCore(const Core& core) override {
-    core_ = core.index;
-    work_ += program_.ub_top / kFilledBytesPerElement;
+    const v1::Scope largest = core.member == kCubeCore ? v1::SCOPE_L1 : v1::SCOPE_UB;
+    work_ += program_.TopOf(largest) / kFilledBytesPerElement;
   }
 
   void EndStage() override {
@@ -95,12 +107,12 @@ class Surveyor final : public Observer {
     }
   }
 
-  void Advance(const Step& step) override {
-    work_ += program_.buffers[step.target].bytes / kFilledBytesPerElement;
+  void Advance(const Core& core) override {
+    work_ += program_.buffers[core.step->target].bytes / kFilledBytesPerElement;
   }
 
-  absl::Status Move(const Step& step) override {
-    const Transfer& transfer = *step.transfer;
+  absl::Status Move(const Core& core) override {
+    const Transfer& transfer = *core.step->transfer;
     const DeviceTensor& tensor = program_.tensors[transfer.tensor];
     ++survey_.transfers;
     work_ += transfer.rows * (transfer.row_elements + 1) + kElementsPerStep;
@@ -111,31 +123,44 @@ class Surveyor final : public Observer {
       survey_.races_checked = false;
       return absl::OkStatus();
     }
-    const Stripes stripes = StripesOf(transfer, tensor, core_);
+    // The walk orders the transfers of a group that shares memory.
+    const bool ordered = transfer.store || program_.stages[core.stage].shares_memory;
+    Stripes stripes = StripesOf(transfer, tensor, ordered ? core.party : kAnyParty);
     (transfer.store ? traffic_[region].writes : traffic_[region].reads).Add(stripes);
+    stripes.core = core.index;
     if (transfer.store && region < coverage_.size()) coverage_[region].Add(stripes);
     return absl::OkStatus();
   }
 
-  void Execute(const Step& step) override {
+  void Execute(const Core& core) override {
+    const Step& step = *core.step;
     ++survey_.calls;
-    work_ += step.call->elements + kElementsPerStep;
+    work_ += kElementsPerStep;
+    if (!step.call) {
+      for (const Blocks& blocks : step.footprint) work_ += (blocks.end - blocks.begin) / 4;
+      if (!step.multiply) return;
+      work_ += step.multiply->m * step.multiply->n * step.multiply->k / kTermsPerElement;
+      return;
+    }
+    work_ += step.call->elements;
     for (const size_t scratch : step.call->scratch) {
       work_ += program_.tiles[scratch].bytes / kFilledBytesPerElement;
     }
   }
 
-  absl::StatusOr<int64_t> ReadIndex(const Step& step, int64_t offset) override {
-    const DeviceTensor& tensor = program_.tensors[step.target];
+  absl::StatusOr<int64_t> ReadIndex(const Core& core, int64_t offset) override {
+    const DeviceTensor& tensor = program_.tensors[core.step->target];
     work_ += kElementsPerStep;
     if (tensor.role != v1::GlobalTensor::ROLE_INPUT) {
       traffic_[*tensor.region].reads.Add(
-          {tensor.offset_bytes + offset * tensor.width, tensor.width, 1, tensor.width, core_});
+          {tensor.offset_bytes + offset * tensor.width, tensor.width, 1, tensor.width, kAnyParty});
       return 0;
     }
     const int64_t highest = HighestOf(tensor.dtype);
     const int64_t lowest = LowestOf(tensor.dtype);
-    const int64_t limit = std::min(model_.values[tensor.position].index_limit, highest);
+    const Role role = model_.values[tensor.position].role;
+    if (role.kind == Role::kGroupEnds) return inputs_[tensor.position](offset);
+    const int64_t limit = role.kind == Role::kIndices ? std::min(role.extent, highest) : 0;
     if (limit < 1) return 0;
     return std::array{limit - 1, std::max(-limit, lowest), highest, lowest}[offset % 4];
   }
@@ -159,13 +184,13 @@ class Surveyor final : public Observer {
     Wide rows = 0;
     for (const StripeList* list : {&traffic.reads, &traffic.writes}) {
       for (const Stripes& each : list->all()) {
-        hulls.push_back({each.begin, each.end(), list == &traffic.writes ? each.core : -1});
+        hulls.push_back({each.begin, each.end(), each.core, list == &traffic.writes});
         rows += each.rows;
       }
     }
     if (!traffic.reads.complete() || !traffic.writes.complete()) survey_.races_checked = false;
     const std::string& name = program_.regions[region].name;
-    if (FindRace(hulls, name).ok()) return;
+    if (FindRace(hulls, program_, name).ok()) return;
     if (rows > kMaxComparedRows) {
       survey_.races_checked = false;
       return;
@@ -174,19 +199,18 @@ class Surveyor final : public Observer {
     for (const StripeList* list : {&traffic.reads, &traffic.writes}) {
       for (const Stripes& each : list->all()) {
         for (int64_t begin = each.begin; begin < each.end(); begin += each.pitch) {
-          accesses.push_back(
-              {begin, begin + each.length, list == &traffic.writes ? each.core : -1});
+          accesses.push_back({begin, begin + each.length, each.core, list == &traffic.writes});
         }
       }
     }
-    survey_.verdict = FindRace(std::move(accesses), name);
+    survey_.verdict = FindRace(std::move(accesses), program_, name);
   }
 
   const Program& program_;
   const Model& model_;
+  std::vector<Source> inputs_;
   std::vector<Traffic> traffic_;
   std::vector<Coverage> coverage_;
-  int64_t core_ = 0;
   Wide work_ = 0;
   Survey survey_;
 };

@@ -20,8 +20,8 @@ struct Survey {
   int64_t data_work = 0;
 };
 
-// The indices that are read take turns at the ends of their axis and of their dtype. A sampled walk
-// has no verdict.
+// The indices that are read take turns at the ends of their axis and of their dtype, and the ends
+// of groups are those of the first seeded inputs. A sampled walk has no verdict.
 absl::StatusOr<Survey> SurveyRanges(Program& program, const Model& model,
                                     const WalkOptions& options);
 

@@ -16,24 +16,6 @@ namespace {
 
 DType AccumulatorOf(DType dtype) { return dtype == DType::kFloat64 ? dtype : DType::kFloat32; }
 
-// The relative error of `roundings` roundings in a row, and of adding `terms` doubles.
-double RelativeError(DType dtype, int64_t roundings, int64_t terms) {
-  roundings = std::clamp<int64_t>(terms - 1, 0, roundings);
-  const double unit = dtype == DType::kFloat64 ? 0x1p-53 : 0x1p-24;
-  return std::expm1(static_cast<double>(roundings) * unit + static_cast<double>(terms) * 0x1p-51);
-}
-
-Interval Rounded(DType dtype, double low, double high) {
-  return {AsWord(RoundTo(dtype, low == 0 ? -0.0 : low)),
-          AsWord(RoundTo(dtype, high == 0 ? 0.0 : high))};
-}
-
-// The exponent of the lowest bit set in a finite number that is not zero.
-int GridOf(double real) {
-  const auto bits = std::bit_cast<uint64_t>(real);
-  return static_cast<int>((bits >> 52) & 0x7ff) - 1075 + std::countr_zero(bits | uint64_t{1} << 52);
-}
-
 // A float sum, in any order, of the terms so far.
 class RunningSum {
  public:
@@ -166,6 +148,22 @@ std::vector<int64_t> RankBy(const Operation& operation, absl::Span<const Interva
 }
 
 }  // namespace
+
+double RelativeError(DType dtype, int64_t roundings, int64_t terms) {
+  roundings = std::clamp<int64_t>(terms - 1, 0, roundings);
+  const double unit = dtype == DType::kFloat64 ? 0x1p-53 : 0x1p-24;
+  return std::expm1(static_cast<double>(roundings) * unit + static_cast<double>(terms) * 0x1p-51);
+}
+
+Interval Rounded(DType dtype, double low, double high) {
+  return {AsWord(RoundTo(dtype, low == 0 ? -0.0 : low)),
+          AsWord(RoundTo(dtype, high == 0 ? 0.0 : high))};
+}
+
+int GridOf(double real) {
+  const auto bits = std::bit_cast<uint64_t>(real);
+  return static_cast<int>((bits >> 52) & 0x7ff) - 1075 + std::countr_zero(bits | uint64_t{1} << 52);
+}
 
 Interval BoundReduction(const Operation& operation, absl::Span<const Interval> terms,
                         int64_t roundings) {

@@ -11,6 +11,15 @@
 
 namespace tilesmith::replay {
 
+// The relative error of `roundings` roundings in a row, and of adding `terms` doubles.
+double RelativeError(DType dtype, int64_t roundings, int64_t terms);
+
+// From `low` to `high`, each rounded to a float dtype.
+Interval Rounded(DType dtype, double low, double high);
+
+// The exponent of the lowest bit set in a finite number that is not zero.
+int GridOf(double real);
+
 Interval BoundReduction(const Operation& operation, absl::Span<const Interval> terms,
                         int64_t roundings);
 

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "core/replay/accuracy.h"
+#include "core/replay/attention.h"
 #include "core/replay/formula.h"
 #include "core/replay/odometer.h"
+#include "core/replay/products.h"
 #include "core/replay/reductions.h"
 #include "core/replay/shapes.h"
 
@@ -29,7 +32,7 @@ class Reference {
     for (size_t place = model_.input_count; place < model_.values.size(); ++place) {
       const Value& value = model_.values[place];
       tensors_[place].resize(value.elements);
-      if (value.elements > 0 && !Evaluate(value, tensors_[place])) return std::nullopt;
+      if (value.elements > 0 && !Evaluate(place, tensors_[place])) return std::nullopt;
       for (const size_t operand : value.operands) {
         if (--uses[operand] == 0) tensors_[operand] = std::vector<Interval>();
       }
@@ -53,6 +56,16 @@ class Reference {
     return tensors_[place][index];
   }
 
+  std::vector<BoundedTensor> OperandsOf(const Value& value) const {
+    std::vector<BoundedTensor> operands;
+    operands.reserve(value.operands.size());
+    for (const size_t place : value.operands) {
+      operands.push_back(
+          {model_.values[place], [this, place](int64_t index) { return At(place, index); }});
+    }
+    return operands;
+  }
+
   Interval Loosen(const Value& value, Interval result, Interval a = {}, Interval b = {}) const {
     return tolerance_.chip_functions ? WithChipError(value.operation, a, b, result) : result;
   }
@@ -61,10 +74,12 @@ class Reference {
     for (Interval& element : result) element = At(from, places.Next());
   }
 
-  bool Evaluate(const Value& value, std::vector<Interval>& result) const {
+  bool Evaluate(size_t place, std::vector<Interval>& result) {
+    const Value& value = model_.values[place];
     switch (FamilyOf(value.operation.op)) {
       case Family::kElementwise:
         Elementwise(value, result);
+        if (value.operation.op == Op::kAdd) AllowBiases(value, result);
         break;
       case Family::kReduction:
         Reduce(value, result);
@@ -90,6 +105,13 @@ class Reference {
         break;
       case Family::kIota:
         Iota(value, result);
+        break;
+      case Family::kMatMul:
+      case Family::kGroupedMatMul:
+        Products(place, result);
+        break;
+      case Family::kAttention:
+        BoundAttention(value, OperandsOf(value), absl::MakeSpan(result));
         break;
       case Family::kConcat:
         Concat(value, result);
@@ -131,6 +153,38 @@ class Reference {
         element = Bound(value.operation, element, next(i));
       }
       element = Loosen(value, element, a, b);
+    }
+  }
+
+  void Products(size_t place, std::vector<Interval>& result) {
+    const Value& value = model_.values[place];
+    const bool keeps_sums = IsFloat(value.operation.operands) && value.dtype == DType::kFloat32;
+    BoundProducts(value, OperandsOf(value), tolerance_.roundings, absl::MakeSpan(result),
+                  keeps_sums ? absl::MakeSpan(terms_[place] = std::vector<Terms>(result.size()))
+                             : absl::Span<Terms>());
+  }
+
+  // The cube may start a sum from what the graph adds to it afterwards.
+  void AllowBiases(const Value& add, std::vector<Interval>& result) const {
+    const auto places_in = [&](size_t operand) {
+      return Odometer(add.shape, BroadcastStrides(model_.values[operand].shape, add.shape), 0);
+    };
+    for (const size_t i : {0, 1}) {
+      size_t product = add.operands[i];
+      while (model_.values[product].operation.op == Op::kReshape) {
+        product = model_.values[product].operands[0];
+      }
+      const auto terms = terms_.find(product);
+      if (terms == terms_.end()) continue;
+      Odometer sums = places_in(add.operands[i]);
+      Odometer biases = places_in(add.operands[1 - i]);
+      const int64_t count = DepthOf(model_, model_.values[product]);
+      for (Interval& element : result) {
+        const int64_t sum = sums.Next();
+        element = Hull(add.dtype, element,
+                       BoundBiased(At(add.operands[i], sum), terms->second[sum], count,
+                                   At(add.operands[1 - i], biases.Next()), tolerance_.roundings));
+      }
     }
   }
 
@@ -266,6 +320,8 @@ class Reference {
   const std::vector<Source>& inputs_;
   Tolerance tolerance_;
   std::vector<std::vector<Interval>> tensors_;
+  // Of each product whose result is its float32 sums.
+  std::map<size_t, std::vector<Terms>> terms_;
 };
 
 }  // namespace
@@ -287,6 +343,15 @@ int64_t ReferenceWork(const Model& model) {
                                                           : 0;
     if (passes > 0) work += Wide{passes} * model.values[value.operands[0]].elements;
     if (family == Family::kScatter) work += model.values[value.operands[2]].elements;
+    if (const int64_t depth = DepthOf(model, value); depth > 0 && value.elements > 0) {
+      // Attention weighs each value twice, and works out a score for each key.
+      Wide terms = Wide{value.elements} * depth;
+      if (family == Family::kAttention) {
+        terms = 2 * terms + Wide{depth} * model.values[value.operands[0]].elements;
+      }
+      work += std::min<Wide>(terms / kTermsPerElement, std::numeric_limits<int64_t>::max());
+      for (const size_t operand : value.operands) work += model.values[operand].elements;
+    }
   }
   // An output is held twice, and compared.
   for (const size_t output : model.outputs) work += Wide{2} * model.values[output].elements;

@@ -183,6 +183,42 @@ absl::Status InferScatter(const Shape& from, const Shape& indices, const Shape& 
   return absl::OkStatus();
 }
 
+absl::Status InferMatMul(const Shape& a, const Shape& b, Value& value) {
+  if (a.empty() || b.empty() || a.back() != b[b.size() > 1 ? b.size() - 2 : 0]) {
+    return Unreadable(value.name, "shapes clash");
+  }
+  value.shape = BatchAxesOf(a);
+  TS_RETURN_IF_ERROR(BroadcastInto(value, BatchAxesOf(b)));
+  if (a.size() > 1) value.shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) value.shape.push_back(b.back());
+  return absl::OkStatus();
+}
+
+absl::Status InferGroupedMatMul(const Shape& x, const Shape& weights, const Shape& ends,
+                                Value& value) {
+  if (x.size() != 2 || weights.size() != 3 || x[1] != weights[1] || ends != Shape{weights[0]}) {
+    return Unreadable(value.name, "shapes clash");
+  }
+  value.shape = {x[0], weights[2]};
+  return absl::OkStatus();
+}
+
+absl::Status InferAttention(const Shape& q, const Shape& k, const Shape& v, const Shape& mask,
+                            Value& value) {
+  if (q.size() != 4 || k.size() != 4 || v.size() != 4 || q[0] != k[0] || q[3] != k[3] ||
+      !std::equal(k.begin(), k.end() - 1, v.begin())) {
+    return Unreadable(value.name, "shapes clash");
+  }
+  if (q[1] > 0 && (k[1] == 0 || q[1] % k[1] != 0)) {
+    return Unreadable(value.name, "its heads do not divide");
+  }
+  const Shape scores = value.shape = {q[0], q[1], q[2], k[2]};
+  TS_RETURN_IF_ERROR(BroadcastInto(value, mask));
+  if (value.shape != scores) return Unreadable(value.name, "its mask is larger than its scores");
+  value.shape.back() = v[3];
+  return absl::OkStatus();
+}
+
 absl::Status InferSizes(const v1::TileRequest& request, const Model& model, const v1::Node& node,
                         Value& value) {
   const auto shape_of = [&](size_t i) -> const Shape& {
@@ -210,6 +246,13 @@ absl::Status InferSizes(const v1::TileRequest& request, const Model& model, cons
       TS_ASSIGN_OR_RETURN(const Shape shape, BindShape(node, value.name, request));
       return InferAlong(node.axis(), shape, value);
     }
+    case Family::kMatMul:
+      return InferMatMul(shape_of(0), shape_of(1), value);
+    case Family::kGroupedMatMul:
+      return InferGroupedMatMul(shape_of(0), shape_of(1), shape_of(2), value);
+    case Family::kAttention:
+      return InferAttention(shape_of(0), shape_of(1), shape_of(2),
+                            value.operands.size() > 3 ? shape_of(3) : Shape(), value);
     case Family::kTranspose:
       return InferTranspose(node, shape_of(0), value);
     case Family::kSlice:
@@ -257,6 +300,10 @@ Shape BroadcastStrides(const Shape& from, const Shape& to) {
   }
   strides.insert(strides.begin(), to.size() - from.size(), 0);
   return strides;
+}
+
+Shape BatchAxesOf(const Shape& shape) {
+  return {shape.begin(), shape.end() - std::min<int64_t>(std::ssize(shape), 2)};
 }
 
 absl::Status InferShape(const v1::TileRequest& request, const Model& model, const v1::Node& node,

@@ -21,6 +21,9 @@ Shape DenseStrides(const Shape& shape);
 // Of a dense tensor of shape `from`, along the axes of `to`.
 Shape BroadcastStrides(const Shape& from, const Shape& to);
 
+// All but the last two axes.
+Shape BatchAxesOf(const Shape& shape);
+
 // Fills in the shape, elements, axes, start and strides of `value`, whose operands are in `model`.
 absl::Status InferShape(const v1::TileRequest& request, const Model& model, const v1::Node& node,
                         Value& value);

@@ -59,6 +59,9 @@ std::optional<Signature> SignatureOf(const Call& call) {
     case Family::kConcat:
     case Family::kExpand:
     case Family::kConstant:
+    case Family::kMatMul:
+    case Family::kGroupedMatMul:
+    case Family::kAttention:
     case Family::kInput:
       break;
   }

@@ -2,28 +2,30 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
+#include "core/replay/core_flags.h"
 #include "core/replay/fault.h"
-#include "core/replay/library.h"
-#include "core/replay/signature.h"
+#include "core/replay/operands.h"
 
 namespace tilesmith::replay {
 namespace {
 
 using StepList = google::protobuf::RepeatedPtrField<v1::Step>;
 
-absl::StatusOr<Pipe> PipeOf(v1::Pipe pipe) {
+absl::StatusOr<Pipe> PipeOf(v1::Pipe pipe, Member member) {
+  const bool on_cube = member == kCubeCore;
   if (pipe == v1::PIPE_MTE2) return kLoadPipe;
-  if (pipe == v1::PIPE_V) return kVectorPipe;
-  if (pipe == v1::PIPE_MTE3) return kStorePipe;
-  return Fault("it names no pipe");
+  if (pipe == v1::PIPE_V && !on_cube) return kVectorPipe;
+  if (pipe == v1::PIPE_MTE3 && !on_cube) return kStorePipe;
+  if (pipe == v1::PIPE_MTE1 && on_cube) return kMovePipe;
+  if (pipe == v1::PIPE_M && on_cube) return kMultiplyPipe;
+  if (pipe == v1::PIPE_FIX && on_cube) return kFixPipe;
+  return Fault("it names no pipe of a ", on_cube ? "cube" : "vector", " core");
 }
 
 // What a name stood for before a step took it; an id of -1 for nothing.
@@ -35,14 +37,31 @@ struct Shadowed {
 
 class StepBinder {
  public:
-  StepBinder(Declarations declarations, Program& program)
-      : declared_(std::move(declarations)), program_(program) {}
+  StepBinder(const Model& model, Declarations declarations, Program& program)
+      : declared_(std::move(declarations)),
+        program_(program),
+        scatters_(std::ranges::any_of(model.values, [](const Value& value) {
+          return FamilyOf(value.operation.op) == Family::kScatter;
+        })) {}
 
   absl::Status Run(const v1::Program& source) {
-    declared_.names[source.core_index()] = program_.core_index = formulas().Variable();
-    for (const v1::Stage& stage : source.stages()) {
+    for (Formulas::Id& index : program_.core_indices) index = formulas().Variable();
+    for (const v1::Stage& given : source.stages()) {
       const std::string path = absl::StrCat("stages[", program_.stages.size(), "]");
-      TS_RETURN_IF_ERROR(BindSteps(stage.steps(), path, program_.stages.emplace_back()));
+      if (program_.members.size() == 1 &&
+          !(program_.members[0] == kCubeCore ? given.steps() : given.cube_steps()).empty()) {
+        return Fault(path, " has steps for a kind of core that the kernel lacks");
+      }
+      Stage& stage = program_.stages.emplace_back();
+      for (const Member member : program_.members) {
+        member_ = member;
+        declared_.names[source.core_index()] = program_.core_indices[member];
+        TS_RETURN_IF_ERROR(
+            member == kCubeCore
+                ? BindSteps(given.cube_steps(), path + ".cubeSteps", stage.steps[member])
+                : BindSteps(given.steps(), path + ".steps", stage.steps[member]));
+        CloseScope(0);
+      }
     }
     return absl::OkStatus();
   }
@@ -50,119 +69,18 @@ class StepBinder {
  private:
   Formulas& formulas() { return program_.formulas; }
 
-  absl::Status Bind(const std::string& text, int64_t& value, std::vector<Step::Binding>& list) {
-    if (text.empty()) return absl::OkStatus();
-    TS_ASSIGN_OR_RETURN(const Formulas::Id id, formulas().Compile(text, declared_.names));
-    list.push_back({id, &value});
-    return absl::OkStatus();
-  }
-
-  absl::Status BindTransfer(const v1::Transfer& source, Step& step) {
-    const bool store = step.kind == v1::Step::kStore;
-    absl::StrAppend(&step.label, store ? " (store " : " (load ", source.tile(),
-                    store ? " to " : " from ", source.tensor(), ")");
-    step.transfer = std::make_unique<Transfer>(Transfer{store, source.whole_blocks()});
-    Transfer& transfer = *step.transfer;
-    TS_ASSIGN_OR_RETURN(transfer.tensor, PlaceOf(declared_.tensors, source.tensor(), "tensor"));
-    TS_ASSIGN_OR_RETURN(transfer.tile, PlaceOf(declared_.tiles, source.tile(), "tile"));
-    TS_RETURN_IF_ERROR(Bind(source.rows(), transfer.rows, step.extents));
-    TS_RETURN_IF_ERROR(Bind(source.row_elements(), transfer.row_elements, step.extents));
-    if (step.extents.size() != 2) return Fault("it lacks rows or rowElements");
-    TS_RETURN_IF_ERROR(Bind(source.tensor_offset(), transfer.tensor_offset, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.tensor_pitch(), transfer.tensor_pitch, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.tile_offset(), transfer.tile_offset, step.other_numbers));
-    return Bind(source.tile_pitch(), transfer.tile_pitch, step.other_numbers);
-  }
-
-  absl::Status BindView(const v1::View& source, Operand& view, Step& step) {
-    view.kind = v1::Operand::kView;
-    TS_ASSIGN_OR_RETURN(view.tile, PlaceOf(declared_.tiles, source.tile(), "tile"));
-    view.strides.resize(step.call->extents.size());
-    if (source.strides_size() != std::ssize(view.strides)) {
-      return Fault("the view of ", source.tile(), " has ", source.strides_size(), " strides for ",
-                   view.strides.size(), " extents");
-    }
-    for (int i = 0; i < source.strides_size(); ++i) {
-      TS_RETURN_IF_ERROR(Bind(source.strides(i), view.strides[i], step.other_numbers));
-    }
-    return Bind(source.offset(), view.offset, step.other_numbers);
-  }
-
-  absl::Status BindOperands(const v1::Call& source, Step& step) {
-    Call& call = *step.call;
-    call.outputs.resize(source.outputs_size());
-    for (int i = 0; i < source.outputs_size(); ++i) {
-      TS_RETURN_IF_ERROR(BindView(source.outputs(i), call.outputs[i], step));
-    }
-    call.operation.operands = call.operation.result = program_.tiles[call.outputs[0].tile].dtype;
-    call.inputs.resize(source.inputs_size());
-    bool typed = false;
-    for (int i = 0; i < source.inputs_size(); ++i) {
-      Operand& input = call.inputs[i];
-      input.kind = source.inputs(i).kind_case();
-      input.scalar = AsWord(source.inputs(i).value());
-      TS_RETURN_IF_ERROR(Bind(source.inputs(i).int_value(), input.scalar, step.other_numbers));
-      if (!input.is_view()) continue;
-      TS_RETURN_IF_ERROR(BindView(source.inputs(i).view(), input, step));
-      if ((call.operation.op != Op::kWhere || i > 0) && !std::exchange(typed, true)) {
-        call.operation.operands = program_.tiles[input.tile].dtype;
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status BindCall(const v1::Call& source, Step& step) {
-    if (source.outputs().empty()) return Fault(source.op(), " has no output");
-    absl::StrAppend(&step.label, " (", source.op(), " into ", source.outputs(0).tile(), ")");
-    const std::optional<Op> op = FindOp(source.op());
-    if (!op) return Fault("no call has that op");
-    step.call = std::make_unique<Call>();
-    Call& call = *step.call;
-    call.operation = OperationOf(*op, source);
-    call.accumulate = source.accumulate();
-    call.form = source.form();
-    call.extents.resize(source.extents_size());
-    for (int i = 0; i < source.extents_size(); ++i) {
-      if (source.extents(i).empty()) return Fault("extent ", i, " is blank");
-      TS_RETURN_IF_ERROR(Bind(source.extents(i), call.extents[i], step.extents));
-    }
-    call.reduced.resize(call.extents.size());
-    for (const int axis : source.reduced_axes()) {
-      if (axis < 0 || axis >= source.extents_size()) return Fault("it has no axis ", axis);
-      call.reduced[axis] = true;
-    }
-    for (const std::string& scratch : source.scratch()) {
-      TS_ASSIGN_OR_RETURN(call.scratch.emplace_back(), PlaceOf(declared_.tiles, scratch, "tile"));
-    }
-    TS_RETURN_IF_ERROR(BindOperands(source, step));
-    TS_RETURN_IF_ERROR(Bind(source.index_base(), call.index_base, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.k(), call.k, step.extents));
-    TS_RETURN_IF_ERROR(Bind(source.held(), call.held, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.table_stride(), call.table_stride, step.other_numbers));
-    TS_RETURN_IF_ERROR(Bind(source.table_extent(), call.table_extent, step.other_numbers));
-    return BindFunction(source, step);
-  }
-
-  absl::Status BindFunction(const v1::Call& source, Step& step) {
-    Call& call = *step.call;
-    TS_RETURN_IF_ERROR(CheckSignature(program_, call));
-    const std::optional<Implementation> found =
-        FindFunction(program_, call, source, declared_.definitions);
-    if (!found) return absl::OkStatus();
-    call.function = {found->works_in_place, found->uses_library_ub, found->element_multiple};
-    TS_ASSIGN_OR_RETURN(const Formulas::Id scratch,
-                        formulas().Lower(found->scratch_bytes, declared_.names));
-    step.other_numbers.push_back({scratch, &call.function->scratch_bytes});
-    return absl::OkStatus();
-  }
-
   // Puts `name` in scope until the enclosing list of steps ends.
-  void Introduce(const std::string& name, Formulas::Id id, Step& step) {
+  void Introduce(const std::string& name, Formulas::Id id) {
     const auto found = declared_.names.find(name);
     shadowed_.push_back({name, found == declared_.names.end() ? -1 : found->second,
                          Substitute(Expr::Symbol(name), declared_.definitions)});
     declared_.names[name] = id;
     declared_.definitions.erase(name);
+  }
+
+  // The same for the name that a step is known by.
+  void Introduce(const std::string& name, Formulas::Id id, Step& step) {
+    Introduce(name, id);
     step.name = name;
     absl::StrAppend(&step.label, " (", name, ")");
   }
@@ -191,9 +109,26 @@ class StepBinder {
     return absl::OkStatus();
   }
 
+  absl::Status BindLoop(const v1::Loop& source, Step& step) {
+    TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.begin(), declared_.names));
+    TS_ASSIGN_OR_RETURN(step.second, formulas().Compile(source.end(), declared_.names));
+    for (const v1::Carried& given : source.carried()) {
+      Carried& carried = step.carried.emplace_back(formulas().Variable());
+      TS_ASSIGN_OR_RETURN(carried.initial, formulas().Compile(given.initial(), declared_.names));
+    }
+    for (int i = 0; i < source.carried_size(); ++i) {
+      Introduce(source.carried(i).name(), step.carried[i].variable);
+    }
+    Introduce(source.index(), step.variable, step);
+    return absl::OkStatus();
+  }
+
   absl::Status BindRead(const v1::IndexRead& source, Step& step) {
     TS_ASSIGN_OR_RETURN(step.target, PlaceOf(declared_.tensors, source.tensor(), "tensor"));
     TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.offset(), declared_.names));
+    TS_ASSIGN_OR_RETURN(
+        step.second,
+        formulas().Compile(source.condition().empty() ? "1" : source.condition(), declared_.names));
     const DeviceTensor& tensor = program_.tensors[step.target];
     if (!IsInteger(tensor.dtype)) return Fault("it reads no integer");
     if (tensor.role != v1::GlobalTensor::ROLE_INPUT && !source.refresh()) {
@@ -206,14 +141,17 @@ class StepBinder {
 
   absl::StatusOr<size_t> QueueNamed(const std::string& name) const {
     TS_ASSIGN_OR_RETURN(const size_t place, PlaceOf(declared_.buffers, name, "buffer"));
-    if (!program_.buffers[place].is_queue()) return Fault("buffer ", name, " is no queue");
+    const LocalBuffer& buffer = program_.buffers[place];
+    if (!buffer.is_queue() || (buffer.scope == v1::SCOPE_UB) == (member_ == kCubeCore)) {
+      return Fault("buffer ", name, " is no queue of this core");
+    }
     return place;
   }
 
   absl::Status BindFlag(const v1::Flag& source, const char* verb, Step& step) const {
     Flag& flag = step.flag;
-    TS_ASSIGN_OR_RETURN(flag.source, PipeOf(source.source()));
-    TS_ASSIGN_OR_RETURN(flag.target, PipeOf(source.target()));
+    TS_ASSIGN_OR_RETURN(flag.source, PipeOf(source.source(), member_));
+    TS_ASSIGN_OR_RETURN(flag.target, PipeOf(source.target(), member_));
     absl::StrAppend(&step.label, " (", verb, " ", kPipeNames[flag.source], "_",
                     kPipeNames[flag.target], ")");
     if (flag.source == flag.target) return Fault("a flag must join two pipes");
@@ -224,22 +162,33 @@ class StepBinder {
     return absl::OkStatus();
   }
 
+  absl::Status BindCoreFlag(const v1::CoreFlag& source, Step& step) const {
+    const bool sets = step.kind == v1::Step::kSetCoreFlag;
+    absl::StrAppend(&step.label, sets ? " (set" : " (wait", " core flag ", source.id(), ")");
+    if (program_.members.size() == 1) return Fault("only a mixed kernel has flags between cores");
+    if (source.id() < 0 || source.id() >= CoreFlags::kIds) {
+      return Fault("a kernel has only the core flags 0 to ", CoreFlags::kIds - 1);
+    }
+    step.flag.first_id = source.id();
+    if (sets) {
+      TS_ASSIGN_OR_RETURN(step.flag.source, PipeOf(source.pipe(), member_));
+    }
+    return absl::OkStatus();
+  }
+
   // All of a step but its body.
   absl::Status BindHead(const v1::Step& source, Step& step) {
     step.kind = source.kind_case();
     step.variable = formulas().Variable();
-    const Formulas::Names& names = declared_.names;
+    const StepScope scope = {declared_, program_, step};
     switch (step.kind) {
       case v1::Step::kDefine:
         return BindDefinition(source.define(), step);
-      case v1::Step::kLoop: {
-        TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.loop().begin(), names));
-        TS_ASSIGN_OR_RETURN(step.second, formulas().Compile(source.loop().end(), names));
-        Introduce(source.loop().index(), step.variable, step);
-        return absl::OkStatus();
-      }
+      case v1::Step::kLoop:
+        return BindLoop(source.loop(), step);
       case v1::Step::kBranch: {
-        TS_ASSIGN_OR_RETURN(step.first, formulas().Compile(source.branch().condition(), names));
+        TS_ASSIGN_OR_RETURN(step.first,
+                            formulas().Compile(source.branch().condition(), declared_.names));
         return absl::OkStatus();
       }
       case v1::Step::kAdvance: {
@@ -247,65 +196,102 @@ class StepBinder {
         TS_ASSIGN_OR_RETURN(step.target, QueueNamed(source.advance()));
         return absl::OkStatus();
       }
-      case v1::Step::kLoad:
-        return BindTransfer(source.load(), step);
-      case v1::Step::kStore:
-        return BindTransfer(source.store(), step);
       case v1::Step::kRead:
         return BindRead(source.read(), step);
+      case v1::Step::kLoad:
+        return BindWork(source.load(), scope);
+      case v1::Step::kStore:
+        return BindWork(source.store(), scope);
       case v1::Step::kCall:
-        return BindCall(source.call(), step);
+        return BindWork(source.call(), scope);
+      case v1::Step::kMatrixLoad:
+        return BindWork(source.matrix_load(), scope);
+      case v1::Step::kMatrixClear:
+        return BindClear(source.matrix_clear(), scope);
+      case v1::Step::kMatrixMove:
+        return BindWork(source.matrix_move(), scope);
+      case v1::Step::kMultiply:
+        return BindWork(source.multiply(), scope);
+      case v1::Step::kMatrixStore:
+        return BindWork(source.matrix_store(), scope);
       case v1::Step::kSetFlag:
         return BindFlag(source.set_flag(), "set", step);
       case v1::Step::kWaitFlag:
         return BindFlag(source.wait_flag(), "wait", step);
+      case v1::Step::kSetCoreFlag:
+        return BindCoreFlag(source.set_core_flag(), step);
+      case v1::Step::kWaitCoreFlag:
+        return BindCoreFlag(source.wait_core_flag(), step);
       case v1::Step::kBarrier: {
-        TS_ASSIGN_OR_RETURN(step.flag.source, PipeOf(source.barrier()));
+        TS_ASSIGN_OR_RETURN(step.flag.source, PipeOf(source.barrier(), member_));
         return absl::OkStatus();
       }
-      case v1::Step::kMatrixLoad:
-      case v1::Step::kMatrixClear:
-      case v1::Step::kMatrixMove:
-      case v1::Step::kMultiply:
-      case v1::Step::kMatrixStore:
-      case v1::Step::kSetCoreFlag:
-      case v1::Step::kWaitCoreFlag:
-        return Fault("the replayer does not run the cube's steps");
       case v1::Step::KIND_NOT_SET:
         break;
     }
     return Fault("it is blank");
   }
 
-  absl::Status BindSteps(const StepList& sources, const std::string& path,
-                         std::vector<Step>& steps) {
-    const size_t outer = shadowed_.size();
-    for (const v1::Step& source : sources) {
-      const std::string own = absl::StrCat(path, ".steps[", steps.size(), "]");
-      const size_t inner = shadowed_.size();
-      Step& step = steps.emplace_back();
-      step.label = own;
-      const absl::Status status = BindHead(source, step);
-      TS_RETURN_IF_ERROR(Within(status, step.label));
-      for (const auto* list : {&step.extents, &step.other_numbers}) {
-        for (const Step::Binding& each : *list) {
-          formulas().CollectVariables(each.formula, step.variables);
-        }
-      }
-      if (step.transfer) step.transfer->indexed = AnyIsIndexed(step.variables);
-      step.seen.resize(step.variables.size());
-      if (source.has_loop() || source.has_branch()) {
-        const StepList& body = source.has_loop() ? source.loop().steps() : source.branch().steps();
-        TS_RETURN_IF_ERROR(BindSteps(body, own, step.body));
-        CloseScope(inner);
+  // For a step that does work, once its operands are bound.
+  absl::Status FinishWork(Step& step) {
+    const bool is_vector_work = step.kind == v1::Step::kLoad || step.kind == v1::Step::kStore ||
+                                step.kind == v1::Step::kCall;
+    if (is_vector_work == (member_ == kCubeCore)) return Fault("it is for the other kind of core");
+    for (const auto* list : {&step.extents, &step.other_numbers}) {
+      for (const Step::Binding& each : *list) {
+        formulas().CollectVariables(each.formula, step.variables);
       }
     }
-    CloseScope(outer);
+    step.seen.resize(step.variables.size());
+    if (!step.transfer) return absl::OkStatus();
+    // The cube core's steps are bound first. Beside them, what is read is the ends of groups.
+    bool& shares_memory = program_.stages.back().shares_memory;
+    shares_memory = shares_memory || member_ == kCubeCore;
+    step.transfer->indexed = scatters_ && !shares_memory && AnyIsIndexed(step.variables);
+    return absl::OkStatus();
+  }
+
+  // With the loop's own steps in scope.
+  absl::Status BindNextValues(const v1::Loop& source, Step& step) {
+    for (int i = 0; i < source.carried_size(); ++i) {
+      Carried& own = step.carried[i];
+      TS_ASSIGN_OR_RETURN(own.next, formulas().Compile(source.carried(i).next(), declared_.names));
+      std::vector<Formulas::Id> used;
+      formulas().CollectVariables(own.next, used);
+      for (const Carried& other : step.carried) {
+        if (&other == &own || std::ranges::count(used, other.variable) == 0) continue;
+        return Fault("the next ", source.carried(i).name(), " names another carried number");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Leaves what they define in scope.
+  absl::Status BindSteps(const StepList& sources, const std::string& path,
+                         std::vector<Step>& steps) {
+    for (const v1::Step& source : sources) {
+      const std::string own = absl::StrCat(path, "[", steps.size(), "]");
+      const size_t depth = shadowed_.size();
+      Step& step = steps.emplace_back();
+      step.label = own;
+      absl::Status status = BindHead(source, step);
+      if (status.ok() && step.pipe != kScalarPipe) status = FinishWork(step);
+      TS_RETURN_IF_ERROR(Within(status, step.label));
+      if (!source.has_loop() && !source.has_branch()) continue;
+      const StepList& body = source.has_loop() ? source.loop().steps() : source.branch().steps();
+      TS_RETURN_IF_ERROR(BindSteps(body, own + ".steps", step.body));
+      TS_RETURN_IF_ERROR(Within(BindNextValues(source.loop(), step), step.label));
+      CloseScope(depth);
+    }
     return absl::OkStatus();
   }
 
   Declarations declared_;
   Program& program_;
+  // Only a scatter's stores may collide.
+  bool scatters_;
+  // The core whose steps are being bound.
+  Member member_ = kFirstVectorCore;
   std::vector<Shadowed> shadowed_;
   // The variables whose values depend on an index read.
   absl::flat_hash_set<Formulas::Id> indexed_;
@@ -319,8 +305,9 @@ absl::StatusOr<size_t> PlaceOf(const Places& places, const std::string& name, co
   return found->second;
 }
 
-absl::Status BindStages(const v1::Program& source, Declarations declarations, Program& program) {
-  return StepBinder(std::move(declarations), program).Run(source);
+absl::Status BindStages(const v1::Program& source, const Model& model, Declarations declarations,
+                        Program& program) {
+  return StepBinder(model, std::move(declarations), program).Run(source);
 }
 
 }  // namespace tilesmith::replay

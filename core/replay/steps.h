@@ -29,6 +29,7 @@ struct Declarations {
 absl::StatusOr<size_t> PlaceOf(const Places& places, const std::string& name, const char* kind);
 
 // Fills in `program.stages`.
-absl::Status BindStages(const v1::Program& source, Declarations declarations, Program& program);
+absl::Status BindStages(const v1::Program& source, const Model& model, Declarations declarations,
+                        Program& program);
 
 }  // namespace tilesmith::replay

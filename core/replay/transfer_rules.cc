@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -49,38 +50,46 @@ absl::Status CheckCopyInstruction(const Chip& chip, const Transfer& transfer, DT
   return absl::OkStatus();
 }
 
+bool RowsLeave(const Transfer& transfer, int64_t offset, int64_t pitch, int64_t elements) {
+  return offset < 0 || (transfer.rows > 1 && pitch < 0) ||
+         offset + Wide{transfer.rows - 1} * pitch + transfer.row_elements > elements;
+}
+
+std::string DescribeRows(const Transfer& transfer, int64_t offset, int64_t pitch) {
+  return absl::StrCat(transfer.rows, " rows of ", transfer.row_elements, " elements, ", pitch,
+                      " apart from element ", offset);
+}
+
 }  // namespace
+
+absl::Status CheckTensorSide(const Program& program, const Transfer& transfer) {
+  const DeviceTensor& tensor = program.tensors[transfer.tensor];
+  if (transfer.store && tensor.role == v1::GlobalTensor::ROLE_INPUT) {
+    return Fault("it writes to an input");
+  }
+  if (RowsLeave(transfer, transfer.tensor_offset, transfer.tensor_pitch, tensor.elements)) {
+    return Fault(DescribeRows(transfer, transfer.tensor_offset, transfer.tensor_pitch),
+                 ", leave the tensor's ", tensor.elements, " elements");
+  }
+  return absl::OkStatus();
+}
 
 absl::Status CheckTransfer(const Program& program, const Transfer& transfer,
                            std::vector<Blocks>& footprint) {
   const DeviceTensor& tensor = program.tensors[transfer.tensor];
-  const UbTile& tile = program.tiles[transfer.tile];
+  const LocalTile& tile = program.tiles[transfer.tile];
   if (tensor.width != tile.width) {
     return Fault("it copies between ", NameOf(tensor.dtype), " and ", NameOf(tile.dtype));
   }
-  if (transfer.store && tensor.role == v1::GlobalTensor::ROLE_INPUT) {
-    return Fault("it writes to an input");
-  }
-  const auto leaves = [&](int64_t offset, int64_t pitch, int64_t elements) {
-    return offset < 0 || (transfer.rows > 1 && pitch < 0) ||
-           offset + Wide{transfer.rows - 1} * pitch + transfer.row_elements > elements;
-  };
-  const auto describe = [&](int64_t offset, int64_t pitch) {
-    return absl::StrCat(transfer.rows, " rows of ", transfer.row_elements, " elements, ", pitch,
-                        " apart from element ", offset);
-  };
-  if (leaves(transfer.tensor_offset, transfer.tensor_pitch, tensor.elements)) {
-    return Fault(describe(transfer.tensor_offset, transfer.tensor_pitch), ", leave the tensor's ",
-                 tensor.elements, " elements");
-  }
+  TS_RETURN_IF_ERROR(CheckTensorSide(program, transfer));
   // The last row takes all of its last block.
   const int64_t usable = tile.bytes / kBlockBytes * kBlockBytes / tile.width;
-  if (leaves(transfer.tile_offset, transfer.tile_pitch, usable)) {
-    return Fault(describe(transfer.tile_offset, transfer.tile_pitch), ", leave the tile's ",
-                 tile.bytes, " B of ", NameOf(tile.dtype));
+  if (RowsLeave(transfer, transfer.tile_offset, transfer.tile_pitch, usable)) {
+    return Fault(DescribeRows(transfer, transfer.tile_offset, transfer.tile_pitch),
+                 ", leave the tile's ", tile.bytes, " B of ", NameOf(tile.dtype));
   }
   TS_RETURN_IF_ERROR(CheckCopyInstruction(program.chip, transfer, tile.dtype));
-  const UbBuffer& buffer = program.buffers[tile.buffer];
+  const LocalBuffer& buffer = program.buffers[tile.buffer];
   if (!transfer.whole_blocks && !buffer.is_queue()) {
     return Fault("DataCopyPad reaches only VECIN and VECOUT, and ", buffer.name, " is neither");
   }

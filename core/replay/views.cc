@@ -51,7 +51,7 @@ bool HasPaddedRows(Box box, int64_t width) {
                              [&](int64_t stride) { return stride * width % kBlockBytes == 0; });
 }
 
-void AddBlocks(const UbTile& tile, Box box, bool writes, std::vector<Blocks>& footprint) {
+void AddBlocks(const LocalTile& tile, Box box, bool writes, std::vector<Blocks>& footprint) {
   const int64_t first = tile.offset + static_cast<int64_t>(BeginOf(box)) * tile.width;
   std::vector<std::pair<int64_t, int64_t>> axes(box.extents.size());
   for (size_t i = 0; i < axes.size(); ++i) {

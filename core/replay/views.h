@@ -31,6 +31,6 @@ int64_t TakeRow(Box& box);
 bool HasPaddedRows(Box box, int64_t width);
 
 // Appends the blocks that `box` touches, which must lie within the tile.
-void AddBlocks(const UbTile& tile, Box box, bool writes, std::vector<Blocks>& footprint);
+void AddBlocks(const LocalTile& tile, Box box, bool writes, std::vector<Blocks>& footprint);
 
 }  // namespace tilesmith::replay

@@ -1,6 +1,8 @@
 #include "tests/core/replay/assemble.h"
 
+#include <array>
 #include <cstddef>
+#include <map>
 #include <stdexcept>
 
 #include "absl/strings/str_replace.h"
@@ -15,6 +17,8 @@ namespace {
 std::string SpellOut(std::string text) {
   const std::vector<std::pair<std::string, std::string>> forms = {
       {"pass(", "set($0 $1 0) wait($0 $1 0)"},
+      {"signal(", "steps { set_core_flag { pipe: PIPE_$0 id: $1 } }"},
+      {"await(", "steps { wait_core_flag { id: $0 } }"},
       {"set(", "steps { set_flag { source: PIPE_$0 target: PIPE_$1 first_id: $2 queue: '$3' } }"},
       {"wait(", "steps { wait_flag { source: PIPE_$0 target: PIPE_$1 first_id: $2 queue: '$3' } }"},
       {"barrier(", "steps { barrier: PIPE_$0 }"}};
@@ -31,6 +35,13 @@ std::string SpellOut(std::string text) {
   return text;
 }
 
+v1::Scope ScopeAt(v1::LocalBuffer::Position position) {
+  if (position < v1::LocalBuffer::POSITION_A1) return v1::SCOPE_UB;
+  if (position < v1::LocalBuffer::POSITION_A2) return v1::SCOPE_L1;
+  constexpr std::array kRest = {v1::SCOPE_L0A, v1::SCOPE_L0B, v1::SCOPE_BT, v1::SCOPE_L0C};
+  return kRest.at(position - v1::LocalBuffer::POSITION_A2);
+}
+
 }  // namespace
 
 Handmade Assemble(std::string text, int64_t cores, const Edits& edits) {
@@ -45,11 +56,14 @@ Handmade Assemble(std::string text, int64_t cores, const Edits& edits) {
   made.AddField("two", 64, true, 2);
   made.plan.set_block_dim(cores);
   made.plan.set_workspace_bytes(made.chip.library_workspace_bytes + 512);
-  int64_t bytes = 0;
-  for (const v1::LocalBuffer& buffer : made.variant.program().buffers()) {
-    bytes += std::stoll(buffer.bytes()) * std::stoll(buffer.copies());
+  if (made.variant.program().cores() == v1::Program::CORES_MIXED) {
+    made.plan.set_workspace_bytes(made.chip.library_workspace_bytes + 32768);
   }
-  made.Occupy(v1::SCOPE_UB, bytes);
+  std::map<v1::Scope, int64_t> bytes;
+  for (const v1::LocalBuffer& buffer : made.variant.program().buffers()) {
+    bytes[ScopeAt(buffer.position())] += std::stoll(buffer.bytes()) * std::stoll(buffer.copies());
+  }
+  for (const auto& [scope, used] : bytes) made.Occupy(scope, used);
   return made;
 }
 

@@ -1,5 +1,6 @@
 // Grows a valid graph one random op at a time. random_graph.cc has the sizes and operands,
-// random_arithmetic.cc the ops that compute, and random_moves.cc those that move data.
+// random_arithmetic.cc the ops that compute, random_moves.cc those that move data, and
+// random_products.cc those of the cube.
 #pragma once
 
 #include <cstdint>
@@ -50,6 +51,7 @@ class GraphBuilder {
   explicit GraphBuilder(uint64_t seed) : random_(seed) {}
 
   RandomGraph Build();
+  RandomGraph BuildProducts();
 
  private:
   v1::Graph& graph() { return *result_.request.mutable_kernel()->mutable_graph(); }
@@ -70,6 +72,7 @@ class GraphBuilder {
   void ChoosePlatform();
   void ChooseOptions();
   void ChooseStrides(const Axes& axes, v1::Tensor& input);
+  void ChooseOutputs();
   void ChooseInPlace();
   std::string NewDim(int64_t size);
   DType AnyDType();
@@ -114,6 +117,21 @@ class GraphBuilder {
   void GatherElements(const Made& x);
   void Scatter(const Made& x);
   Made Indices(const Axes& axes);
+
+  void ChooseCube();
+  DType CubeDType();
+  Axis MatrixAxis(int64_t most);
+  // Static or dynamic, and now and then empty.
+  Axis Sized(int64_t size);
+  // Each of these gives a value with `axes`.
+  Made Operand(DType dtype, const Axes& axes);
+  Made Permuted(DType dtype, const Axes& axes, const std::vector<int64_t>& perm);
+  Made Paged(DType dtype, const Axes& axes, const Made& table, int64_t page);
+  Made Multiply(const std::string& op, const std::vector<Made>& inputs, const Axes& axes);
+  void MatMul(std::optional<Made> a);
+  void GroupedMatMul();
+  void Attention();
+  void Epilogue(Made x);
 
   std::mt19937_64 random_;
   int64_t most_elements_ = 0;

@@ -143,14 +143,13 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
   return TryPins(engine, request, *described, variant, counts);
 }
 
-TEST(RandomGraphs, EveryPlanOfEveryVariantReplaysRight) {
+void ReplayRandom(RandomGraph (*make)(uint64_t), int64_t graphs) {
   constexpr int kMostFailuresShown = 20;
   const Engine engine;
   const int64_t first = Setting("TILESMITH_FIRST_SEED", 0);
-  const int64_t graphs = Setting("TILESMITH_GRAPHS", 300);
   Counts counts;
   for (int64_t seed = first; seed < first + graphs; ++seed) {
-    const RandomGraph graph = MakeRandomGraph(seed);
+    const RandomGraph graph = make(seed);
     const absl::Status status = PlanAndReplay(engine, graph.request, counts);
     if (status.ok() || ++counts["failures"] > kMostFailuresShown) continue;
     Counts ignored;
@@ -163,6 +162,10 @@ TEST(RandomGraphs, EveryPlanOfEveryVariantReplaysRight) {
   for (const auto& [what, count] : counts) std::cout << what << ": " << count << "\n";
   EXPECT_GE(counts["graphs planned"], graphs * 2 / 3);
   EXPECT_GE(counts["plans run"], counts["graphs planned"] * 9 / 10);
+}
+
+TEST(RandomGraphs, EveryPlanOfEveryVariantReplaysRight) {
+  ReplayRandom(MakeRandomGraph, Setting("TILESMITH_GRAPHS", 300));
 }
 
 }  // namespace

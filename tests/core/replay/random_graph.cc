@@ -51,16 +51,20 @@ RandomGraph GraphBuilder::Build() {
   Input(AnyDType(), AnyAxes(Pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6}), most_elements_));
   const int wanted = Chance(2) ? 30 : Pick({1, 1, 2, 2, 3, 3, 4, 5, 6, 8, 12});
   while (graph().nodes_size() < wanted) AddOp();
-  for (const Made& made : made_) {
-    const bool is_sink = !used_.contains(made.name);
-    if (&made == &made_.back() || Chance(is_sink ? 85 : 6)) graph().add_outputs(made.name);
-  }
+  ChooseOutputs();
   if (Chance(20)) {
     graph().mutable_nodes()->SwapElements(0, graph().nodes_size() - 1);
   }
   ChooseInPlace();
   ChooseOptions();
   return result_;
+}
+
+void GraphBuilder::ChooseOutputs() {
+  for (const Made& made : made_) {
+    const bool is_sink = !used_.contains(made.name);
+    if (&made == &made_.back() || Chance(is_sink ? 85 : 6)) graph().add_outputs(made.name);
+  }
 }
 
 void GraphBuilder::ChoosePlatform() {

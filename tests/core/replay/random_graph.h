@@ -15,8 +15,11 @@ struct RandomGraph {
   std::map<std::string, v1::Tensor> stand_ins;
 };
 
-// A valid request over any ops and dtypes, with a chip, a UB and options to match.
+// A valid request over any vector ops and dtypes, with a chip, a UB and options to match.
 RandomGraph MakeRandomGraph(uint64_t seed);
+
+// The same around a MatMul, a GroupedMatMul or an Attention, with views and ops before and after.
+RandomGraph MakeRandomProducts(uint64_t seed);
 
 // A smaller request that still `fails`.
 v1::TileRequest Shrink(const RandomGraph& graph,

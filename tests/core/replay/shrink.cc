@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cstdint>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -77,9 +79,20 @@ v1::TileRequest Shrink(const RandomGraph& graph,
   });
   attempt([](v1::TileRequest& request, v1::Graph& /*own*/) { request.clear_options(); });
   attempt([](v1::TileRequest& request, v1::Graph& /*own*/) {
-    request.mutable_platform()->clear_ub_bytes();
-    request.mutable_platform()->clear_vector_cores();
+    v1::Platform plain;
+    plain.set_soc(request.platform().soc());
+    *request.mutable_platform() = plain;
   });
+  for (const auto& [name, size] :
+       std::map<std::string, int64_t>(graph.request.dims().begin(), graph.request.dims().end())) {
+    for (int64_t smaller = 1; smaller < size; smaller = 2 * smaller + 1) {
+      v1::TileRequest request = best;
+      (*request.mutable_dims())[name] = smaller;
+      if (!fails(request)) continue;
+      best = request;
+      break;
+    }
+  }
   return best;
 }
 

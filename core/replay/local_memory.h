@@ -1,5 +1,5 @@
-// One core's UB. Each byte has a mark: the tile that wrote it last, or its poison. Reading a byte
-// whose mark is not the reader's own tile gives poison.
+// One memory of one core, such as UB or L1. Each byte has a mark: the tile that wrote it last, or
+// its poison. Reading a byte whose mark is not the reader's own tile gives poison.
 #pragma once
 
 #include <algorithm>
@@ -14,10 +14,10 @@
 
 namespace tilesmith::replay {
 
-class Ub {
+class LocalMemory {
  public:
-  Ub(const Program& program, Causes& causes)
-      : program_(program), causes_(causes), bytes_(program.ub_top), marks_(program.ub_top) {}
+  LocalMemory(const Program& program, v1::Scope scope, Causes& causes)
+      : program_(program), causes_(causes), bytes_(program.TopOf(scope)), marks_(bytes_.size()) {}
 
   // Forgets all that it holds.
   void Start(const Core& core) {
