@@ -92,7 +92,7 @@ std::string CyclesTable(const Cycles& counted, const v1::Cost& cost) {
   const auto& [vector, cube] = counted;
   if (cube.cube > 0) {
     add("cube_load", cube.mte2);
-    add("move", cube.mte1);
+    add("cube_move", cube.mte1);
     add("cube", cube.cube);
     add("cube_store", cube.fixpipe);
   }

@@ -107,8 +107,9 @@ void RunTableCopy(Core& core, const CopyCall& call) {
   core.CheckAligned("destination", call.dst, alignment);
   // The manual's accounts of the gaps contradict each other.
   core.CheckRange("a row count of", call.rows, 0, 1);
-  // blockLen counts the source in larger units than blocks.
-  const int64_t unit = core.arch() == Arch::k2201 ? alignment : alignment / 2;
+  // The unit of blockLen, in the source. For the 950's fixpipe buffer the manual says 64 B, but the
+  // vendor's library doubles the length.
+  const int64_t unit = is_bias && core.arch() == Arch::k3510 ? kBlockBytes : alignment;
   const int64_t bytes = call.rows * (call.by_count ? call.row_bytes / unit * unit
                                                    : call.row_bytes / kBlockBytes * unit);
   if (bytes == 0) return;

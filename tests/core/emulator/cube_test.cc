@@ -59,8 +59,8 @@ TEST(Cube, Stores) {
       {"Fixpipe(As<uint8_t>(w), Sums(100.0f, 2.0f), Out(1, 1, QuantMode_t::QF322B8_PRE, Word(1, 7))); Show(As<uint8_t>(w), {0});", Values{207}},
       {"Fixpipe(w, Sums(3.0f, 1.0f), Out(1, 1, QuantMode_t::QF322F32_PRE, Word(-2), true)); Show(w, {0});", Values{-6}, k950},
       {"auto s = Scales(y); Fixpipe(As<half>(w), Sums<int8_t>(2, 1), s, Out(2, 16, QuantMode_t::VDEQF16)); Show(As<half>(w), {0, 31});", Values{2, 32}},
-      {"auto s = Scales(y); auto c = Sums<int8_t>(2, 1); auto f = In<FB, uint64_t>(); DataCopy(f, s, 16); SetFixPipeConfig(f); SetFixpipeNz2ndFlag(1, 0, 0); All();"
-       "DataCopy(As<half>(w), c, DataCopyCO12DstParams(16, 1, 16, 16, QuantMode_t::VDEQF16, 0, false, true)); Show(As<half>(w), {4});", Values{10}},
+      {"auto s = Scales(y); auto c = Sums<int8_t>(2, 1); auto f = In<FB, uint64_t>(); DataCopy(f, s, {1, 1, 0, 0}); SetFixPipeConfig(f); SetFixpipeNz2ndFlag(1, 0, 0); All();"
+       "DataCopy(As<half>(w), c, DataCopyCO12DstParams(16, 1, 16, 16, QuantMode_t::VDEQF16, 0, false, true)); Show(As<half>(w), {15});", Values{32}},
       // Column 9 of row 1 goes to the second half of the fractal.
       {"auto c = In<CO1>(); Mmad(c, Full<A2>(1.0f), Rows<B2>(x, 16), Sizes(16, 16, 1)); All(); FixpipeParamsV220 p(16, 2, 16, __NPU_ARCH__ == 2201 ? 2 : 16, false);"
        "p.isChannelSplit = true; Fixpipe<float, float, CFG_NZ>(w, c, p); Show(w, {9, 25});", Values{8, 72}},
