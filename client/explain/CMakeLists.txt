@@ -1,5 +1,5 @@
 tilesmith_library(explain
-  SOURCES command.cc explanation.cc html.cc remedies.cc terminal.cc
+  SOURCES command.cc distribution.cc explanation.cc html.cc remedies.cc terminal.cc
   DEPS tilesmith_cli)
 # Laying out one page takes no time.
 target_compile_options(tilesmith_explain PRIVATE -O0)

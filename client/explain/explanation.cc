@@ -15,11 +15,18 @@ namespace {
 using absl::StrCat;
 
 constexpr int64_t kMaxCopiesDrawn = 8;
-constexpr int64_t kMaxItemsDrawn = 32;
-constexpr int64_t kMaxCoresDrawn = 256;
 
-std::string Counted(int64_t count, absl::string_view noun) {
-  return StrCat(Grouped(count), " ", noun, count == 1 ? "" : "s");
+enum class Side : uint8_t { kCube, kVector, kChip };
+constexpr std::array kSideNames = {"cube cores", "vector cores", "whole chip"};
+
+// For a graph's pipe, as plan.proto names them.
+Side SideOf(const std::string& pipe) {
+  if (pipe.starts_with("cube")) return Side::kCube;
+  return pipe == "load" || pipe == "vector" || pipe == "store" ? Side::kVector : Side::kChip;
+}
+
+bool IsOfCube(const v1::Occupancy& scope) {
+  return scope.scope() != v1::SCOPE_UB && scope.scope() != v1::SCOPE_GM;
 }
 
 std::string TensorText(const v1::Tensor& tensor) {
@@ -64,7 +71,7 @@ std::string SubjectOf(const v1::TileRequest& request) {
                 Shorten(absl::StrJoin(dims, ", ", absl::PairFormatter("=")), 160));
 }
 
-void AddSegmentes(const v1::Buffer& buffer, MemoryMap& map) {
+void AddSegments(const v1::Buffer& buffer, MemoryMap& map) {
   // Many copies are drawn as one, which keeps the shares right.
   const int64_t drawn = buffer.copies() <= kMaxCopiesDrawn ? buffer.copies() : 1;
   for (int64_t copy = 0; copy < drawn; ++copy) {
@@ -84,7 +91,7 @@ MemoryMap MapOf(const v1::Occupancy& scope) {
   MemoryMap map{.scope = ScopeName(scope.scope()),
                 .buffers = {scope.buffers().begin(), scope.buffers().end()}};
   std::ranges::stable_sort(map.buffers, {}, &v1::Buffer::offset);
-  for (const v1::Buffer& buffer : map.buffers) AddSegmentes(buffer, map);
+  for (const v1::Buffer& buffer : map.buffers) AddSegments(buffer, map);
   const int64_t used = scope.used_bytes();
   const int64_t capacity = scope.capacity_bytes();
   // Against all of device memory, a workspace would be too thin to see.
@@ -120,104 +127,56 @@ MemoryMap MapOf(const v1::Shortfall& shortfall) {
   return map;
 }
 
-int64_t TilesOf(const v1::GridAxis& axis) {
-  return axis.extent() <= 0 || axis.tile() <= 0 ? 0 : (axis.extent() - 1) / axis.tile() + 1;
+// The share of the plan's time for which each side's busiest pipe works.
+void AddSides(const v1::Cost& cost, Explanation& explanation) {
+  for (const Side side : {Side::kCube, Side::kVector}) {
+    int64_t busiest = 0;
+    for (const v1::PipeTime& pipe : cost.pipes()) {
+      if (SideOf(pipe.name()) == side) busiest = std::max(busiest, pipe.cycles());
+    }
+    if (busiest == 0) continue;
+    explanation.facts.emplace_back(StrCat(kSideNames.at(static_cast<size_t>(side)), " busy"),
+                                   absl::StrFormat("%.0f%%", 100 * Share(busiest, cost.cycles())));
+  }
 }
 
-// The last tile's size, if it is shorter than the others; else 0.
-int64_t TailOf(const v1::GridAxis& axis) {
-  return TilesOf(axis) > 1 ? axis.extent() % axis.tile() : 0;
+std::string CoresText(const v1::Plan& plan, bool graph_on_cube) {
+  if (plan.block_dim() == 0) return "0: don't launch";
+  if (!graph_on_cube) return Grouped(plan.block_dim());
+  const bool mixed = std::ranges::any_of(plan.occupancy(), [](const v1::Occupancy& scope) {
+    return scope.scope() == v1::SCOPE_UB && scope.used_bytes() > 0;
+  });
+  return StrCat(plan.block_dim(), " cube",
+                mixed ? StrCat(" and ", 2 * plan.block_dim(), " vector") : "");
 }
 
-std::string AxisText(const v1::GridAxis& axis) {
-  const std::string name = StrCat(axis.name(), ": ", Grouped(axis.extent()));
-  if (TilesOf(axis) <= 1) return StrCat(name, ", whole");
-  return StrCat(name, " = ", Grouped(axis.extent() / axis.tile()), " x ", Grouped(axis.tile()),
-                TailOf(axis) > 0 ? StrCat(" + a tail of ", Grouped(TailOf(axis))) : "",
-                axis.looped() ? ", looped" : "");
-}
-
-// Sums over a grid's items in closed form, since there may be billions.
-class Items {
- public:
-  explicit Items(const v1::TileGrid& grid) : parts_(std::max<int64_t>(grid.parts(), 1)) {
-    for (const v1::GridAxis& axis : grid.axes()) {
-      if (axis.looped()) continue;
-      axes_.push_back({TilesOf(axis), TailOf(axis) > 0 ? Share(TailOf(axis), axis.tile()) : 1});
-    }
-    // A tile's parts are one more axis, with no tail.
-    axes_.push_back({parts_, 1});
-    std::ranges::reverse(axes_);
-    for (const Axis& axis : axes_) count_ *= axis.tiles;
-  }
-
-  int64_t count() const { return count_; }
-  int64_t parts() const { return parts_; }
-
-  double WorkOf(int64_t item) const {
-    double work = 1;
-    for (const Axis& axis : axes_) {
-      if (item % axis.tiles == axis.tiles - 1) work *= axis.last;
-      item /= axis.tiles;
-    }
-    return work;
-  }
-
-  double WorkBefore(int64_t end) const {
-    return SumBefore<double>(end, [](double last) { return last; });
-  }
-
-  int64_t WholeBefore(int64_t end) const {
-    return SumBefore<int64_t>(end, [](double last) { return last < 1 ? 0 : 1; });
-  }
-
- private:
-  struct Axis {
-    int64_t tiles;
-    double last;  // The last tile's size, as a share of the others'.
-  };
-
-  // Of the items before `end`, each of which counts as the product of its tiles' weights.
-  template <typename Number, typename Weigh>
-  Number SumBefore(int64_t end, Weigh weigh_last) const {
-    if (count_ == 0) return 0;
-    Number sum = 0;
-    Number slab = 1;  // All of the faster axes' items, at one place on this axis.
-    for (const Axis& axis : axes_) {
-      const int64_t place = end % axis.tiles;
-      const Number last = weigh_last(axis.last);
-      sum = place * slab + (place == axis.tiles - 1 ? last : 1) * sum;
-      slab *= axis.tiles - 1 + last;
-      end /= axis.tiles;
-    }
-    return end > 0 ? slab : sum;
-  }
-
-  int64_t parts_;
-  std::vector<Axis> axes_;  // The fastest first.
-  int64_t count_ = 1;
-};
-
-void AddPlan(const v1::TileResponse& response, Explanation& explanation) {
+void AddPlan(const v1::Kernel& kernel, const v1::TileResponse& response, Explanation& explanation) {
   const v1::Plan& plan = response.plan();
   const v1::Cost& cost = plan.cost();
+  const bool graph_on_cube = kernel.has_graph() && std::ranges::any_of(plan.occupancy(), IsOfCube);
   auto& facts = explanation.facts;
   if (cost.pipes().empty()) {
     facts.emplace_back("objective", Grouped(cost.cycles()));
   } else if (plan.block_dim() > 0) {
-    explanation.time = cost;
+    explanation.time = ChartOf(cost, graph_on_cube);
     facts.emplace_back("predicted", absl::StrFormat("%.2f us", cost.microseconds()));
     if (cost.lower_bound_cycles() > 0) {
       facts.emplace_back("against the roofline",
                          absl::StrFormat("%.2fx", Share(cost.cycles(), cost.lower_bound_cycles())));
     }
     facts.emplace_back("bound by", cost.bottleneck());
+    if (graph_on_cube) AddSides(cost, explanation);
   }
-  facts.emplace_back("cores", plan.block_dim() > 0 ? Grouped(plan.block_dim()) : "0: don't launch");
+  facts.emplace_back("cores", CoresText(plan, graph_on_cube));
   facts.emplace_back("tiling key", StrCat(plan.tiling_key()));
   facts.emplace_back("search", plan.optimal() ? "optimal" : "not proven optimal");
 
   for (const v1::Occupancy& scope : plan.occupancy()) explanation.maps.push_back(MapOf(scope));
+  for (int i = 0; i < plan.occupancy_size() && graph_on_cube; ++i) {
+    if (plan.occupancy(i).scope() == v1::SCOPE_GM) continue;
+    explanation.maps[i].summary +=
+        IsOfCube(plan.occupancy(i)) ? ", on each cube core" : ", on each vector core";
+  }
   for (const v1::TileGrid& grid : plan.grids()) {
     if (plan.block_dim() > 0) explanation.distributions.push_back(DistributionOf(grid));
   }
@@ -229,36 +188,6 @@ void AddPlan(const v1::TileResponse& response, Explanation& explanation) {
 
 }  // namespace
 
-Distribution DistributionOf(const v1::TileGrid& grid) {
-  Distribution distribution;
-  for (const v1::GridAxis& axis : grid.axes()) distribution.axes.push_back(AxisText(axis));
-  const Items items(grid);
-  const int64_t cores = std::max<int64_t>(grid.cores(), 1);
-  const auto first_of = [&](int64_t core) {
-    return items.count() / cores * core + items.count() % cores * core / cores;
-  };
-  for (int64_t core = 0; core < std::min(cores, kMaxCoresDrawn); ++core) {
-    const int64_t begin = first_of(core);
-    const int64_t end = first_of(core + 1);
-    CoreLoad load{.items = end - begin,
-                  .tails = end - begin - (items.WholeBefore(end) - items.WholeBefore(begin)),
-                  .work = items.WorkBefore(end) - items.WorkBefore(begin)};
-    for (int64_t item = begin; item < end && items.count() <= kMaxItemsDrawn * cores; ++item) {
-      load.each.push_back(items.WorkOf(item));
-    }
-    distribution.most_work = std::max(distribution.most_work, load.work);
-    distribution.cores.push_back(std::move(load));
-  }
-  const int64_t tiles = items.count() / items.parts();
-  const int64_t tails = tiles - items.WholeBefore(items.count()) / items.parts();
-  distribution.summary = StrCat(
-      Counted(tiles, "tile"), tails > 0 ? StrCat(" (", Counted(tails, "tail"), ")") : "",
-      items.parts() > 1 ? StrCat(" in ", items.parts(), tiles == 1 ? " parts" : " parts each") : "",
-      " on ", items.count() < cores ? StrCat(items.count(), " of ") : "", Counted(cores, "core"),
-      cores > kMaxCoresDrawn ? StrCat(", of which the first ", kMaxCoresDrawn, " are shown") : "");
-  return distribution;
-}
-
 absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& client) {
   v1::Options& options = *request.mutable_options();
   options.set_brief(false);
@@ -267,7 +196,7 @@ absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& clien
   Explanation explanation{.subject = SubjectOf(request)};
   if (response.ok()) {
     explanation.title = StrCat(response->plan().variant(), " on ", request.platform().soc());
-    AddPlan(*response, explanation);
+    AddPlan(request.kernel(), *response, explanation);
     return explanation;
   }
   const v1::ErrorDetail detail = DetailOf(response.status());
@@ -315,12 +244,27 @@ double Share(int64_t part, int64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-std::vector<std::pair<std::string, int64_t>> BarsOf(const v1::Cost& cost) {
-  std::vector<std::pair<std::string, int64_t>> bars;
-  for (const v1::PipeTime& pipe : cost.pipes()) bars.emplace_back(pipe.name(), pipe.cycles());
-  bars.emplace_back("roofline", cost.lower_bound_cycles());
-  bars.emplace_back("plan", cost.cycles());
-  return bars;
+std::string Counted(int64_t count, absl::string_view noun) {
+  return StrCat(Grouped(count), " ", noun, count == 1 ? "" : "s");
+}
+
+TimeChart ChartOf(const v1::Cost& cost, bool by_sides) {
+  TimeChart chart = {.roofline_cycles = cost.lower_bound_cycles()};
+  for (const v1::PipeTime& pipe : cost.pipes()) {
+    chart.bars.push_back({pipe.name(), pipe.cycles(), true, pipe.name() == cost.bottleneck()});
+  }
+  chart.bars.push_back({"roofline", cost.lower_bound_cycles(), false});
+  chart.bars.push_back({"plan", cost.cycles(), false});
+  chart.longest_cycles = std::ranges::max(chart.bars, {}, &TimeBar::cycles).cycles;
+  if (!by_sides) return chart;
+  std::ranges::stable_sort(chart.bars, {}, [](const TimeBar& bar) { return SideOf(bar.name); });
+  std::optional<Side> side;
+  for (TimeBar& bar : chart.bars) {
+    if (std::exchange(side, SideOf(bar.name)) != SideOf(bar.name)) {
+      bar.heading = kSideNames.at(static_cast<size_t>(*side));
+    }
+  }
+  return chart;
 }
 
 std::string CostText(const v1::Verdict& verdict) {

@@ -48,9 +48,27 @@ struct CoreLoad {
 // One loop nest.
 struct Distribution {
   std::string summary;
-  std::vector<std::string> axes;
+  // How each axis is cut, and what else the chart needs said.
+  std::vector<std::string> notes;
   std::vector<CoreLoad> cores;
   double most_work = 0;
+};
+
+struct TimeBar {
+  std::string name;
+  int64_t cycles = 0;
+  // Otherwise it is the roofline or the whole plan.
+  bool is_pipe = true;
+  bool is_bottleneck = false;
+  // On the first bar of each side, in a graph's plan that uses the cube.
+  std::string heading;
+};
+
+struct TimeChart {
+  // Each pipe, then the roofline and the plan.
+  std::vector<TimeBar> bars;
+  int64_t longest_cycles = 0;
+  int64_t roofline_cycles = 0;
 };
 
 struct Explanation {
@@ -61,7 +79,7 @@ struct Explanation {
 
   // Of a request that fits.
   std::vector<Distribution> distributions;
-  std::optional<v1::Cost> time;
+  std::optional<TimeChart> time;
   std::vector<v1::Verdict> verdicts;  // The winner, then by rising cost.
 
   // Of one that does not. Each change was tried, and gives a plan.
@@ -75,8 +93,12 @@ inline constexpr const char* kNoRemedy =
 // Fails as Tile does, except that a request that does not fit is explained.
 absl::StatusOr<Explanation> Explain(v1::TileRequest request, const Client& client);
 
-// By the rule in plan.proto.
+// By the rule in plan.proto. The cube's blocks go in an order of the program's own, so each core is
+// given an even share of them.
 Distribution DistributionOf(const v1::TileGrid& grid);
+
+// `by_sides` groups the pipes into those of the cube cores and those of the vector cores.
+TimeChart ChartOf(const v1::Cost& cost, bool by_sides);
 
 struct Remedies {
   // In words. Each gives a plan.
@@ -95,8 +117,8 @@ const char* NameOf(Fill fill);
 std::string Grouped(int64_t number);
 // 0 if `whole` is.
 double Share(int64_t part, int64_t whole);
-// The bars of a time chart: each pipe, then the roofline and the plan.
-std::vector<std::pair<std::string, int64_t>> BarsOf(const v1::Cost& cost);
+// Such as "1 core" and "1,024 cores".
+std::string Counted(int64_t count, absl::string_view noun);
 // Such as "4.20 us", or a space's objective; empty if the variant has no plan.
 std::string CostText(const v1::Verdict& verdict);
 

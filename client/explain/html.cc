@@ -128,8 +128,8 @@ std::string MemoryHtml(const Explanation& explanation) {
 
 std::string DistributionHtml(const Distribution& distribution) {
   std::string html = StrCat("<p>", Escaped(distribution.summary), "</p>\n");
-  for (const std::string& axis : distribution.axes) {
-    StrAppend(&html, "<div class='note'>", Escaped(axis), "</div>\n");
+  for (const std::string& note : distribution.notes) {
+    StrAppend(&html, "<div class='note'>", Escaped(note), "</div>\n");
   }
   html += "<div class='cores'>\n";
   const auto block = [&](bool is_tail, double work) {
@@ -151,20 +151,15 @@ std::string DistributionHtml(const Distribution& distribution) {
                 "</span></div>\n");
 }
 
-std::string TimeHtml(const v1::Cost& cost) {
-  const auto bars = BarsOf(cost);
-  int64_t longest = 0;
-  for (const auto& bar : bars) longest = std::max(longest, bar.second);
+std::string TimeHtml(const TimeChart& chart) {
   std::string html = "<h2>Predicted cycles <small>pipes overlap</small></h2><table class='time'>\n";
-  for (size_t i = 0; i < bars.size(); ++i) {
-    const auto& [name, cycles] = bars[i];
-    const char* style = std::cmp_greater_equal(i, cost.pipes_size()) ? "reserve"
-                        : name == cost.bottleneck()                  ? "data"
-                                                                     : "pale";
-    StrAppend(&html, "<tr>", Cell(name), NumberCell(Grouped(cycles)),
+  for (const TimeBar& bar : chart.bars) {
+    if (!bar.heading.empty()) StrAppend(&html, "<tr><th>", Escaped(bar.heading), "</th></tr>\n");
+    const char* style = !bar.is_pipe ? "reserve" : bar.is_bottleneck ? "data" : "pale";
+    StrAppend(&html, "<tr>", Cell(bar.name), NumberCell(Grouped(bar.cycles)),
               "<td class='track'><b class='", style,
-              "' style='width:", Percent(Share(cycles, longest)),
-              "'></b><i style='left:", Percent(Share(cost.lower_bound_cycles(), longest)),
+              "' style='width:", Percent(Share(bar.cycles, chart.longest_cycles)),
+              "'></b><i style='left:", Percent(Share(chart.roofline_cycles, chart.longest_cycles)),
               "'></i></td></tr>\n");
   }
   return html + "</table>\n";

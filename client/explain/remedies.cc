@@ -33,9 +33,13 @@ const char* OverrideScope(v1::Platform& platform, v1::Scope scope, int64_t bytes
     case v1::SCOPE_BT:
       platform.set_bt_bytes(bytes);
       return "btBytes";
-    default:
-      return nullptr;
+    case v1::SCOPE_GM:
+    case v1::SCOPE_UNSPECIFIED:
+    case v1::Scope_INT_MIN_SENTINEL_DO_NOT_USE_:
+    case v1::Scope_INT_MAX_SENTINEL_DO_NOT_USE_:
+      break;
   }
+  return nullptr;
 }
 
 std::map<std::string, int64_t> Sorted(const google::protobuf::Map<std::string, int64_t>& values) {

@@ -81,7 +81,7 @@ std::string CoreRanges(const std::vector<size_t>& cores) {
 
 std::string DistributionText(const Distribution& distribution) {
   std::string text = StrCat("\n", distribution.summary, "\n");
-  for (const std::string& axis : distribution.axes) StrAppend(&text, "  ", Printable(axis), "\n");
+  for (const std::string& note : distribution.notes) StrAppend(&text, "  ", Printable(note), "\n");
   // Cores that would print alike share a row.
   std::vector<std::vector<std::string>> rows;
   std::map<std::vector<std::string>, std::vector<size_t>> cores;
@@ -107,14 +107,17 @@ std::string DistributionText(const Distribution& distribution) {
   return text + Indented(table);
 }
 
-std::string TimeText(const v1::Cost& cost) {
-  const auto bars = BarsOf(cost);
-  int64_t longest = 0;
-  for (const auto& bar : bars) longest = std::max(longest, bar.second);
-  Table table({"pipe", "cycles"});
-  for (size_t i = 0; i < bars.size(); ++i) {
-    const char mark = std::cmp_less(i, cost.pipes_size()) ? '#' : '=';
-    table.Add({bars[i].first, StrCat(bars[i].second), Bar(Share(bars[i].second, longest), mark)});
+std::string TimeText(const TimeChart& chart) {
+  const bool by_sides = !chart.bars[0].heading.empty();
+  const auto row = [&](const std::string& heading, std::vector<std::string> cells) {
+    if (by_sides) cells.insert(cells.begin(), heading);
+    return cells;
+  };
+  Table table(row("", {"pipe", "cycles"}));
+  for (const TimeBar& bar : chart.bars) {
+    table.Add(
+        row(bar.heading, {bar.name, StrCat(bar.cycles),
+                          Bar(Share(bar.cycles, chart.longest_cycles), bar.is_pipe ? '#' : '=')}));
   }
   return Indented(table);
 }

@@ -70,5 +70,32 @@ TEST(Distribution, CountsMoreItemsThanCouldBeListed) {
   EXPECT_EQ(distribution.cores.back().tails, 25'000'000);
 }
 
+TEST(Distribution, GivesCubeCoresEvenSharesAndPlacesNoTail) {
+  const Distribution distribution = DistributionOf(
+      test::FromText<v1::TileGrid>("on_cube: true cores: 2 axes { extent: 300 tile: 128 }"));
+  EXPECT_EQ(distribution.summary, "3 blocks (1 tail) on 2 cube cores");
+  EXPECT_EQ(distribution.cores[0].each, std::vector<double>({1}));
+  EXPECT_EQ(distribution.cores[1].each, std::vector<double>({1, 1}));
+  EXPECT_EQ(distribution.cores[1].tails, 0);
+}
+
+TEST(TimeChart, GroupsThePipesBySide) {
+  const auto cost = test::FromText<v1::Cost>(
+      "cycles: 90 bottleneck: 'cube' pipes { name: 'memory' } pipes { name: 'load' } "
+      "pipes { name: 'cube_load' } pipes { name: 'vector' } pipes { name: 'cube' cycles: 80 }");
+  const auto outline = [&](bool by_sides) {
+    std::string text;
+    for (const TimeBar& bar : ChartOf(cost, by_sides).bars) {
+      text += (bar.heading.empty() ? "" : bar.heading + ": ") + bar.name +
+              (bar.is_bottleneck ? "! " : " ");
+    }
+    return text;
+  };
+  EXPECT_EQ(outline(false), "memory load cube_load vector cube! roofline plan ");
+  EXPECT_EQ(
+      outline(true),
+      "cube cores: cube_load cube! vector cores: load vector whole chip: memory roofline plan ");
+}
+
 }  // namespace
 }  // namespace tilesmith::explain
