@@ -39,6 +39,8 @@ set(CPACK_PACKAGE_DESCRIPTION "The daemon, its command line, the protos and the 
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# `tilesmith run` compiles kernels.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "g++ | c++-compiler")
 # What find_package(Tilesmith) needs.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
     "libgrpc++-dev, libprotobuf-dev, protobuf-compiler-grpc, libinih-dev, pkg-config")

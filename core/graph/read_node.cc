@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/base/error.h"
 #include "core/base/limits.h"
@@ -149,8 +150,13 @@ class NodeReader : public NodeContext {
       }
     }
     if (InfoOf(op_).meaningful.Has(dtype_)) return absl::OkStatus();
-    return Bad("is not defined on ", NameOf(dtype_),
-               "; Cast its input to a dtype that ListOps gives");
+    std::vector<absl::string_view> others;
+    for (const DType dtype : kAllDTypes) {
+      if (InfoOf(op_).meaningful.Has(dtype) && dtype != DType::kFloat64)
+        others.push_back(NameOf(dtype));
+    }
+    return Bad("is not defined on ", NameOf(dtype_), "; Cast its input to one of ",
+               absl::StrJoin(others, ", "));
   }
 
   absl::Status Adopt(Operand& operand, DType dtype) {

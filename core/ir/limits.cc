@@ -48,8 +48,8 @@ class LimitFinder {
     Require(gaps_.All(), "a copy's gap between rows is within the instruction's limits");
     if (const Expr blocks = blocks_.All(); !blocks.Is(1))
       Require(Or(is_empty, blocks), "a chip with no DataCopyPad copies whole 32 B blocks", true);
-    Require(LessEqual(program_.cores, Max(items_.Largest(0), 1)), "every core has a tile");
     if (program_.stages.size() > 1) LimitCoresOfBarrier();
+    Require(LessEqual(program_.cores, Max(items_.Largest(0), 1)), "every core has a tile");
     const Expr aligned = aligned_.All();
     limits_.guard = aligned.constant() ? aligned : Or(is_empty, aligned);
     return std::move(limits_);

@@ -15,6 +15,8 @@
 namespace tilesmith {
 namespace {
 
+constexpr const char* kPinField = "options.pin";
+
 std::optional<Pins> PinsFor(const TuningSpace& space, const v1::Options& options) {
   if (options.pin().empty() && options.buffer_copies() == 0) return Pins();
   Pins pins;
@@ -206,7 +208,7 @@ absl::Status VariantKernel::NothingLeft(Exclusion weakest, const Variant& closes
   if (weakest == Exclusion::kPin) {
     std::set<std::string> pinned;
     for (const auto& pin : options.pin()) pinned.insert(Quote(pin.first));
-    return Malformed("options.pin", "no variant left open has all of ", absl::StrJoin(pinned, ", "),
+    return Malformed(kPinField, "no variant left open has all of ", absl::StrJoin(pinned, ", "),
                      "; the variables are ", absl::StrJoin(variables, ", "));
   }
   return Refuse(
@@ -222,12 +224,21 @@ absl::Status VariantKernel::WhyNoPlan(const Query& query,
   effort.budget += effort.candidates;
   effort.step_budget += effort.steps;
   absl::Status best;
+  std::vector<std::string> broken_rules;  // Pins may break another rule in each variant.
+  std::set<std::string> problems;
   for (const Contender& contender : contenders) {
     absl::Status error = WhyNone(query, contender);
+    const v1::ErrorDetail detail = DetailOf(error);
+    if (detail.field() == kPinField && problems.insert(detail.problem()).second) {
+      broken_rules.push_back(
+          absl::StrCat("In ", writers_[contender.variant].variant().name, ", ", detail.problem()));
+    }
     if (best.ok() || IsMoreHelpful(error, best)) best = std::move(error);
     if (effort.gave_up) break;
   }
-  return effort.stopped ? Stopped() : best;
+  if (effort.stopped) return Stopped();
+  if (DetailOf(best).field() != kPinField || broken_rules.size() < 2) return best;
+  return Malformed(kPinField, "no variant takes these pins. ", absl::StrJoin(broken_rules, ". "));
 }
 
 absl::Status VariantKernel::WritePlans(const Query& query, absl::Span<const Winner> winners,

@@ -1,14 +1,12 @@
+// The ops, and what a graph may say of each. call.h says how a chip does them.
 #pragma once
 
 #include <cstdint>
 #include <initializer_list>
-#include <optional>
 
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "core/base/dtype.h"
-#include "core/expr/expr.h"
-#include "core/platform/chip.h"
 
 namespace tilesmith {
 
@@ -55,30 +53,6 @@ class DTypeSet {
   unsigned bits_ = 0;
 };
 
-// What a call's scratch depends on. Tile shapes have their last axis padded.
-struct CallShape {
-  DType dtype = DType::kFloat32;  // Of the data operands.
-  DType result = DType::kFloat32;
-  absl::Span<const Expr> tile;
-  bool second_is_scalar = false;
-  bool all_are_scalar = false;
-};
-
-// Bytes live for the call, or nothing if it asks for no buffer.
-using ScratchRule = std::optional<Expr> (*)(const CallShape&);
-
-struct VectorCost {
-  double cycles_per_16_bit_element = 0;
-  double cycles_per_32_bit_element = 0;
-  int64_t head_cycles = 0;
-};
-
-enum OpTrait : uint8_t {
-  kInPlace = 1,          // Its output may overwrite an input.
-  kInlineBroadcast = 2,  // One operand may repeat along the leading axes.
-  kNeedsReserve = 4,     // It uses the library's 8 KiB at the top of UB.
-};
-
 inline constexpr int kAnyNumber = 1 << 30;
 
 struct OpInfo {
@@ -88,24 +62,11 @@ struct OpInfo {
   int min_inputs;
   int max_inputs;
   absl::string_view attributes;  // Fields of v1::Node as JSON spells them, between spaces.
-  DTypeSet meaningful;
-  DTypeSet native;
-  DTypeSet also_native_on_950;
-  // Reductions, broadcasts, concat and gather have rules of their own, in scratch.h.
-  ScratchRule scratch;
-  ScratchRule scratch_on_950;
-  VectorCost cost;
-  unsigned traits = 0;
+  DTypeSet meaningful;  // The operands for which it is defined, whether or not a chip can do it.
 };
 
 const OpInfo& InfoOf(Op op);
 // The ops that a graph may use.
 absl::Span<const OpInfo> GraphOps();
-
-bool IsNative(Op op, DType dtype, const Chip& chip);
-std::optional<Expr> ScratchOf(Op op, const CallShape& call, const Chip& chip);
-// `approximate` is Gelu's flag.
-double CyclesPerElement(Op op, DType dtype, bool approximate = false);
-int64_t HeadCycles(Op op, bool approximate = false);
 
 }  // namespace tilesmith

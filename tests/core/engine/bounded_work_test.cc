@@ -134,6 +134,16 @@ TEST(BoundedWork, AnswersAlikeHoweverLittleMemoryCallsMayShare) {
   }
 }
 
+TEST(BoundedWork, PlansTheHeavyGraphsAndRefusesALargerOneByName) {
+  const Engine engine;
+  for (const v1::TileRequest& request :
+       {test::Differences(), test::AlternatingMeans(), test::ManyOutputs()}) {
+    EXPECT_EQ(engine.Tile(request).status(), absl::OkStatus());
+  }
+  EXPECT_THAT(engine.Tile(test::ManyOutputs(10'000)).status().message(),
+              testing::HasSubstr("work limit"));
+}
+
 TEST(BoundedWork, IdenticalCompilesRunOnce) {
   v1::TileRequest refused = test::AlternatingMeans(10);
   refused.mutable_kernel()->mutable_graph()->add_outputs("absent");

@@ -97,6 +97,7 @@ TEST(Expr, Simplifies) {
       {"min(min(a + 1, 9) + 1, 9)", "min(a + 2, 9)"},
       {"max(min(max(min(a, 99) - 1, 0), 99) - 1, 0)", "min(max(a - 2, 0), 97)"},
       {"max(min(a, 9) - min(a, 1), 0) + min(a, 1)", "min(a, 9)"},
+      {"max(a - 3, 0) + min(a, 3)", "a"},
       {"max(8, b, a)", "max(a, b, 8)"},
       {"align(a * 64, 32)", "64 * a"},
       {"align(2 * align(a, 16), 32)", "2 * align(a, 16)"},
@@ -219,7 +220,7 @@ TEST(FlatCode, BoundsEveryValueInABoxAndIsExactOnPoints) {
       std::vector<Interval> registers = code.Bind({});
       registers[0] = a;
       registers[1] = b;
-      tilesmith::Run(code.body(), ~0U, registers.data());
+      tilesmith::Run(code.body(), registers.data());
       return registers[code.output(0)];
     };
     const auto a_low = static_cast<int64_t>(random() % 12) - 4;

@@ -21,11 +21,18 @@ Chip ChipOf(const v1::TileRequest& request) {
 
 void RunVariants(const run::Runner& runner, size_t place, const v1::TileRequest& original,
                  const std::vector<std::string>& options, Emulated& emulated) {
-  const replay::Model model = Must(run::ModelToEmulate(original));
+  v1::TileRequest tiny = original;
+  for (auto& dim : *tiny.mutable_dims()) dim.second = 3;
   for (const v1::Variant& variant : VariantsOf(original)) {
     const int64_t before = emulated.plans;
+    // A variant that keeps a dynamic axis whole may need it to be short.
+    v1::TileRequest forced = original;
+    forced.mutable_options()->set_tiling_key(variant.tiling_key());
+    const bool is_too_large = !SharedEngine().Tile(forced).ok() && SharedEngine().Tile(tiny).ok() &&
+                              run::ModelToEmulate(tiny).ok();
+    const replay::Model model = Must(run::ModelToEmulate(is_too_large ? tiny : original));
     for (const std::string& text : options) {
-      v1::TileRequest request = original;
+      v1::TileRequest request = is_too_large ? tiny : original;
       request.mutable_options()->MergeFrom(FromText<v1::Options>(text));
       request.mutable_options()->set_tiling_key(variant.tiling_key());
       const absl::StatusOr<v1::TileResponse> response = SharedEngine().Tile(request);

@@ -125,11 +125,12 @@ std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc) {
   const auto table = GraphOps();
   const auto ops = Must(SharedEngine().ListOps(FromText<v1::ListOpsRequest>(platform)));
   for (const v1::OpDescription& op : ops.ops()) {
+    const OpInfo& info = *std::ranges::find(table, op.name(), &OpInfo::name);
+    if (info.kind == OpKind::kProduct) continue;
     const auto form = forms.find(op.name());
-    const std::string inputs = form != forms.end() ? form->second
-                               : std::ranges::find(table, op.name(), &OpInfo::name)->max_inputs == 1
-                                   ? "x$"
-                                   : "x$ z$";
+    const std::string inputs = form != forms.end()    ? form->second
+                               : info.max_inputs == 1 ? "x$"
+                                                      : "x$ z$";
     const bool ranks = op.name() == "TopK";
     std::string graph = "c bool 77; i int32 3 9; r int64 1 1;";
     for (const std::string& dtype : op.dtypes()) {

@@ -1,0 +1,1 @@
+tilesmith_test(ir SOURCES ir_test.cc DEPS tilesmith_test_plans)
