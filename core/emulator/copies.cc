@@ -59,8 +59,10 @@ void CheckCopy(const Core& core, const CopyCall& call) {
 }  // namespace
 
 void RunCopy(Core& core, const CopyCall& call) {
-  if (call.src.scope == Scope::kL1 && call.dst.scope >= Scope::kBias)
-    return RunTableCopy(core, call);
+  if (call.src.scope == Scope::kL1 && call.dst.scope >= Scope::kBias) {
+    RunTableCopy(core, call);
+    return;
+  }
   CheckRoute(core, call);
   CheckCopy(core, call);
   if (call.rows == 0 || call.row_bytes == 0) return;

@@ -50,7 +50,10 @@ void CrossCoreFlags::CheckArguments(const Core& core, int mode, Pipe pipe, int i
   if (pipe == Pipe::kAll) core.Fail(FaultKind::kRange, "does not take PIPE_ALL");
   core.CheckPipe(pipe);
   core.Charge(Pipe::kS, 1);
-  if (mode != kCubeAndVector) return core.CheckRange("flag id", id, 0, kFlagIds - 1);
+  if (mode != kCubeAndVector) {
+    core.CheckRange("flag id", id, 0, kFlagIds - 1);
+    return;
+  }
   if (grid_.type.vectors != 2) core.Fail(FaultKind::kDeadlock, "needs __mix__(1, 2) in mode 4");
   const int first = core.id().is_cube && id >= kFlagIds ? kFlagIds : 0;
   core.CheckRange("flag id", id, first, first + kMode4Ids - 1);

@@ -99,7 +99,7 @@ std::vector<Scale> ScalesOf(Core& core, const FixpipeCall& call) {
 }
 
 uint64_t Convert(const FixpipeCall& call, const Scale& scale, uint32_t bits) {
-  float value = std::bit_cast<float>(bits);
+  auto value = std::bit_cast<float>(bits);
   if (call.src.type == Type::kInt32) {
     auto integer = static_cast<int32_t>(bits);
     if (call.dst.type == Type::kInt32) return call.relu ? std::max(integer, 0) : integer;

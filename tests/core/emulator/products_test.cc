@@ -120,9 +120,10 @@ void CheckProduct(const Module& module, const Dtype& dtype, Shape s, std::mt1993
   for (int& value : a) value = static_cast<int>(random() % 256) - 128;
   for (int& value : b) value = static_cast<int>(random() % 256) - 128;
   std::string expected(s.m * s.n * 4, '\0');
+  const int depth = s.k;
   for (int i = 0; i < s.m * s.n; ++i) {
     int32_t sum = 0;
-    for (int k = 0; k < s.k; ++k) sum += a[i / s.n * s.k + k] * b[i % s.n * s.k + k];
+    for (int k = 0; k < depth; ++k) sum += a[i / s.n * depth + k] * b[i % s.n * depth + k];
     const uint64_t bits = dtype.size == 1 ? sum : Encode(kFloatFormat, sum);
     std::memcpy(&expected[4 * i], &bits, 4);
   }
@@ -141,7 +142,7 @@ TEST(Products, AreRightInEveryDtypeAndOrientation) {
                                         {"half", 2, kHalfFormat},
                                         {"bfloat16_t", 2, kBfloat16Format},
                                         {"float", 4, kFloatFormat}}};
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   const auto extent = [&] { return static_cast<uint16_t>(1 + random() % 100); };
   for (const Arch arch : {Arch::k2201, Arch::k3510}) {
     SCOPED_TRACE(static_cast<int>(arch));
