@@ -23,7 +23,7 @@ class Search::BestFirst {
   const std::optional<Rank>& best() const { return best_; }
 
   // Splits the best few boxes.
-  void Advance(Ranking& ranking) {
+  [[gnu::flatten]] void Advance(Ranking& ranking) {
     if (pieces_.empty()) Start(ranking);
     std::array<Split, kLanes / 2> splits;
     size_t count = 0;
@@ -144,7 +144,7 @@ class Search::BestFirst {
   std::vector<OpenBox> queue_;   // A heap.
 };
 
-[[gnu::flatten]] bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) {
+bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) {
   // They take under 2 MB.
   constexpr int64_t kMaxBoxes = 16'384;
   Effort& effort = *searches[0]->effort_;

@@ -21,7 +21,9 @@ class LaneCode::Builder {
   }
 
   void Build(LaneCode& code) && {
-    for (const Instruction& step : problem_.code().body()) sources_[step.result].ends = Lower(step);
+    for (const Instruction& step : problem_.code().body()) {
+      sources_[step.result] = {.ends = Lower(step)};
+    }
     Id broken = Literal(std::ssize(problem_.constraints()));
     for (size_t i = problem_.constraints().size(); i-- > 0;) {
       const Id may_hold = Truth(Read(problem_.constraints()[i])).high;
@@ -54,6 +56,7 @@ class LaneCode::Builder {
   struct Source {
     Interval expected;  // If it is an input.
     std::optional<Ends> ends;
+    bool is_constant = false;
     bool only_compared = true;  // Then its sign does not matter, and it may be rounded.
   };
 
@@ -62,12 +65,14 @@ class LaneCode::Builder {
     const size_t count = problem_.variables().size();
     std::vector<Interval> ranges(code.initial().begin(), code.initial().end());
     std::fill_n(ranges.data() + count, parameters, Interval{0, kHighest});
-    for (size_t i = 0; i < ranges.size(); ++i) sources_[i].expected = ranges[i];
+    for (size_t i = count; i < ranges.size(); ++i) {
+      sources_[i] = {.expected = ranges[i], .is_constant = i >= count + parameters};
+    }
     for (const Instruction& step : code.prelude()) {
       const Interval range = Bound(step.op, ranges[step.a], ranges[step.b], ranges[step.c]);
       ranges[step.result] = range.empty() ? Interval::Everything() : range;
       const bool is_truth = step.op >= ExprOp::kLess && step.op <= ExprOp::kOr;
-      sources_[step.result].expected = is_truth ? Interval{0, 1} : ranges[step.result];
+      sources_[step.result] = {.expected = is_truth ? Interval{0, 1} : ranges[step.result]};
     }
     for (Register i = 0; i < count; ++i) {
       const Variable& variable = problem_.variables()[i];
@@ -148,6 +153,9 @@ class LaneCode::Builder {
   }
   static Ends Reversed(Ends a) { return {a.high, a.low}; }
   static Ends Point(Id id) { return {id, id}; }
+  bool Is(Register index, int64_t value) const {
+    return sources_[index].is_constant && sources_[index].expected.low == value;
+  }
   bool MayBeNegative(Ends a) const { return RangeOf(a.low).low < 0; }
 
   Ends AtCorners(Op op, Ends a, Ends b) {
@@ -241,12 +249,13 @@ class LaneCode::Builder {
       case ExprOp::kMin:
         return Rising(Op::kMin, a, b);
       case ExprOp::kMax:
-        return Rising(Op::kMax, a, b);
+        return Is(step.b, 1) && RangeOf(a.low).low >= 1 ? a : Rising(Op::kMax, a, b);
       case ExprOp::kLess:
         return Compare(Op::kLess, a, b);
       case ExprOp::kLessEqual:
         return Compare(Op::kLessEqual, a, b);
       case ExprOp::kEqual:
+        if (Is(step.b, 0) && !MayBeNegative(a)) return Compare(Op::kLessEqual, a, b);
         return BothWays(Op::kMin, Op::kLessEqual, a, b);
       case ExprOp::kNotEqual:
         return BothWays(Op::kMax, Op::kLess, a, b);
@@ -255,8 +264,9 @@ class LaneCode::Builder {
       case ExprOp::kOr:
         return Logic(Op::kMax, a, b);
       case ExprOp::kSelect: {
-        const Ends c = Read(step.c);
-        return Selected(Truth(a), b, c);
+        const Ends truth = Truth(a);
+        if (Is(step.b, 1) && Is(step.c, 0) && RangeOf(truth.high).high <= 1) return truth;
+        return Selected(truth, b, Read(step.c));
       }
       case ExprOp::kConstant:
       case ExprOp::kSymbol:

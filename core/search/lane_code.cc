@@ -3,42 +3,49 @@
 namespace tilesmith {
 namespace {
 
-// Every 64-bit processor has vectors of two doubles.
-using Vector [[gnu::vector_size(16), gnu::may_alias]] = double;
-using VectorBits [[gnu::vector_size(16)]] = int64_t;
-constexpr size_t kLanesInVector = 2;
+// Wide vectors are passed only between functions that are inlined.
+#pragma GCC diagnostic ignored "-Wpsabi"
 
-[[gnu::always_inline]] inline Vector Least(Vector a, Vector b) { return a < b ? a : b; }
-[[gnu::always_inline]] inline Vector Most(Vector a, Vector b) { return a > b ? a : b; }
+// Every 64-bit processor has vectors of two doubles, and most x86 ones have vectors of four.
+struct TwoWide {
+  using Vector [[gnu::vector_size(16), gnu::may_alias]] = double;
+  using Bits [[gnu::vector_size(16)]] = int64_t;
+};
 
-[[gnu::always_inline]] inline Vector Magnitude(Vector a) {
-  return __builtin_bit_cast(Vector, __builtin_bit_cast(VectorBits, a) & INT64_MAX);
-}
-
-// A double of this size has no bits left for a fraction.
-[[gnu::always_inline]] inline Vector Nearest(Vector a) { return (a + 0x1.8p52) - 0x1.8p52; }
+struct FourWide {
+  using Vector [[gnu::vector_size(32), gnu::may_alias]] = double;
+  using Bits [[gnu::vector_size(32)]] = int64_t;
+};
 
 // A quotient of integers within kLargestInLane is never rounded onto a whole number that it is not,
 // so its floor and ceiling are exact.
-template <size_t kVectors>
-[[gnu::flatten]] uint32_t RunSteps(absl::Span<const LaneCode::Step> steps, Lanes* slots) {
+template <typename Width, size_t... kVector>
+[[gnu::flatten]] inline uint32_t RunSteps(absl::Span<const LaneCode::Step> steps, Lanes* slots) {
   using Op = LaneCode::Op;
-  constexpr Vector kZero = {0, 0};
-  constexpr Vector kOne = {1, 1};
-  constexpr Vector kTooLarge = {2.0 * kLargestInLane, 2.0 * kLargestInLane};
+  using Vector = typename Width::Vector;
+  constexpr size_t kWidth = sizeof(Vector) / sizeof(double);
+  const Vector zero = {};
+  const Vector one = zero + 1;
+  const Vector too_large = zero + 2.0 * kLargestInLane;
+  const auto least = [](const Vector& a, const Vector& b) { return a < b ? a : b; };
+  const auto most = [](const Vector& a, const Vector& b) { return a > b ? a : b; };
+  const auto magnitude = [](const Vector& a) {
+    return __builtin_bit_cast(Vector, __builtin_bit_cast(typename Width::Bits, a) & INT64_MAX);
+  };
+  // A double of this size has no bits left for a fraction.
+  const auto nearest = [](const Vector& a) { return (a + 0x1.8p52) - 0x1.8p52; };
   const auto at = [slots](LaneCode::Slot slot) { return reinterpret_cast<Vector*>(&slots[slot]); };
-  Vector largest[kVectors] = {};  // NOLINT(modernize-avoid-c-arrays): std::array drops attributes.
+  // Its indices are all constants, so that it stays in registers.
+  Vector largest[sizeof...(kVector)] = {};
   for (const LaneCode::Step& step : steps) {
     const Vector* a = at(step.a);
     const Vector* b = at(step.b);
     Vector* result = at(step.result);
-    const auto each = [&](auto compute) {
-#pragma GCC unroll 4
-      for (size_t i = 0; i < kVectors; ++i) result[i] = compute(i);
-    };
-    const auto watch = [&](size_t i, Vector value) {
-      largest[i] = Most(Magnitude(value), largest[i]);
-      return value;
+    const auto each = [&](auto compute) { ((result[kVector] = compute(kVector)), ...); };
+    const auto watched = [&](auto compute) {
+      const Vector values[] = {compute(kVector)...};
+      ((result[kVector] = values[kVector]), ...);
+      ((largest[kVector] = most(magnitude(values[kVector]), largest[kVector])), ...);
     };
     const auto select = [&](auto either) {
       const Vector* c = at(step.c);
@@ -49,71 +56,78 @@ template <size_t kVectors>
       case Op::kInput:
         break;
       case Op::kAdd:
-        each([&](size_t i) { return watch(i, a[i] + b[i]); });
+        watched([&](size_t i) { return a[i] + b[i]; });
         break;
       case Op::kSub:
-        each([&](size_t i) { return watch(i, a[i] - b[i]); });
+        watched([&](size_t i) { return a[i] - b[i]; });
         break;
       case Op::kMul:
-        each([&](size_t i) { return watch(i, a[i] * b[i]); });
+        watched([&](size_t i) { return a[i] * b[i]; });
         break;
       case Op::kMulAdd:
         // A product that is too large to be exact is so large that the sum is too.
-        each([&, c = at(step.c)](size_t i) { return watch(i, a[i] + b[i] * c[i]); });
+        watched([&, c = at(step.c)](size_t i) { return a[i] + b[i] * c[i]; });
         break;
       case Op::kDiv:
         each([&](size_t i) {
           const Vector quotient = a[i] / b[i];
-          return Nearest(quotient) - (quotient < Nearest(quotient) ? kOne : kZero);
+          return nearest(quotient) - (quotient < nearest(quotient) ? one : zero);
         });
         break;
       case Op::kCeilDiv:
         each([&](size_t i) {
           const Vector quotient = a[i] / b[i];
-          return Nearest(quotient) + (Nearest(quotient) < quotient ? kOne : kZero);
+          return nearest(quotient) + (nearest(quotient) < quotient ? one : zero);
         });
         break;
       case Op::kMin:
-        each([&](size_t i) { return Least(a[i], b[i]); });
+        each([&](size_t i) { return least(a[i], b[i]); });
         break;
       case Op::kMax:
-        each([&](size_t i) { return Most(a[i], b[i]); });
+        each([&](size_t i) { return most(a[i], b[i]); });
         break;
       case Op::kLess:
-        each([&](size_t i) { return a[i] < b[i] ? kOne : kZero; });
+        each([&](size_t i) { return a[i] < b[i] ? one : zero; });
         break;
       case Op::kLessEqual:
-        each([&](size_t i) { return a[i] <= b[i] ? kOne : kZero; });
+        each([&](size_t i) { return a[i] <= b[i] ? one : zero; });
         break;
       case Op::kSelectLow:
-        select([](Vector x, Vector y) { return Least(x, y); });
+        select(least);
         break;
       case Op::kSelectHigh:
-        select([](Vector x, Vector y) { return Most(x, y); });
+        select(most);
         break;
       case Op::kRequire:
-        each([&](size_t i) { return watch(i, a[i] < b[i] ? kTooLarge : kZero); });
+        watched([&](size_t i) { return a[i] < b[i] ? too_large : zero; });
         break;
     }
   }
-  uint32_t failed = 0;
-#pragma GCC unroll 4
-  for (size_t i = 0; i < kVectors; ++i) {
-    const VectorBits fails = largest[i] > static_cast<double>(kLargestInLane);
-    failed |= static_cast<uint32_t>((fails[0] & 1) | (fails[1] & 2)) << (kLanesInVector * i);
-  }
-  return failed;
+  const auto failures = [](const Vector& most_seen) {
+    uint32_t failed = 0;
+    for (size_t lane = 0; lane < kWidth; ++lane)
+      failed |= (most_seen[lane] > kLargestInLane ? 1U : 0U) << lane;
+    return failed;
+  };
+  return ((failures(largest[kVector] + 0) << kWidth * kVector) | ...);
 }
+
+#ifdef __x86_64__
+[[gnu::target("avx2"), gnu::flatten]] uint32_t RunWithAvx2(absl::Span<const LaneCode::Step> steps,
+                                                           Lanes* slots, size_t lanes) {
+  return lanes <= 4 ? RunSteps<FourWide, 0>(steps, slots) : RunSteps<FourWide, 0, 1>(steps, slots);
+}
+#endif
 
 }  // namespace
 
 std::unique_ptr<Lanes[]> LaneCode::Bind(absl::Span<const Interval> registers) const {
   auto slots = std::make_unique_for_overwrite<Lanes[]>(slots_);
   const auto fill = [&](Slot slot, double value) {
-    const Vector both = {value, value};
-    auto* vectors = reinterpret_cast<Vector*>(&slots[slot]);
+    const TwoWide::Vector both = {value, value};
+    auto* vectors = reinterpret_cast<TwoWide::Vector*>(&slots[slot]);
 #pragma GCC unroll 4
-    for (size_t i = 0; i < kLanes / kLanesInVector; ++i) vectors[i] = both;
+    for (size_t i = 0; i < kLanes / 2; ++i) vectors[i] = both;
   };
   for (const auto& [slot, index, expected] : inputs_) {
     const Interval values = registers[index];
@@ -124,10 +138,13 @@ std::unique_ptr<Lanes[]> LaneCode::Bind(absl::Span<const Interval> registers) co
   return slots;
 }
 
-uint32_t LaneCode::Run(Lanes* slots, size_t lanes) const {
-  if (lanes <= kLanesInVector) return RunSteps<1>(steps_, slots);
-  if (lanes <= 2 * kLanesInVector) return RunSteps<2>(steps_, slots);
-  return RunSteps<kLanes / kLanesInVector>(steps_, slots);
+[[gnu::noinline]] uint32_t LaneCode::Run(Lanes* slots, size_t lanes) const {
+  static_assert(kLanes == 8);
+  if (lanes <= 2) return RunSteps<TwoWide, 0>(steps_, slots);
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, slots, lanes);
+#endif
+  return RunSteps<TwoWide, 0, 1, 2, 3>(steps_, slots);
 }
 
 int64_t LaneCode::StepsToRun(size_t lanes) const {

@@ -23,7 +23,7 @@ namespace tilesmith {
 inline constexpr size_t kLanes = 8;
 inline constexpr int64_t kLargestInLane = (int64_t{1} << 51) - 1;
 
-struct alignas(16) Lanes {
+struct alignas(32) Lanes {
   std::array<double, kLanes> lane;
 };
 
