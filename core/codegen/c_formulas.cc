@@ -10,7 +10,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 
 namespace tilesmith {
 namespace {
@@ -45,6 +44,10 @@ constexpr size_t kMaxTerms = 16;
 
 bool IsComputed(const range::Fact& fact) {
   return !fact.is_constant() && fact.step.op != ExprOp::kSymbol;
+}
+
+bool IsTruth(const range::Fact& fact) {
+  return IsComputed(fact) && fact.step.op >= ExprOp::kLess && fact.step.op <= ExprOp::kOr;
 }
 
 std::string Literal(int64_t value) {
@@ -180,11 +183,11 @@ CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
     }
     most += *high;
     sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kSum;
-    absl::StrAppend(&sum.text, sum.text.empty() ? "" : " + ", text);
+    absl::StrAppend(&sum.text, sum.text.empty() ? "" : "+", text);
   }
   for (const std::string& term : doubtful) {
     sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kAtom;
-    sum.text = sum.text.empty() ? term : absl::StrCat("tsm_add(", sum.text, ", ", term, ")");
+    sum.text = sum.text.empty() ? term : absl::StrCat("tsm_add(", sum.text, ",", term, ")");
     ++sum.depth;
   }
   return sum;
@@ -201,9 +204,11 @@ CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
       return {.text = absl::StrCat("tsm_if(", a.text, ",", b.text, ",", c.text, ")"),
               .depth = depth};
     }
-    return {
-        absl::StrCat(Condition(step.a), "?", b.Within(Binding::kSum), ":", c.Within(Binding::kSum)),
-        Binding::kLoose, b.is_int64 || c.is_int64, depth};
+    const bool is_truth = IsTruth(FactOf(step.a));
+    if (is_truth && b.text == "1" && c.text == "0") return a;
+    return {absl::StrCat(is_truth ? a.text : Condition(step.a), "?", b.Within(Binding::kSum), ":",
+                         c.text),
+            Binding::kLoose, b.is_int64 || c.is_int64, depth};
   }
   const bool divides = step.op >= ExprOp::kDiv && step.op <= ExprOp::kAlign;
   const bool checked =
@@ -221,8 +226,9 @@ CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
   const Binding own = compares                  ? Binding::kLoose
                       : step.op <= ExprOp::kSub ? Binding::kSum
                                                 : Binding::kProduct;
-  const std::string left = a.is_int64 || b.is_int64 ? a.Within(std::min(own, Binding::kSum))
-                                                    : "(int64_t)" + a.Within(Binding::kAtom);
+  const std::string left = a.is_int64 || b.is_int64 || compares
+                               ? a.Within(std::min(own, Binding::kSum))
+                               : "(int64_t)" + a.Within(Binding::kAtom);
   const auto tighter = static_cast<Binding>(static_cast<int>(own) - 1);
   return {absl::StrCat(left, spelling, b.Within(tighter)), own, !compares, depth};
 }
@@ -231,28 +237,27 @@ std::string CFormulas::Condition(Register index) const {
   const range::Fact& fact = FactOf(index);
   const Text& text = TextOf(index);
   if (fact.may_fault) return absl::StrCat("tsm_holds(", text.text, ")");
-  const bool is_truth = fact.step.op >= ExprOp::kLess && fact.step.op <= ExprOp::kOr;
-  return is_truth ? text.Within(Binding::kAtom)
-                  : absl::StrCat("(", text.Within(Binding::kSum), "!=0)");
+  if (IsTruth(fact) || (text.binding == Binding::kAtom && !fact.is_constant()))
+    return text.Within(Binding::kAtom);
+  return absl::StrCat("(", text.Within(Binding::kSum), "!=0)");
 }
 
 std::string CFormulas::Declarations(End end, absl::string_view indent) const {
   constexpr size_t kColumns = 100;
-  std::string out;
-  size_t line_start = 0;
+  std::string declarators;
   for (const Node& node : nodes_) {
     if (node.ends != end || node.definition.empty()) continue;
-    absl::StrAppend(&out, out.empty() ? absl::StrCat(indent, "const int64_t") : ",");
-    const std::string declarator = absl::StrCat(node.text.text, "=", node.definition);
-    for (const absl::string_view word : absl::StrSplit(declarator, ' ')) {
-      if (out.size() - line_start + word.size() >= kColumns) {
-        line_start = out.size() + 1;
-        absl::StrAppend(&out, "\n", indent);
-      }
-      absl::StrAppend(&out, " ", word);
-    }
+    absl::StrAppend(&declarators, declarators.empty() ? "const int64_t " : ",", node.text.text, "=",
+                    node.definition);
   }
-  return out.empty() ? out : out + ";\n";
+  if (declarators.empty()) return "";
+  std::string out;
+  for (absl::string_view rest = declarators; !rest.empty();) {
+    const size_t last = std::min(rest.find_first_of(",+", kColumns), rest.size() - 1);
+    absl::StrAppend(&out, out.empty() ? "" : "\n", indent, rest.substr(0, last + 1));
+    rest.remove_prefix(last + 1);
+  }
+  return out + ";\n";
 }
 
 }  // namespace tilesmith

@@ -197,13 +197,14 @@ class HeaderWriter {
                       VariantAt(index).name, ", struct ", VariantAt(index).struct_name,
                       ", fingerprint ", model_.variants()[index]->writer().fingerprint(), "\n");
     }
+    text += " *\n * Its plan is proven valid for every shape in the ranges.\n";
     const range::Quality& quality = plan_.quality;
-    return text + absl::StrFormat(
-                      " *\n * Its plan is proven valid for every shape in the ranges. On the %d\n"
-                      " * that it was fitted to, the predicted cost is above that of a search by\n"
-                      " * %.1f%% on average and %.1f%% at worst.\n",
-                      quality.shapes, 100 * std::max(quality.mean_excess, 0.0),
-                      100 * quality.worst_excess);
+    if (quality.shapes == 0) return text;
+    return text +
+           absl::StrFormat(
+               " * On %d shapes that it was not fitted to, the predicted cost is above that of a\n"
+               " * search by %.1f%% on average and %.1f%% at worst.\n",
+               quality.shapes, 100 * quality.mean_excess, 100 * quality.worst_excess);
   }
 
   std::string VariantFunction(size_t index, const VariantUse& use) const {
@@ -237,7 +238,7 @@ class HeaderWriter {
                      "(const int64_t* d, const int64_t* r, ", name_, "_launch* launch) {\n",
                      formulas.Declarations(CFormulas::kBoth, "  "), "  (void)d, (void)r;\n");
     if (use.is_priced) {
-      absl::StrAppend(&out, "  if (!launch) {\n", formulas.Declarations(CFormulas::kFirst, "    "));
+      absl::StrAppend(&out, "  if (!launch) {\n", formulas.Declarations(CFormulas::kFirst, "  "));
       for (const Register condition : conditions) {
         absl::StrAppend(&out, "    if (!", formulas.Condition(condition), ") return TSM_FAULT;\n");
       }

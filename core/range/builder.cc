@@ -1,7 +1,8 @@
 // The table starts as one region. In rounds, each region gets new samples, refits its recipes to
 // them, and is split if it needs too many recipes. A region is done once a run of new samples has
 // found no fault with it. Then each is proven: a counterexample becomes a sample, and where the
-// proof is too hard, a plainer recipe is added as a reserve.
+// proof is too hard, a plainer recipe is added as a reserve. Last, new samples show how good the
+// table is.
 #include "core/range/builder.h"
 
 #include <algorithm>
@@ -23,14 +24,16 @@ namespace {
 // These keep a header small.
 constexpr size_t kMaxRegions = 160;
 constexpr size_t kMaxRecipes = 1200;
-constexpr size_t kMaxRecipesInRegion = 32;
+// A row may have this many recipes, or as many as take this many instructions to price.
+constexpr size_t kLongRow = 64;
+constexpr size_t kInstructionsInLongRow = 24'000;
 
-// A table this far from the best on average is refused: its user is better off with Tile.
-constexpr double kMaxMeanExcess = 0.1;
+// Pricing this many instructions would take some 64 KB of C.
+constexpr size_t kMaxPricedCode = 6000;
 
 constexpr size_t kSamplesInRound = 16;
 constexpr size_t kMissesKept = 16;
-constexpr int kCleanSamples = 768;
+constexpr int kCleanSamplesForEachDim = 768;
 // The boxes that a proof may take before a reserve is sought.
 constexpr int64_t kBoxesInQuickProof = 96;
 
@@ -42,16 +45,18 @@ class TableBuilder {
         sampler_(model, budget),
         judge_(model, budget),
         varying_dims_(std::ssize(model.box()) -
-                      std::ranges::count_if(model.box(), &Interval::is_point)),
-        table_(1) {}
+                      std::ranges::count_if(model.box(), &Interval::is_point)) {}
 
   absl::StatusOr<FittedTable> Build() && {
     TS_ASSIGN_OR_RETURN(const auto survey, sampler_.Survey(128 * varying_dims_));
     TS_ASSIGN_OR_RETURN(const ProofGap gap, ProveChecks(model_, budget_));
     if (gap.counterexample) return sampler_.NoPlan(*gap.counterexample);
-    Leaf& root = leaves_.emplace(0, Leaf{Region(model_.box())}).first->second;
-    for (const Sample* sample : survey) root.region.Add(*sample, judge_);
-    TS_RETURN_IF_ERROR(Refine());
+    TS_RETURN_IF_ERROR(Grow(survey));
+    // So many splits mean that they buy nothing, as when the cores must divide a dim.
+    if (leaves_.size() >= kMaxRegions && budget_.spent() < budget_.limit() / 4) {
+      splits_last_ = true;
+      TS_RETURN_IF_ERROR(Grow(survey));
+    }
     // A proof may split its leaf, and then the sides come later.
     for (auto leaf = leaves_.begin(); leaf != leaves_.end();) {
       const size_t node = leaf->first;
@@ -59,7 +64,6 @@ class TableBuilder {
       leaf = leaves_.upper_bound(node);
     }
     TS_ASSIGN_OR_RETURN(const Quality quality, Measure());
-    if (quality.mean_excess > kMaxMeanExcess) return NoFormula(worst_);
     return FittedTable{std::move(table_), quality};
   }
 
@@ -79,10 +83,15 @@ class TableBuilder {
 
   bool MayFit() const { return budget_.spent() < budget_.limit() / 5 * 3; }
 
-  absl::Status Refine() {
-    const int wanted_clean = varying_dims_ == 0 ? 0 : kCleanSamples;
+  // Starts a new table.
+  absl::Status Grow(const std::vector<const Sample*>& survey) {
+    table_.assign(1, {});
+    leaves_.clear();
+    Leaf& root = leaves_.emplace(0, Leaf{Region(model_.box())}).first->second;
+    for (const Sample* sample : survey) root.region.Add(*sample, judge_);
+    const int wanted_clean = kCleanSamplesForEachDim * varying_dims_;
     TS_RETURN_IF_ERROR(Fit(0));
-    for (bool any_open = true; any_open && MaySample();) {
+    for (bool any_open = true; any_open && MaySample() && leaves_.size() < kMaxRegions;) {
       std::vector<size_t> open;
       for (const auto& [node, leaf] : leaves_) {
         if (leaf.clean_samples < wanted_clean) open.push_back(node);
@@ -111,18 +120,29 @@ class TableBuilder {
     for (const Sizes& sizes : shapes) {
       if (!MayFit()) break;
       TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
-      const bool is_clean = sample == nullptr || leaf.region.Add(*sample, judge_);
+      const bool is_clean = leaf.region.Add(*sample, judge_);
       leaf.clean_samples = is_clean ? leaf.clean_samples + 1 : 0;
     }
     return judge_.Charge();
   }
 
-  // Each recipe in a row takes time at every launch, but with several dims, or many rows, a split
-  // buys little.
+  size_t LargestCode() const {
+    size_t registers = 1;
+    for (const size_t variant : sampler_.kept())
+      registers = std::max(registers, model_.CodeOf(variant).code().registers());
+    return registers;
+  }
+
+  size_t LongestRow() const { return std::max(kLongRow, kInstructionsInLongRow / LargestCode()); }
+
+  // Each recipe in a row takes time at every launch. But with several dims, what is best turns on
+  // their remainders as much as on their sizes, and a long row suits unseen shapes far better than
+  // many short ones.
   size_t RecipesAllowed() const {
-    if (leaves_.size() >= kMaxRegions) return kMaxRecipesInRegion;
-    const size_t at_first = varying_dims_ <= 1 ? 2 : 4 * varying_dims_;
-    return std::min(at_first + at_first * leaves_.size() / 48, kMaxRecipesInRegion);
+    if (splits_last_ || leaves_.size() >= kMaxRegions) return LongestRow();
+    if (varying_dims_ > 1) return std::min(varying_dims_ * (3 + leaves_.size()), kLongRow);
+    // A row of one needs no prices.
+    return LargestCode() > kMaxPricedCode ? 1 : 2 + leaves_.size() / 24;
   }
 
   // Fits the leaf's recipes to its samples, and splits it as needed.
@@ -194,12 +214,12 @@ class TableBuilder {
 
   // Makes the leaf's recipes valid for a shape for which none is.
   absl::Status Learn(const Sizes& sizes, size_t node) {
-    TS_RETURN_IF_ERROR(sampler_.Add(sizes).status());
+    TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
     Region& region = leaves_.at(node).region;
     const size_t before = region.recipes().size();
-    TS_RETURN_IF_ERROR(region.Cover(sampler_.At(sizes), judge_));
-    if (region.recipes().size() == before || before > 2 * kMaxRecipesInRegion ||
-        judge_.Loss(region.recipes().back(), sampler_.At(sizes)) == Judge::kInvalid) {
+    TS_RETURN_IF_ERROR(region.Cover(*sample, judge_));
+    if (region.recipes().size() == before || before > 2 * LongestRow() ||
+        judge_.Loss(region.recipes().back(), *sample) == Judge::kInvalid) {
       return NoFormula(sizes);
     }
     return Fit(node);
@@ -249,25 +269,31 @@ class TableBuilder {
                   "ranges, or call Tile for each shape");
   }
 
-  // Also notes the worst shape.
+  // Refuses a table that often breaks the promise: its user is better off with Tile.
   absl::StatusOr<Quality> Measure() {
+    constexpr int kDrawsForEachDim = 512;
+    constexpr double kPromisedExcess = 0.15;
+    const int64_t last_unit =
+        std::min(budget_.spent() + budget_.limit() / 16, budget_.limit() / 4 * 3);
     Quality quality;
-    for (const auto& [node, leaf] : leaves_) {
-      const std::vector<float> losses = leaf.region.BestLosses();
-      for (size_t i = 0; i < losses.size(); ++i) {
-        const Sample& sample = *leaf.region.samples()[i];
-        float loss = losses[i];
-        for (const Recipe& reserve : table_[node].row.reserves) {
-          if (loss == Judge::kInvalid) loss = judge_.Loss(reserve, sample);
-        }
-        TS_RETURN_IF_ERROR(judge_.Charge());
-        const double excess = (1 + loss) * (1 + Excess(sample.target.cost, sample.best_cost)) - 1;
-        if (excess > quality.worst_excess) worst_ = sample.sizes;
-        quality.worst_excess = std::max(quality.worst_excess, excess);
-        quality.mean_excess +=
-            (excess - quality.mean_excess) / static_cast<double>(++quality.shapes);
-      }
+    Sizes worst;
+    size_t misses = 0;
+    std::vector<int64_t> registers;
+    for (int i = 0; i < kDrawsForEachDim * varying_dims_ && budget_.spent() < last_unit; ++i) {
+      const Sizes sizes = sampler_.Draw(model_.box());
+      if (sampler_.Has(sizes)) continue;
+      TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
+      const Row& row = RowFor(table_, sizes);
+      const VariantCode& code = model_.CodeOf(Choose(model_, row, sizes, registers)->variant);
+      TS_RETURN_IF_ERROR(
+          budget_.Spend((1 + std::ssize(row.choices)) * UnitsToRun(code.code().prelude().size())));
+      const double excess = std::max(Excess(registers[code.cost()], sample->best_cost), 0.0);
+      misses += excess > kPromisedExcess ? 1 : 0;
+      if (excess > quality.worst_excess) worst = sizes;
+      quality.worst_excess = std::max(quality.worst_excess, excess);
+      quality.mean_excess += (excess - quality.mean_excess) / static_cast<double>(++quality.shapes);
     }
+    if (misses > std::max<size_t>(quality.shapes / 32, 3)) return NoFormula(worst);
     return quality;
   }
 
@@ -277,7 +303,7 @@ class TableBuilder {
   Judge judge_;
   int varying_dims_;
   Table table_;
-  Sizes worst_;
+  bool splits_last_ = false;
   std::map<size_t, Leaf> leaves_;  // By their nodes.
 };
 

@@ -9,7 +9,7 @@
 
 namespace tilesmith::range {
 
-// How a table's predicted times compare with those of Tile's plans, on the shapes it was fitted to.
+// How a table's predicted times compare with those of Tile's plans, on shapes it was not fitted to.
 struct Quality {
   size_t shapes = 0;
   double mean_excess = 0;

@@ -78,17 +78,20 @@ std::vector<Expr> ConditionsOf(const CompiledVariant& variant, int64_t cores) {
   return conditions;
 }
 
-// Fitting spends most of its time here, so the usual cases do not go through Apply.
-inline int64_t RunStep(ExprOp op, int64_t a, int64_t b, int64_t c) {
+int64_t RunWithChecks(ExprOp op, int64_t a, int64_t b, int64_t c) {
   if (a == kFault) return kFault;
   if (op == ExprOp::kSelect) return a != 0 ? b : c;
   if (op == ExprOp::kAnd && a == 0) return 0;
   if (op == ExprOp::kOr && a != 0) return 1;
-  if (b == kFault) return kFault;
-  const Interval left = Interval::Point(a);
-  const Interval right = Interval::Point(b);
-  if (NeedsNoChecks(op, left, right, right)) return BoundUnchecked(op, left, right, right).low;
-  return Apply(op, a, b).value_or(kFault);
+  return b == kFault ? kFault : Apply(op, a, b).value_or(kFault);
+}
+
+// Fitting spends most of its time here. Small operands, which are the usual ones, need no checks.
+inline int64_t RunStep(ExprOp op, int64_t a, int64_t b, int64_t c) {
+  const bool divides_by_zero = b == 0 && op >= ExprOp::kDiv && op <= ExprOp::kAlign;
+  if ((static_cast<uint64_t>(a | b) >> 31U) != 0 || divides_by_zero)
+    return RunWithChecks(op, a, b, c);
+  return BoundUnchecked(op, Interval::Point(a), Interval::Point(b), Interval::Point(c)).low;
 }
 
 }  // namespace

@@ -44,45 +44,50 @@ float Judge::Penalty(float loss, const Sample& sample) {
 }
 
 bool Region::Add(const Sample& sample, Judge& judge) {
+  if (!members_.insert(&sample).second) return true;
   samples_.push_back(&sample);
-  float least = Judge::kInvalid;
+  best_.push_back(Judge::kInvalid);
+  second_best_.push_back(Judge::kInvalid);
   for (size_t i = 0; i < recipes_.size(); ++i) {
-    least = std::min(least, losses_[i].emplace_back(judge.Loss(recipes_[i], sample)));
+    NoteLoss(best_.size() - 1, losses_[i].emplace_back(judge.Loss(recipes_[i], sample)));
   }
-  const bool is_suited = Judge::IsTolerable(least, sample);
+  const bool is_suited = Judge::IsTolerable(best_.back(), sample);
   if (!is_suited && !recipes_.empty()) misses_.push_back(sample.sizes);
   return is_suited;
 }
 
-std::vector<float> Region::BestLosses(std::optional<size_t> except) const {
-  std::vector<float> best(samples_.size(), Judge::kInvalid);
-  for (size_t recipe = 0; recipe < recipes_.size(); ++recipe) {
-    for (size_t i = 0; i < best.size() && recipe != except; ++i) {
-      best[i] = std::min(best[i], losses_[recipe][i]);
-    }
+void Region::NoteLoss(size_t sample, float loss) {
+  second_best_[sample] = std::min(second_best_[sample], std::max(best_[sample], loss));
+  best_[sample] = std::min(best_[sample], loss);
+}
+
+void Region::FindBestLosses() {
+  best_.assign(samples_.size(), Judge::kInvalid);
+  second_best_ = best_;
+  for (const std::vector<float>& losses : losses_) {
+    for (size_t i = 0; i < losses.size(); ++i) NoteLoss(i, losses[i]);
   }
-  return best;
 }
 
 absl::Status Region::AddRecipeFor(size_t sample, Judge& judge) {
   // Tuning looks at a few of the samples: half of them in need, if there are so many.
   constexpr size_t kTargets = 12;
-  const std::vector<float> best = BestLosses();
   std::vector<Target> targets;
   for (const bool served : {false, true}) {
     std::vector<Target> kind;
-    for (size_t i = 0; i < best.size(); ++i) {
-      if (Judge::IsTolerable(best[i], *samples_[i]) == served)
-        kind.push_back({samples_[i], best[i]});
+    for (size_t i = 0; i < best_.size(); ++i) {
+      if (Judge::IsTolerable(best_[i], *samples_[i]) == served)
+        kind.push_back({samples_[i], best_[i]});
     }
     const size_t count = std::min(kind.size(), kTargets);
     for (size_t i = 0; i < count; ++i) targets.push_back(kind[i * kind.size() / count]);
   }
   TS_ASSIGN_OR_RETURN(Recipe recipe,
-                      Tune({samples_[sample], best[sample]}, targets, recipes_, judge));
+                      Tune({samples_[sample], best_[sample]}, targets, recipes_, judge));
   std::vector<float>& losses = losses_.emplace_back();
   for (const Sample* each : samples_) {
     losses.push_back(judge.Loss(recipe, *each));
+    NoteLoss(losses.size() - 1, losses.back());
     TS_RETURN_IF_ERROR(judge.Charge());
   }
   recipes_.push_back(std::move(recipe));
@@ -90,46 +95,49 @@ absl::Status Region::AddRecipeFor(size_t sample, Judge& judge) {
 }
 
 void Region::DropRedundant() {
-  std::vector<float> best = BestLosses();
+  float mean = MeanOf(best_);
   for (size_t recipe = 0; recipe < recipes_.size() && recipes_.size() > 1;) {
-    std::vector<float> without = BestLosses(recipe);
-    bool needed = MeanOf(without) > std::max(MeanOf(best), 0.75F * kMeanLoss);
-    for (size_t i = 0; i < best.size() && !needed; ++i) {
-      needed = without[i] > best[i] && !Judge::IsTolerable(without[i], *samples_[i]);
+    float added = 0;
+    bool needed = false;
+    for (size_t i = 0; i < best_.size() && !needed; ++i) {
+      if (losses_[recipe][i] >= second_best_[i]) continue;
+      added += std::min(second_best_[i], 1.0F) - std::min(best_[i], 1.0F);
+      needed = !Judge::IsTolerable(second_best_[i], *samples_[i]);
     }
-    if (needed) {
+    if (needed ||
+        (added > 0 && mean + added / static_cast<float>(best_.size()) > 0.75F * kMeanLoss)) {
       ++recipe;
       continue;
     }
-    best = std::move(without);
     recipes_.erase(recipes_.begin() + static_cast<ptrdiff_t>(recipe));
     losses_.erase(losses_.begin() + static_cast<ptrdiff_t>(recipe));
+    FindBestLosses();
+    mean = MeanOf(best_);
   }
 }
 
 absl::StatusOr<bool> Region::Fit(size_t max_recipes, Judge& judge) {
   // One more recipe may make two others redundant.
   for (size_t added = 0; recipes_.size() <= max_recipes + 1; ++added) {
-    judge.CountReads((4 + recipes_.size()) * samples_.size());
-    const std::vector<float> best = BestLosses();
+    judge.CountReads(8 * samples_.size());
     const auto rank = [&](size_t i) {
-      return std::pair(!Judge::IsTolerable(best[i], *samples_[i]), best[i]);
+      return std::pair(!Judge::IsTolerable(best_[i], *samples_[i]), best_[i]);
     };
     size_t worst = 0;
-    for (size_t i = 1; i < best.size(); ++i) worst = rank(i) > rank(worst) ? i : worst;
-    if (!rank(worst).first && MeanOf(best) <= kMeanLoss) return recipes_.size() <= max_recipes;
+    for (size_t i = 1; i < best_.size(); ++i) worst = rank(i) > rank(worst) ? i : worst;
+    if (!rank(worst).first && MeanOf(best_) <= kMeanLoss) return recipes_.size() <= max_recipes;
     if (added > 2 * max_recipes) break;
     TS_RETURN_IF_ERROR(AddRecipeFor(worst, judge));
     DropRedundant();
-    judge.CountReads(recipes_.size() * recipes_.size() * samples_.size());
+    judge.CountReads(2 * recipes_.size() * samples_.size());
   }
   return false;
 }
 
 absl::Status Region::Cover(const Sample& sample, Judge& judge) {
+  Add(sample, judge);
   const size_t index = std::ranges::find(samples_, &sample) - samples_.begin();
-  if (index == samples_.size()) Add(sample, judge);
-  return BestLosses()[index] == Judge::kInvalid ? AddRecipeFor(index, judge) : absl::OkStatus();
+  return best_[index] == Judge::kInvalid ? AddRecipeFor(index, judge) : absl::OkStatus();
 }
 
 std::optional<Branch> Region::BestBranch() const {
@@ -183,10 +191,12 @@ Region Region::Side(const Branch& branch, bool upper) const {
   for (size_t i = 0; i < samples_.size(); ++i) {
     if ((samples_[i]->sizes[branch.dim] > branch.last_low) != upper) continue;
     side.samples_.push_back(samples_[i]);
+    side.members_.insert(samples_[i]);
     for (size_t recipe = 0; recipe < recipes_.size(); ++recipe) {
       side.losses_[recipe].push_back(losses_[recipe][i]);
     }
   }
+  side.FindBestLosses();
   side.DropRedundant();
   return side;
 }

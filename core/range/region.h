@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/work.h"
@@ -53,14 +54,11 @@ class Region {
 
   const Box& box() const { return box_; }
   const std::vector<Recipe>& recipes() const { return recipes_; }
-  const std::vector<const Sample*>& samples() const { return samples_; }
-  // Each sample's least loss, without the recipe `except`.
-  std::vector<float> BestLosses(std::optional<size_t> except = std::nullopt) const;
   // The shapes that the recipes did not suit at first. Others that they do not suit are likely
   // near.
   const std::vector<Sizes>& misses() const { return misses_; }
 
-  // False if no recipe suits it yet.
+  // False if it is new, and no recipe suits it yet.
   bool Add(const Sample& sample, Judge& judge);
   // Changes the recipes until they suit the samples. False if that takes more than `max_recipes`.
   absl::StatusOr<bool> Fit(size_t max_recipes, Judge& judge);
@@ -74,13 +72,18 @@ class Region {
 
  private:
   absl::Status AddRecipeFor(size_t sample, Judge& judge);
+  void NoteLoss(size_t sample, float loss);
+  void FindBestLosses();
   void DropRedundant();
 
   Box box_;
   std::vector<const Sample*> samples_;
+  absl::flat_hash_set<const Sample*> members_;  // The same, for looking up.
   std::vector<Sizes> misses_;
   std::vector<Recipe> recipes_;
   std::vector<std::vector<float>> losses_;  // By recipe, then sample.
+  std::vector<float> best_;                 // Each sample's least loss.
+  std::vector<float> second_best_;
 };
 
 }  // namespace tilesmith::range

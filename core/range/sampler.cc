@@ -154,7 +154,7 @@ absl::StatusOr<Solution> Sampler::SolveAsTile(const Sizes& sizes) {
 }
 
 absl::StatusOr<const Sample*> Sampler::Add(const Sizes& sizes) {
-  if (samples_.contains(sizes)) return nullptr;
+  if (const auto known = samples_.find(sizes); known != samples_.end()) return &known->second;
   TS_ASSIGN_OR_RETURN(const Solution best, SolveAsTile(sizes));
   Sample sample{sizes, best.cost, best};
   if (std::ranges::count(kept_, best.variant) == 0) {

@@ -38,9 +38,9 @@ class Sampler {
 
   // Samples the corners of the ranges and some shapes inside, and chooses variants by them.
   absl::StatusOr<std::vector<const Sample*>> Survey(size_t count);
-  // Fails, and names the shape, if it has no plan. Null if the shape is sampled already.
+  // Fails, and names the shape, if it has no plan.
   absl::StatusOr<const Sample*> Add(const Sizes& sizes);
-  const Sample& At(const Sizes& sizes) const { return samples_.at(sizes); }
+  bool Has(const Sizes& sizes) const { return samples_.contains(sizes); }
 
   // A seeded shape. Small sizes and round ones are as common as they are in models.
   Sizes Draw(const Box& box);

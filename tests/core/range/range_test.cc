@@ -75,6 +75,17 @@ TEST(Ranges, SayWhereAProofRanOutOfBudget) {
                 "the proof ran out of budget at n=");
 }
 
+// Any table would be valid, with tiles of 1, and thousands of times too slow for unseen sizes.
+TEST(Ranges, RefuseATableThatOnlySuitsItsSamples) {
+  ExpectRefusal(ErrorFor(R"pb(space {
+                                variables { name: "t" max: "min(n, 4096)" }
+                                constraints: "n % t == 0"
+                                minimize: "n / t"
+                              })pb",
+                         {{"n", {1, 1 << 20}}}),
+                v1::REASON_LIMIT, "follow no formula");
+}
+
 TEST(Ranges, StopWhenTheCallerDoes) {
   int polls = 0;
   const auto request = WithRanges(kBiasAdd, {{"n", {0, 100'000}}, {"width", {0, 100'000}}});

@@ -132,6 +132,32 @@ TEST(TilingFunction, OfASpace) {
   EXPECT_EQ(check.max_workspace_bytes(), check.workspace_seen());
 }
 
+TEST(TilingFunction, OfASpaceWhoseCoresMustDivideItsDim) {
+  FunctionCheck check(WithRanges(R"pb(space {
+                                        variables { name: "cores" max: "48" }
+                                        variables { name: "tile" max: "4096" power_of_two: true }
+                                        constraints: "n % cores == 0"
+                                        block_dim: "cores"
+                                        minimize: "ceildiv(n / cores, tile) * (tile + 100) + 500"
+                                        fields { name: "cores" type: "uint8" value: "cores" }
+                                        fields { name: "tile" type: "uint16" value: "tile" }
+                                      })pb",
+                                 {{"n", {1, 1 << 20}}}),
+                      {"n"});
+  check.Run(SeededShapes(600, 1, 1, 1 << 20), 600);
+}
+
+TEST(TilingFunction, OfAGraphWithFourDims) {
+  FunctionCheck check(
+      WithRanges(R"(graph {
+    inputs { name: "x" dtype: "float32" shape: [-1, -1, -1, -1] dynamic_dims: ["a", "b", "c", "d"] }
+    nodes { op: "Exp" inputs: "x" output: "y" }
+    outputs: "y" })",
+                 {{"a", {0, 4096}}, {"b", {0, 4096}}, {"c", {0, 4096}}, {"d", {0, 4096}}}),
+      {"a", "b", "c", "d"});
+  check.Run(SeededShapes(300, 4, 0, 4096), 300);
+}
+
 TEST(TilingFunction, OfAGraphWithTwoDims) {
   FunctionCheck check(WithRanges(kBiasAdd, {{"n", {0, 1 << 20}}, {"width", {0, 1 << 20}}}),
                       {"n", "width"});
