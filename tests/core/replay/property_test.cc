@@ -2,7 +2,7 @@
 // TILESMITH_FIRST_SEED the first seed.
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <exception>
 #include <iostream>
 #include <map>
 #include <string>
@@ -15,14 +15,10 @@
 #include "gtest/gtest.h"
 #include "tests/core/replay/random_graph.h"
 #include "tests/support/data.h"
+#include "tests/support/setting.h"
 
 namespace tilesmith::test {
 namespace {
-
-int64_t Setting(const char* name, int64_t otherwise) {
-  const char* text = std::getenv(name);
-  return text == nullptr ? otherwise : std::stoll(text);
-}
 
 using Counts = std::map<std::string, int64_t>;
 
@@ -119,7 +115,7 @@ absl::Status TryPins(const Engine& engine, v1::TileRequest request,
   return with_options(ReplayAll(engine, request, described, *pinned, counts));
 }
 
-absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts& counts) {
+absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts& counts) try {
   v1::DescribeKernelRequest describe;
   *describe.mutable_platform() = request.platform();
   *describe.mutable_kernel() = request.kernel();
@@ -141,6 +137,8 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
   const v1::Variant& variant = described->variants(
       static_cast<int>(request.kernel().ByteSizeLong() % described->variants_size()));
   return TryPins(engine, request, *described, variant, counts);
+} catch (const std::exception& error) {
+  return absl::UnknownError(error.what());
 }
 
 void ReplayRandom(RandomGraph (*make)(uint64_t), int64_t graphs) {
