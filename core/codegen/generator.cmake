@@ -1,1 +1,1 @@
-tilesmith_library(codegen SOURCES kernel_body.cc kernel_file.cc DEPS tilesmith_device tilesmith_ir)
+tilesmith_library(codegen SOURCES cube_text.cc kernel_body.cc kernel_file.cc DEPS tilesmith_device tilesmith_ir)

@@ -12,6 +12,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/overloaded.h"
 #include "core/codegen/call_text.h"
+#include "core/codegen/cube_text.h"
 #include "core/ir/expr_writer.h"
 
 namespace tilesmith {
@@ -75,13 +76,12 @@ class BodyWriter {
       if (!tile.offset_bytes.Is(0)) shared_.insert(tile.buffer);
     }
     std::string body = Tensors();
-    body += Buffers();
-    for (const ir::Block& stage : program_.stages) {
-      if (&stage != program_.stages.data()) body += "\n  SyncAll();\n";
-      for (const ir::Statement& nest : stage) {
-        body += "\n" + PlainTiles(nest);
-        body += StatementText(nest);
-      }
+    body += "\n" + Line("TPipe pipe;");
+    if (program_.uses_cube_cores() && program_.uses_vector_cores()) {
+      body += Guarded("ASCEND_IS_AIC", true);
+      body += Guarded("ASCEND_IS_AIV", false);
+    } else {
+      body += Side(program_.uses_cube_cores());
     }
     std::string head;
     for (const std::string& field : fields_) head += Constant(field, "tiling." + field);
@@ -129,14 +129,38 @@ class BodyWriter {
                                               NameOf(flag.source), "_", NameOf(flag.target)));
   }
 
+  // All that one kind of core does.
+  std::string Side(bool on_cube) {
+    const std::vector<ir::Block>& stages = on_cube ? program_.cube_stages : program_.stages;
+    std::string text = Buffers(on_cube);
+    for (const ir::Block& stage : stages) {
+      if (&stage != stages.data())
+        text += "\n" +
+                Line(program_.uses_cube_cores() ? "SyncAll</*isAIVOnly=*/false>();" : "SyncAll();");
+      for (const ir::Statement& nest : stage) {
+        text += "\n" + PlainTiles(nest);
+        text += StatementText(nest);
+      }
+    }
+    return text;
+  }
+
+  std::string Guarded(const char* condition, bool on_cube) {
+    ++depth_;
+    const std::string side = Side(on_cube);
+    --depth_;
+    return "\n" + Line("if ", condition, " {") + side + Line("}");
+  }
+
   std::string Tensors() {
     std::vector<bool> is_used(program_.tensors.size());
-    for (const ir::Block& stage : program_.stages) {
-      ForEachStatement(stage, [&](const ir::Statement& statement) {
-        if (const auto* transfer = statement.As<ir::Transfer>()) is_used[transfer->tensor] = true;
-        if (const auto* read = statement.As<ir::IndexRead>()) is_used[read->tensor] = true;
-      });
-    }
+    ForEachStatement(program_, [&](const ir::Statement& statement) {
+      std::visit(
+          [&](const auto& node) {
+            if constexpr (requires { node.tensor; }) is_used[node.tensor] = true;
+          },
+          statement.node);
+    });
     std::string text;
     for (ir::TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
       const ir::Tensor& tensor = program_.tensors[id];
@@ -151,23 +175,25 @@ class BodyWriter {
     return text;
   }
 
-  std::string Buffers() {
-    std::string text = "\n" + Line("TPipe pipe;");
+  std::string Buffers(bool on_cube) {
+    std::string text;
     for (const ir::Buffer& buffer : program_.buffers) {
+      if (buffer.on_cube() != on_cube) continue;
       if (buffer.kind == ir::Buffer::Kind::kReserved) {
         text +=
             Line("// The top ", Text(buffer.bytes), " B of UB stay free for the vendor's calls.");
         continue;
       }
-      const char* position = buffer.kind == ir::Buffer::Kind::kInQueue    ? "VECIN"
-                             : buffer.kind == ir::Buffer::Kind::kOutQueue ? "VECOUT"
-                                                                          : "VECCALC";
       text +=
-          Line("TileBuffer<TPosition::", position, "> ", buffer.name, "(pipe, ",
+          Line("TileBuffer<TPosition::", buffer.position(), "> ", buffer.name, "(pipe, ",
                buffer.is_queue() ? List({buffer.bytes, buffer.copies}) : Text(buffer.bytes), ");");
     }
-    for (int id = 0; id < std::ssize(program_.flags); ++id)
-      text += Line("const CopyEvent<", EventOf(id), "> ", FlagName(id), "(pipe);");
+    for (int id = 0; id < std::ssize(program_.flags); ++id) {
+      const ir::Buffer& queue = program_.buffers[program_.flags[id].queue];
+      if (queue.on_cube() != on_cube) continue;
+      text += Line("const CopyEvent<", EventOf(id), "> ", FlagName(id),
+                   queue.copies.Is(1) ? "(pipe, /*has_two_copies=*/false);" : "(pipe);");
+    }
     return text;
   }
 
@@ -198,11 +224,14 @@ class BodyWriter {
     return std::visit([&](const auto& node) { return TextOf(node); }, statement.node);
   }
 
-  std::string Braced(const std::string& head, const ir::Block& block) {
+  std::string Braced(const std::string& head, const ir::Block& block,
+                     absl::Span<const ir::Carried> carried = {}) {
     ++depth_;
     std::vector<std::string> texts;
     texts.reserve(block.size());
     for (const ir::Statement& statement : block) texts.push_back(StatementText(statement));
+    for (const ir::Carried& each : carried)
+      texts.push_back(Line(each.symbol.name(), " = ", Text(each.next), ";"));
     --depth_;
     for (size_t index = block.size(); index-- > 0;) {
       const auto* let = block[index].As<ir::Let>();
@@ -227,10 +256,12 @@ class BodyWriter {
 
   std::string TextOf(const ir::Loop& loop) {
     const std::string& index = loop.index.name();
-    const std::string begin = Text(loop.begin);
+    std::string begin = Text(loop.begin);
+    for (const ir::Carried& carried : loop.carried)
+      absl::StrAppend(&begin, ", ", carried.symbol.name(), " = ", Text(carried.initial));
     return Braced(absl::StrCat("for (int64_t ", index, " = ", begin, "; ",
                                Text(Less(loop.index, loop.end)), "; ++", index, ")"),
-                  loop.body);
+                  loop.body, loop.carried);
   }
 
   std::string TextOf(const ir::Branch& branch) {
@@ -239,9 +270,12 @@ class BodyWriter {
 
   std::string TextOf(const ir::IndexRead& read) {
     const std::string tensor = TensorName(read.tensor);
-    return Constant(read.symbol.name(),
-                    read.refresh ? absl::StrCat("FreshValue(", At(tensor, read.offset), ")")
-                                 : absl::StrCat(tensor, ".GetValue(", Text(read.offset), ")"));
+    const std::string value = read.refresh
+                                  ? absl::StrCat("FreshValue(", At(tensor, read.offset), ")")
+                                  : absl::StrCat(tensor, ".GetValue(", Text(read.offset), ")");
+    return Constant(
+        read.symbol.name(),
+        read.condition.Is(1) ? value : absl::StrCat(Text(read.condition), " ? ", value, " : 0"));
   }
 
   std::string TextOf(const ir::Transfer& transfer) {
@@ -280,8 +314,18 @@ class BodyWriter {
 
   std::string TextOf(const ir::Advance& advance) {
     std::string text = Line(program_.buffers[advance.queue].name, ".Advance();");
-    for (const TileId tile : advance.tiles) text += Declare(tile);
+    for (const TileId tile : advance.tiles)
+      text += program_.tiles[tile].on_cube ? "" : Declare(tile);
     return text;
+  }
+
+  template <typename CubeStep>
+    requires requires(const CubeText& text, const CubeStep& step) { text.Of(step); }
+  std::string TextOf(const CubeStep& step) {
+    const CubeText text{
+        program_, TargetOf(chip_).cube.value(), [this](const Expr& expr) { return Text(expr); },
+        [this](ir::TensorId id, const Expr& offset) { return At(TensorName(id), offset); }};
+    return Line(text.Of(step));
   }
 
   std::string FlagCall(const char* function, int id) const {

@@ -37,6 +37,11 @@ std::string Bracketed(const std::string& head, const std::vector<std::string>& i
   return absl::StrCat(text, tail, "\n");
 }
 
+const char* KernelTypeOf(const ir::Program& program) {
+  if (program.uses_cube_cores()) return program.uses_vector_cores() ? "__mix__(1, 2)" : "__cube__";
+  return program.stages.size() > 1 ? "__mix__(0, 1)" : "__vector__";
+}
+
 class FileWriter {
  public:
   FileWriter(const KernelSource& source, absl::string_view name)
@@ -109,9 +114,9 @@ class FileWriter {
     arguments.emplace_back("tiling");
     return absl::StrCat(
         has_barrier ? "// SyncAll needs a mixed kernel, whose cores all start together.\n" : "",
-        Bracketed(absl::StrCat(has_barrier ? "__schedmode__(1) __global__ __mix__(0, 1)"
-                                           : "__global__ __vector__",
-                               " void ", name_, "_key", variant.tiling_key),
+        Bracketed(absl::StrCat(has_barrier ? "__schedmode__(1) " : "", "__global__ ",
+                               KernelTypeOf(*variant.program), " void ", name_, "_key",
+                               variant.tiling_key),
                   parameters, " {"),
         Bracketed(absl::StrCat("  ", name_, "_device::Variant", variant.tiling_key), arguments,
                   ";"),

@@ -9,11 +9,8 @@
 namespace tilesmith {
 namespace {
 
-// Scalar work of the templates for each multiply.
+// The Norm template's scalar work for each multiply.
 constexpr int64_t kNormIssueCycles = 450;
-constexpr int64_t kMdlIssueCycles = 250;
-// Overlap is never perfect: each chain also adds this fraction of its time.
-constexpr int64_t kOverlapLoss = 64;
 
 // Ratios are in 64ths.
 constexpr int64_t kWhole = 64;
@@ -182,10 +179,8 @@ class CubeModel {
                     .core_offset_bytes = side.k_contiguous ? 0 : side.single * element_bytes_},
                    chip_);
 
-    const int64_t cold_rate =
-        LoadRate(chip_) * cube_.miss_rate / (LoadRate(chip_) + cube_.miss_rate) + 1;
     const Expr first =
-        cube_.load_call_cycles + Min(share.base, side.extent) * chunk * element_bytes_ / cold_rate;
+        FirstLoadCycles(Min(share.base, side.extent) * chunk * element_bytes_, chip_);
     const Expr lone = Equal(side.l1_copies, 1);
     // A lone block is free as soon as it has moved to L0; a longer buffer only once it is used up.
     const Expr long_lived = Or(side.held, Less(work_.base_k, side.chunk));
@@ -218,6 +213,12 @@ Expr LoadCycles(const RowCopies& copies, const Chip& chip) {
                      copies.missed_bytes * Inflation(copies, chip) / (cube.miss_rate * kWhole);
   return copies.calls * cube.load_call_cycles +
          Max(fetch, UnalignedCycles(copies, cube.unaligned_load_rate));
+}
+
+Expr FirstLoadCycles(const Expr& bytes, const Chip& chip) {
+  const Cube& cube = CubeOf(chip);
+  const int64_t cold_rate = LoadRate(chip) * cube.miss_rate / (LoadRate(chip) + cube.miss_rate) + 1;
+  return cube.load_call_cycles + bytes / cold_rate;
 }
 
 Expr MoveCycles(const Expr& a_bytes, const Expr& b_bytes, const Expr& calls, const Chip& chip) {

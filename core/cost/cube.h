@@ -13,6 +13,12 @@
 
 namespace tilesmith {
 
+// The MDL template's scalar work for each multiply.
+inline constexpr int64_t kMdlIssueCycles = 250;
+// Overlap is never perfect: each of a core's two chains of pipes also adds this fraction of its
+// time.
+inline constexpr int64_t kOverlapLoss = 64;
+
 // A core's copies between a row-major matrix in GM and its own memory.
 struct RowCopies {
   Expr bytes;
@@ -27,6 +33,9 @@ struct RowCopies {
 
 // From GM into fractals in L1.
 Expr LoadCycles(const RowCopies& copies, const Chip& chip);
+
+// Of one load whose bytes L2 does not have.
+Expr FirstLoadCycles(const Expr& bytes, const Chip& chip);
 
 // From L1 to L0A and L0B, in `calls` calls altogether.
 Expr MoveCycles(const Expr& a_bytes, const Expr& b_bytes, const Expr& calls, const Chip& chip);

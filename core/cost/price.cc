@@ -22,6 +22,7 @@ class NestPricer {
         work_{.distributed = nest.axes,
               .parts = nest.parts,
               .cores = program.cores,
+              .items_on_core = nest.turns_on_core,
               .buffer_copies = program.copies,
               .item_waits = 0} {
     for (const ir::Statement& statement : nest.body) {
@@ -42,6 +43,7 @@ class NestPricer {
     LoopLevel level = LoopLevel::kItem;
     size_t hoisted_over = 0;  // So many of the fastest distributed axes.
     Expr calls = 1;
+    Expr one_in = 1;
   };
 
   // Without double buffering, each stretch of copies between two passes waits for its data once.
@@ -77,11 +79,13 @@ class NestPricer {
 
   void Add(const ir::Statement& statement, Place place) {
     if (const auto* compute = statement.As<ir::Compute>()) {
-      for (const CostTerm& term : compute->cost) work_.calls.push_back({place.level, term});
+      for (const auto& [count, cycles, when] : compute->cost)
+        work_.calls.push_back({place.level, {count / place.one_in, cycles, when}});
     } else if (const auto* transfer = statement.As<ir::Transfer>()) {
       AddTransfer(*transfer, place);
     } else if (const ir::Block* body = statement.body()) {
       if (const auto* loop = statement.As<ir::Loop>()) place.calls *= loop->end - loop->begin;
+      if (const auto* branch = statement.As<ir::Branch>()) place.one_in *= branch->one_in;
       for (const ir::Statement& inner : *body) Add(inner, place);
     }
   }
@@ -96,6 +100,11 @@ class NestPricer {
         continue;
       }
       const ir::TiledAxis* axis = AxisThatStartsAt(index);
+      // The cube's blocks start at multiples of their size.
+      if (axis != nullptr && !axis->on_ladder && work_.items_on_core) {
+        offsets.push_back(axis->tile * stride * width);
+        continue;
+      }
       if (axis == nullptr || !axis->on_ladder) return machine_.line_bytes;
       // Of a stride's factors, only the powers of two help.
       const int64_t step = std::max<int64_t>(std::abs(stride.constant().value_or(1)), 1);
@@ -115,12 +124,25 @@ class NestPricer {
     return nullptr;
   }
 
-  // How often the loops around a step of `elements` run it on the same ones.
-  Expr RepeatsOf(const Expr& elements, const Place& place) const {
+  // An axis of single indices has no size for a transfer to vary by, but may move its address.
+  static bool StepsThrough(const ir::Transfer& transfer, const ir::TiledAxis& axis) {
+    return axis.size.Is(1) &&
+           std::ranges::count(transfer.address.terms, axis.start, &ir::Address::Term::index) > 0;
+  }
+
+  Expr MatricesOf(const ir::Transfer& transfer) const {
+    Expr matrices = 1;
+    for (const ir::TiledAxis& axis : work_.distributed)
+      matrices *= StepsThrough(transfer, axis) ? axis.extent : 1;
+    return matrices;
+  }
+
+  // How often the loops around a transfer of `elements` run it on the same ones.
+  Expr RepeatsOf(const ir::Transfer& transfer, const Expr& elements, const Place& place) const {
     Expr repeats = 1;
     const auto add = [&](absl::Span<const ir::TiledAxis> axes) {
       for (const ir::TiledAxis& axis : axes)
-        repeats *= VariesAlong(elements, axis) ? 1 : axis.tiles;
+        repeats *= VariesAlong(elements, axis) || StepsThrough(transfer, axis) ? 1 : axis.tiles;
     };
     add(absl::MakeConstSpan(work_.distributed)
             .first(work_.distributed.size() - place.hoisted_over));
@@ -131,13 +153,14 @@ class NestPricer {
   // L2 serves an element's later reads if all that is read in between takes at most half of it.
   Expr TimesFromDeviceMemory(const ir::Transfer& transfer, const Place& place, int64_t width) {
     using Reread = ir::Transfer::Reread;
+    if (transfer.reread == Reread::kInRing) return 0;
     if (!transfer.is_load()) {
       if (place.level == LoopLevel::kHoisted) return work_.cores;
       return place.level == LoopLevel::kItem ? work_.parts : 1;
     }
     if (transfer.reread == Reread::kOfThisTurn) return 0;
     const Expr elements = place.calls * transfer.rows * transfer.row_elements;
-    const Expr reads = RepeatsOf(elements, place);
+    const Expr reads = RepeatsOf(transfer, elements, place);
     const int64_t room = chip_.l2_bytes / 2 / width;
     Expr times = reads.Is(1) ? 1 : Select(LessEqual(whole_(elements), room), Min(reads, 1), reads);
     if (transfer.reread == Reread::kNo) return times;
@@ -149,14 +172,15 @@ class NestPricer {
 
   void AddTransfer(const ir::Transfer& transfer, const Place& place) {
     const int64_t width = BytesOf(program_.tensors[transfer.tensor].dtype);
-    CopyWork copy{.level = place.level,
-                  .is_store = !transfer.is_load(),
-                  .element_bytes = width,
-                  .calls = place.calls,
-                  .rows = transfer.rows,
-                  .row_elements = transfer.row_elements,
-                  .wasted_bytes = WasteOf(transfer, width),
-                  .times_from_gm = TimesFromDeviceMemory(transfer, place, width)};
+    CopyWork copy{
+        .level = place.level,
+        .is_store = !transfer.is_load(),
+        .element_bytes = width,
+        .calls = place.calls,
+        .rows = transfer.rows,
+        .row_elements = transfer.row_elements,
+        .wasted_bytes = WasteOf(transfer, width),
+        .times_from_gm = TimesFromDeviceMemory(transfer, place, width) * MatricesOf(transfer)};
     const Expr& pitch = transfer.tensor_pitch;
     if (!transfer.rows.Is(1) && ir::SameValue(whole_(transfer.row_elements), pitch)) {
       copy.rows_adjoin = And(Equal(whole_(transfer.tile_pitch), pitch),
@@ -173,31 +197,101 @@ class NestPricer {
   ir::SymbolMap whole_;
 };
 
+template <typename Time>
+Expr SumOf(const std::vector<Time>& times, Expr Time::* part) {
+  std::vector<Expr> terms;
+  terms.reserve(times.size());
+  for (const Time& time : times) terms.push_back(time.*part);
+  return Sum(terms);
+}
+
+class ProgramPricer {
+ public:
+  ProgramPricer(const ir::Program& program, const Chip& chip)
+      : program_(program), chip_(chip), machine_(MachineOf(chip)) {}
+
+  absl::StatusOr<Price> Run(absl::Span<const CubeNestWork> cube_nests, WorkBudget& budget) {
+    for (const ir::Block& stage : program_.stages) {
+      first_of_stage_.push_back(nests_.size());
+      for (const ir::Statement& nest : stage) TS_RETURN_IF_ERROR(AddVectorNest(nest, budget));
+    }
+    for (const CubeNestWork& work : cube_nests) {
+      AddCubeNest(work);
+      TS_RETURN_IF_ERROR(budget.Spend(std::ssize(work.loads)));
+    }
+    const Expr launch =
+        LaunchCycles(machine_, program_.uses_cube_cores() ? program_.cube_cores : program_.cores,
+                     std::ssize(program_.stages));
+    Price price{SumOf(nests_, &NestTime::total) + launch,
+                {{"memory", SumOf(nests_, &NestTime::memory)}}};
+    if (program_.uses_cube_cores()) {
+      price.pipes.insert(price.pipes.end(), {{"cube_load", SumOf(cubes_, &CubeNestTime::load)},
+                                             {"cube_move", SumOf(cubes_, &CubeNestTime::move)},
+                                             {"cube", SumOf(cubes_, &CubeNestTime::cube)},
+                                             {"cube_store", SumOf(cubes_, &CubeNestTime::store)}});
+    }
+    if (program_.uses_vector_cores()) {
+      price.pipes.insert(price.pipes.end(), {{"load", SumOf(nests_, &NestTime::load)},
+                                             {"vector", SumOf(nests_, &NestTime::vector)},
+                                             {"store", SumOf(nests_, &NestTime::store)}});
+    }
+    price.pipes.push_back({"launch", launch + Setup()});
+    return price;
+  }
+
+ private:
+  int64_t Setup() const {
+    return program_.uses_cube_cores() ? SetupCycles(program_.uses_vector_cores(), chip_) : 0;
+  }
+
+  // It is one distributed loop, or has some inside the loops over the cube's blocks.
+  absl::Status AddVectorNest(const ir::Statement& nest, WorkBudget& budget) {
+    std::vector<NestTime> loops;
+    int64_t effort = 0;
+    ir::ForEachStatement(nest, [&](const ir::Statement& statement) {
+      const auto* loop = statement.As<ir::Loop>();
+      if (loop == nullptr || loop->kind != ir::Loop::Kind::kDistributed) return;
+      const NestPricer pricer(program_, chip_, machine_, *loop);
+      const NestWork& work = pricer.work();
+      effort += std::ssize(work.calls);
+      loops.push_back(TimeOf(machine_, work));
+    });
+    nests_.push_back({.memory = SumOf(loops, &NestTime::memory),
+                      .load = SumOf(loops, &NestTime::load),
+                      .vector = SumOf(loops, &NestTime::vector),
+                      .store = SumOf(loops, &NestTime::store),
+                      .core = SumOf(loops, &NestTime::core),
+                      .total = SumOf(loops, &NestTime::total)});
+    return budget.Spend(effort);
+  }
+
+  void AddCubeNest(const CubeNestWork& work) {
+    const auto sums =
+        std::ranges::find(program_.buffers, ir::Buffer::Kind::kSums, &ir::Buffer::kind);
+    const int64_t setup = cubes_.empty() ? Setup() : 0;
+    const CubeNestTime& cube =
+        cubes_.emplace_back(TimeOf(work, program_.copies, sums->copies, chip_));
+    NestTime& nest = work.vector_nest ? nests_[first_of_stage_[work.stage] + *work.vector_nest]
+                                      : nests_.emplace_back();
+    const Expr core =
+        work.vector_nest ? PairedCycles(cube.core, nest.core, work.handovers) : cube.core;
+    nest.memory += work.gm_bytes / machine_.gm_bytes_per_cycle;
+    nest.total = Max(core + setup, nest.memory) + cube.overlap_loss;
+  }
+
+  const ir::Program& program_;
+  const Chip& chip_;
+  Machine machine_;
+  std::vector<NestTime> nests_;
+  std::vector<size_t> first_of_stage_;  // Places in `nests_`.
+  std::vector<CubeNestTime> cubes_;
+};
+
 }  // namespace
 
-absl::StatusOr<Price> PriceOf(const ir::Program& program, const Chip& chip, WorkBudget& budget) {
-  const Machine machine = MachineOf(chip);
-  std::vector<NestTime> times;
-  for (const ir::Block& stage : program.stages) {
-    for (const ir::Statement& nest : stage) {
-      const NestPricer pricer(program, chip, machine, *nest.As<ir::Loop>());
-      times.push_back(TimeOf(machine, pricer.work()));
-      TS_RETURN_IF_ERROR(budget.Spend(std::ssize(pricer.work().calls)));
-    }
-  }
-  const auto sum = [&](Expr NestTime::* part) {
-    std::vector<Expr> terms;
-    terms.reserve(times.size());
-    for (const NestTime& time : times) terms.push_back(time.*part);
-    return Sum(terms);
-  };
-  const Expr launch = LaunchCycles(machine, program.cores, std::ssize(program.stages));
-  return Price{sum(&NestTime::total) + launch,
-               {{"memory", sum(&NestTime::memory)},
-                {"load", sum(&NestTime::load)},
-                {"vector", sum(&NestTime::vector)},
-                {"store", sum(&NestTime::store)},
-                {"launch", launch}}};
+absl::StatusOr<Price> PriceOf(const ir::Program& program, absl::Span<const CubeNestWork> cube_nests,
+                              const Chip& chip, WorkBudget& budget) {
+  return ProgramPricer(program, chip).Run(cube_nests, budget);
 }
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/work.h"
+#include "core/cost/cube_nest.h"
 #include "core/ir/program.h"
 #include "core/platform/chip.h"
 #include "core/space/tuning_space.h"
@@ -16,7 +17,8 @@ struct Price {
   std::vector<NamedExpr> pipes;
 };
 
-// Of an allocated program. It fails only as `budget` does.
-absl::StatusOr<Price> PriceOf(const ir::Program& program, const Chip& chip, WorkBudget& budget);
+// Of an allocated program, whose work on the cube is `cube_nests`. It fails only as `budget` does.
+absl::StatusOr<Price> PriceOf(const ir::Program& program, absl::Span<const CubeNestWork> cube_nests,
+                              const Chip& chip, WorkBudget& budget);
 
 }  // namespace tilesmith

@@ -69,7 +69,8 @@ class Shares {
  public:
   explicit Shares(const NestWork& work)
       : work_(work),
-        items_(CeilDiv(TilesOf(work.distributed) * work.parts, work.cores)),
+        items_(work.items_on_core.value_or(
+            CeilDiv(TilesOf(work.distributed) * work.parts, work.cores))),
         trips_(CeilDiv(TilesOf(work.serial), work.parts)) {
     for (const auto* axes : {&work.distributed, &work.serial}) {
       ir::BindFullTile(*axes, full_tile_);
@@ -247,7 +248,7 @@ void AddCopy(const Machine& machine, const NestWork& work, const CopyWork& copy,
 }  // namespace
 
 bool VariesAlong(const Expr& count, const ir::TiledAxis& axis) {
-  return ir::Mentions(count, axis.size) ||
+  return (!axis.size.constant() && ir::Mentions(count, axis.size)) ||
          std::ranges::any_of(axis.windows, [&](const ir::Window& window) {
            return ir::Mentions(count, window.size);
          });
@@ -307,6 +308,7 @@ NestTime TimeOf(const Machine& machine, const NestWork& work) {
           .load = load.overlapping + load.serial,
           .vector = vector.overlapping + vector.serial,
           .store = store.overlapping + store.serial,
+          .core = core,
           .total = Max(core, shared) + Min(core, shared) / kContentionShare};
 }
 

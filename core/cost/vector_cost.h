@@ -47,6 +47,7 @@ struct NestWork {
   Expr parts = 1;
   std::optional<Expr> reuse_period;  // In items; nothing if it spans them all.
   Expr cores;
+  std::optional<Expr> items_on_core;  // Of the busiest, if cores do not take them in even runs.
   Expr buffer_copies;
   std::vector<CopyWork> copies;
   std::vector<VectorWork> calls;
@@ -61,6 +62,7 @@ struct NestTime {
   Expr load;
   Expr vector;
   Expr store;
+  Expr core;  // The three, as far as they overlap.
   Expr total;
 };
 

@@ -104,7 +104,10 @@ ValueId Legalizer::Compute(Value value) {
   if (!supported_) return 0;
   const OpKind kind = InfoOf(value.op).kind;
   if (kind == OpKind::kMovement) return Add(std::move(value));
-  if (kind == OpKind::kProduct) return Unsupported();
+  if (kind == OpKind::kProduct) {
+    const bool runs = target_.cube && CubeMultiplies(DTypeOf(value.inputs[0]));
+    return runs ? Add(std::move(value)) : Unsupported();
+  }
   if (value.op == Op::kCast) return Cast(value.inputs[0], value.type.dtype);
   if (value.op == Op::kIota) {
     const DType dtype = std::exchange(value.type.dtype, DType::kInt32);

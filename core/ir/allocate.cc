@@ -176,8 +176,11 @@ class Allocator {
       buffers.push_back(
           {.name = "reserved", .kind = Buffer::Kind::kReserved, .bytes = target_.library_ub_bytes});
     }
-    Expr end;
+    std::map<v1::Scope, Expr> ends;
     for (Buffer& buffer : buffers) {
+      Expr& end = ends[buffer.scope()];
+      if (buffer.on_cube() && buffer.copies != program_.copies)
+        buffer.copies = program_.names.Named(buffer.name + "_copies", buffer.copies);
       buffer.bytes = program_.names.Named(buffer.name + "_bytes", buffer.bytes);
       buffer.offset_bytes = program_.names.Named(buffer.name + "_offset", end);
       end = buffer.offset_bytes + buffer.bytes * buffer.copies;
@@ -250,8 +253,10 @@ void AddMemory(const Program& program, TuningSpace& space) {
       space.reserved_bytes = buffer.bytes;
       continue;
     }
-    Container container{
-        .name = buffer.name, .copies = buffer.copies, .payload_bytes = buffer.payload_bytes};
+    Container container{.name = buffer.name,
+                        .scope = buffer.scope(),
+                        .copies = buffer.copies,
+                        .payload_bytes = buffer.payload_bytes};
     if (buffer.kind == Buffer::Kind::kScratch) {
       container.scratch_bytes = buffer.bytes;
     } else {

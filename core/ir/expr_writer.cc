@@ -12,13 +12,14 @@ ExprWriter::ExprWriter(const Program& program, Spelling spell)
     : names_(program.names), spell_(std::move(spell)) {
   const auto add_local = [&](const Expr& symbol) { known_[symbol] = {symbol, true}; };
   add_local(program.core);
-  for (const Block& stage : program.stages) {
-    ForEachStatement(stage, [&](const Statement& statement) {
-      if (const auto* let = statement.As<Let>()) add_local(let->symbol);
-      if (const auto* loop = statement.As<Loop>()) add_local(loop->index);
-      if (const auto* read = statement.As<IndexRead>()) add_local(read->symbol);
-    });
-  }
+  ForEachStatement(program, [&](const Statement& statement) {
+    if (const auto* let = statement.As<Let>()) add_local(let->symbol);
+    if (const auto* read = statement.As<IndexRead>()) add_local(read->symbol);
+    if (const auto* loop = statement.As<Loop>()) {
+      add_local(loop->index);
+      for (const Carried& carried : loop->carried) add_local(carried.symbol);
+    }
+  });
 }
 
 std::string ExprWriter::Text(const Expr& expr) { return ToString(Shorten(expr)); }

@@ -49,7 +49,13 @@ class LimitFinder {
     if (const Expr blocks = blocks_.All(); !blocks.Is(1))
       Require(Or(is_empty, blocks), "a chip with no DataCopyPad copies whole 32 B blocks", true);
     if (program_.stages.size() > 1) LimitCoresOfBarrier();
-    Require(LessEqual(program_.cores, Max(items_.Largest(0), 1)), "every core has a tile");
+    if (!program_.uses_cube_cores()) {
+      Require(LessEqual(program_.cores, Max(items_.Largest(0), 1)), "every core has a tile");
+    } else if (program_.uses_vector_cores() &&
+               chip_.vector_cores < kVectorCoresPerCube * chip_.cube_cores) {
+      Require(Or(is_empty, LessEqual(program_.cores, chip_.vector_cores)),
+              "every cube core has two vector cores");
+    }
     const Expr aligned = aligned_.All();
     limits_.guard = aligned.constant() ? aligned : Or(is_empty, aligned);
     return std::move(limits_);
@@ -71,16 +77,22 @@ class LimitFinder {
                          " cores, since a barrier across more would hang on ", chip_.soc));
   }
 
+  static bool IsOperand(const Tile& tile) {
+    return !tile.is_scratch && !tile.is_used_in_parts && !tile.on_cube;
+  }
+
   void MeasureTiles() {
     absl::flat_hash_map<Expr, int64_t> widest;
     for (const Tile& tile : program_.tiles) {
       int64_t& width = widest[tile.elements];
-      if (!tile.is_scratch) width = std::max(width, BytesOf(tile.dtype));
+      if (IsOperand(tile)) width = std::max(width, BytesOf(tile.dtype));
     }
     ExprSet bytes;
     ExprSet elements;
     for (const Tile& tile : program_.tiles) {
-      if (tile.is_scratch) continue;
+      if (tile.on_cube && program_.buffers[tile.buffer].kind == Buffer::Kind::kSums)
+        elements.Add(tile.payload);
+      if (!IsOperand(tile)) continue;
       bytes.Add(tile.elements * widest[tile.elements]);
       elements.Add(tile.payload);
     }

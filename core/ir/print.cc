@@ -33,10 +33,14 @@ class Printer {
       Line("tile ", program_.TileName(id), ": ", NameOf(tile.dtype), "[",
            Text(Align(tile.elements, tile.element_multiple)), "]",
            program_.buffers.empty() ? "" : " in " + program_.buffers[tile.buffer].name,
-           Unless0(" at ", tile.offset_bytes));
+           Unless0(" at ", tile.offset_bytes), tile.matrix ? MatrixText(*tile.matrix) : "");
     }
     for (const Block& stage : program_.stages) {
       Line("stage");
+      PrintBody(stage);
+    }
+    for (const Block& stage : program_.cube_stages) {
+      Line("stage on the cube");
       PrintBody(stage);
     }
     // The order in which they were met depends on the compiler, and fingerprints must not.
@@ -86,6 +90,8 @@ class Printer {
   void PrintNode(const Loop& loop) {
     Line("for ", loop.index.name(), " in ", List({loop.begin, loop.end}));
     PrintBody(loop.body);
+    for (const auto& [symbol, initial, next] : loop.carried)
+      Line("carrying ", symbol.name(), " through ", List({initial, next}));
   }
 
   void PrintNode(const Branch& branch) {
@@ -95,7 +101,8 @@ class Printer {
 
   void PrintNode(const IndexRead& read) {
     Line("let ", read.symbol.name(), " = ", read.refresh ? "fresh " : "",
-         program_.TensorName(read.tensor), List({read.offset}));
+         program_.TensorName(read.tensor), List({read.offset}),
+         read.condition.Is(1) ? "" : " if " + Text(read.condition));
   }
 
   void PrintNode(const Transfer& transfer) {
@@ -139,6 +146,42 @@ class Printer {
          absl::StrJoin(call.inputs, ", ", append_input), ") over ", List(call.extents), attributes);
   }
 
+  std::string MatrixText(const MatrixLayout& matrix) {
+    return absl::StrCat(matrix.banded ? " as bands of " : " as ",
+                        List({matrix.rows, matrix.columns}));
+  }
+
+  void PrintNode(const MatrixLoad& load) {
+    Line(program_.TileName(load.tile), Unless0(" from row ", load.tile_row), " = load ",
+         program_.TensorName(load.tensor), List({load.offset}), " over ",
+         List({load.rows, load.columns}), ", pitch ", Text(load.pitch));
+  }
+
+  void PrintNode(const MatrixClear& clear) { Line(program_.TileName(clear.tile), " = zeros"); }
+
+  void PrintNode(const MatrixMove& move) {
+    Line(program_.TileName(move.target), " = move ", move.transposed ? "transposed " : "",
+         program_.TileName(move.source), Unless0("+", move.first_depth), " over ",
+         List({move.extent, move.depth}));
+  }
+
+  void PrintNode(const Multiply& multiply) {
+    Line(program_.TileName(multiply.sums), " += ", program_.TileName(multiply.left), " x ",
+         program_.TileName(multiply.right), " over ", List({multiply.m, multiply.n, multiply.k}),
+         multiply.pads_depth ? ", padded" : "", ", from ",
+         multiply.bias ? program_.TileName(*multiply.bias) : "0", " if ", Text(multiply.starts));
+  }
+
+  void PrintNode(const MatrixStore& store) {
+    Line(program_.TensorName(store.tensor), List({store.offset}), " = store ",
+         store.relu ? "relu " : "", program_.TileName(store.tile), " over ",
+         List({store.rows, store.columns}), ", pitches ", List({store.pitch, store.tile_rows}));
+  }
+
+  void PrintNode(const SetCoreFlag& set) {
+    Line("set ", NameOf(set.flag), " after ", NameOf(set.pipe));
+  }
+  void PrintNode(const WaitCoreFlag& wait) { Line("wait ", NameOf(wait.flag)); }
   void PrintNode(const Advance& advance) { Line("advance ", program_.buffers[advance.queue].name); }
   void PrintNode(const SetFlag& set) { PrintFlag("set ", set.flag); }
   void PrintNode(const WaitFlag& wait) { PrintFlag("wait ", wait.flag); }

@@ -1,12 +1,46 @@
 #include "core/ir/program.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "core/target/target.h"
 
 namespace tilesmith::ir {
+
+v1::Scope Buffer::scope() const {
+  switch (kind) {
+    case Kind::kInQueue:
+    case Kind::kOutQueue:
+    case Kind::kPlain:
+    case Kind::kScratch:
+    case Kind::kReserved:
+      break;
+    case Kind::kLeftL1:
+    case Kind::kRightL1:
+    case Kind::kBiasL1:
+      return v1::SCOPE_L1;
+    case Kind::kLeftL0:
+      return v1::SCOPE_L0A;
+    case Kind::kRightL0:
+      return v1::SCOPE_L0B;
+    case Kind::kBiasTable:
+      return v1::SCOPE_BT;
+    case Kind::kSums:
+      return v1::SCOPE_L0C;
+  }
+  return v1::SCOPE_UB;
+}
+
+absl::string_view Buffer::position() const {
+  // In the order of Kind.
+  constexpr std::array kPositions = {"VECIN", "VECOUT", "VECCALC", "VECCALC", "",   "A1",
+                                     "B1",    "C1",     "A2",      "B2",      "C2", "CO1"};
+  static_assert(kPositions.size() == static_cast<size_t>(Kind::kSums) + 1);
+  return kPositions[static_cast<size_t>(kind)];
+}
 
 Expr Tile::bytes() const {
   return Align(Align(elements, element_multiple) * BytesOf(dtype), kBlockBytes);
@@ -66,6 +100,8 @@ std::string Program::TileName(TileId id) const {
   return absl::StrCat(tiles[id].is_scratch ? "scratch" : "t", id);
 }
 
+void AppendTo(Block& block, Block more) { std::ranges::move(more, std::back_inserter(block)); }
+
 void ForEachAccess(const Statement& statement, absl::FunctionRef<void(const TileAccess&)> visit) {
   if (const auto* transfer = statement.As<Transfer>()) {
     visit({transfer->tile, transfer->is_load() ? Pipe::kMte2 : Pipe::kMte3, transfer->is_load()});
@@ -75,6 +111,20 @@ void ForEachAccess(const Statement& statement, absl::FunctionRef<void(const Tile
     }
     for (const View& output : compute->call.outputs) visit({output.tile, Pipe::kVector, true});
     if (compute->scratch) visit({*compute->scratch, Pipe::kVector, true});
+  } else if (const auto* load = statement.As<MatrixLoad>()) {
+    visit({load->tile, Pipe::kMte2, true});
+  } else if (const auto* clear = statement.As<MatrixClear>()) {
+    visit({clear->tile, Pipe::kMte2, true});
+  } else if (const auto* move = statement.As<MatrixMove>()) {
+    visit({move->source, Pipe::kMte1, false});
+    visit({move->target, Pipe::kMte1, true});
+  } else if (const auto* multiply = statement.As<Multiply>()) {
+    visit({multiply->left, Pipe::kCube, false});
+    visit({multiply->right, Pipe::kCube, false});
+    if (multiply->bias) visit({*multiply->bias, Pipe::kCube, false});
+    visit({multiply->sums, Pipe::kCube, true});
+  } else if (const auto* store = statement.As<MatrixStore>()) {
+    visit({store->tile, Pipe::kFix, false});
   }
 }
 
@@ -85,6 +135,12 @@ void ForEachStatement(const Statement& statement, absl::FunctionRef<void(const S
 
 void ForEachStatement(const Block& block, absl::FunctionRef<void(const Statement&)> visit) {
   for (const Statement& statement : block) ForEachStatement(statement, visit);
+}
+
+void ForEachStatement(const Program& program, absl::FunctionRef<void(const Statement&)> visit) {
+  for (const auto* stages : {&program.stages, &program.cube_stages}) {
+    for (const Block& stage : *stages) ForEachStatement(stage, visit);
+  }
 }
 
 const Transfer* WrappedTransfer(const Statement& statement) {
@@ -114,7 +170,16 @@ void BindExtents(absl::Span<const TiledAxis> axes, SymbolMap& map) {
 }
 
 absl::string_view NameOf(Pipe pipe) {
-  return pipe == Pipe::kMte2 ? "MTE2" : pipe == Pipe::kVector ? "V" : "MTE3";
+  constexpr std::array kNames = {"MTE2", "V", "MTE3", "MTE1", "M", "FIX"};
+  static_assert(kNames.size() == static_cast<size_t>(Pipe::kFix) + 1);
+  return kNames[static_cast<size_t>(pipe)];
+}
+
+absl::string_view NameOf(CoreFlag flag) {
+  constexpr std::array kNames = {"block stored", "slot free", "scores stored", "weights stored",
+                                 "values stored"};
+  static_assert(kNames.size() == static_cast<size_t>(CoreFlag::kValuesStored) + 1);
+  return kNames[static_cast<size_t>(flag)];
 }
 
 }  // namespace tilesmith::ir

@@ -16,16 +16,14 @@
 #include "absl/functional/function_ref.h"
 #include "core/base/dtype.h"
 #include "core/expr/expr.h"
+#include "core/ir/cube_steps.h"
 #include "core/ir/symbols.h"
 #include "core/target/call.h"
+#include "tilesmith/v1/platform.pb.h"
 
 namespace tilesmith::ir {
 
-using TensorId = int;
 using BufferId = int;
-
-// Loads run on MTE2, calls on the vector pipe and stores on MTE3, all side by side.
-enum class Pipe : uint8_t { kMte2, kVector, kMte3 };
 
 // An array in device memory.
 struct Tensor {
@@ -42,7 +40,21 @@ struct Tensor {
 // One allocation on chip. A queue has several copies, so that one pipe can fill the next while
 // another still reads the last.
 struct Buffer {
-  enum class Kind : uint8_t { kInQueue, kOutQueue, kPlain, kScratch, kReserved };
+  enum class Kind : uint8_t {
+    kInQueue,
+    kOutQueue,
+    kPlain,
+    kScratch,
+    kReserved,
+    // The cube's queues, which the scheduler makes by itself.
+    kLeftL1,
+    kRightL1,
+    kBiasL1,
+    kLeftL0,
+    kRightL0,
+    kBiasTable,
+    kSums,
+  };
 
   std::string name;
   Kind kind = Kind::kPlain;
@@ -51,7 +63,11 @@ struct Buffer {
   Expr copies = 1;
   Expr payload_bytes;  // The part of `bytes` that is not padding.
 
-  bool is_queue() const { return kind == Kind::kInQueue || kind == Kind::kOutQueue; }
+  bool on_cube() const { return kind >= Kind::kLeftL1; }
+  bool is_queue() const { return kind == Kind::kInQueue || kind == Kind::kOutQueue || on_cube(); }
+  v1::Scope scope() const;
+  // As TPosition spells it. Empty for what is reserved.
+  absl::string_view position() const;
 };
 
 // A value or a call's scratch on chip. Its sizes are those of a full tile.
@@ -62,6 +78,10 @@ struct Tile {
   bool is_scratch = false;
   int64_t element_multiple = 1;  // Calls may touch it up to the next multiple of this.
   std::string label;             // As a tensor's.
+
+  bool is_used_in_parts = false;  // No call spans all of it.
+  bool on_cube = false;
+  std::optional<MatrixLayout> matrix;  // In L1.
 
   // Once allocated.
   BufferId buffer = 0;
@@ -100,7 +120,14 @@ struct TiledAxis {
   std::vector<Window> windows;
 };
 
-// A loop carries a value from one turn to the next in a tile that is written before it.
+// A symbol that takes the value `next` at the end of each turn of its loop.
+struct Carried {
+  Expr symbol;
+  Expr initial;
+  Expr next;
+};
+
+// A loop carries a tensor's value from one turn to the next in a tile that is written before it.
 struct Loop {
   enum class Kind : uint8_t {
     kDistributed,  // Over this core's share of the tiles of `axes`, each of which has `parts`
@@ -115,6 +142,10 @@ struct Loop {
   Expr end;
   std::vector<TiledAxis> axes;  // Slowest first.
   Expr parts = 1;
+  // Of a distributed loop inside others, whose share follows the cube's blocks: its turns on the
+  // busiest core, in all.
+  std::optional<Expr> turns_on_core;
+  std::vector<Carried> carried;
   Block body;
 };
 
@@ -124,6 +155,7 @@ struct Branch {
   // fastest axes. Without this, it may always hold.
   std::optional<int> once_for_axes;
   Block body;
+  Expr one_in = 1;  // Its calls are priced as if it held on one turn in so many.
 };
 
 // Reads an integer from device memory with the scalar unit, and defines it as a Let does.
@@ -132,6 +164,7 @@ struct IndexRead {
   TensorId tensor = 0;
   Expr offset;
   bool refresh = false;  // This launch wrote the tensor, so the scalar unit's cache may be stale.
+  Expr condition = 1;    // Without it nothing is read, and the value is 0.
 };
 
 // base + the sum of index * stride. The terms stay apart so that their alignment can be priced.
@@ -151,8 +184,8 @@ struct Address {
 // One copy instruction between device memory and UB.
 struct Transfer {
   enum class Direction : uint8_t { kLoad, kStore };
-  // Whether a load's bytes have been read before, and so may come from L2.
-  enum class Reread : uint8_t { kNo, kOfEarlierPass, kOfThisTurn };
+  // Whether a load's bytes have been read before, and so may come from L2. A ring's never leave it.
+  enum class Reread : uint8_t { kNo, kOfEarlierPass, kOfThisTurn, kInRing };
 
   Direction direction = Direction::kLoad;
   TensorId tensor = 0;
@@ -207,7 +240,9 @@ struct Barrier {
 };
 
 struct Statement {
-  std::variant<Let, Loop, Branch, IndexRead, Transfer, Compute, Advance, SetFlag, WaitFlag, Barrier>
+  std::variant<Let, Loop, Branch, IndexRead, Transfer, Compute, Advance, SetFlag, WaitFlag, Barrier,
+               MatrixLoad, MatrixClear, MatrixMove, Multiply, MatrixStore, SetCoreFlag,
+               WaitCoreFlag>
       node;
 
   template <typename Node>
@@ -231,8 +266,9 @@ struct SoftwareBarrier {
 
 struct Program {
   Namer names;
-  Expr core;  // From 0 to `cores` - 1.
-  Expr cores;
+  Expr core;                           // Counted from 0 among the cores of its kind.
+  Expr cores;                          // Vector cores.
+  Expr cube_cores;                     // Each with two of those; or 0.
   Expr copies;                         // Of each queue.
   absl::flat_hash_set<Expr> positive;  // The symbols that are at least 1 in every launch.
   std::vector<Tensor> tensors;
@@ -241,7 +277,13 @@ struct Program {
   std::vector<Flag> flags;
   // Every core runs each, with a barrier across the cores between two.
   std::vector<Block> stages;
+  std::vector<Block> cube_stages;  // As many, if there are cube cores.
   std::optional<SoftwareBarrier> software_barrier;
+
+  bool uses_cube_cores() const { return !cube_cores.Is(0); }
+  bool uses_vector_cores() const {
+    return !uses_cube_cores() || stages.size() > 1 || !stages[0].empty();
+  }
 
   // Whether its form proves it to be at least 1 in every launch.
   bool IsPositive(const Expr& expr) const;
@@ -251,6 +293,8 @@ struct Program {
   std::string TensorName(TensorId id) const;
   std::string TileName(TileId id) const;
 };
+
+void AppendTo(Block& block, Block more);
 
 struct TileAccess {
   TileId tile = 0;
@@ -265,6 +309,9 @@ void ForEachAccess(const Statement& statement, absl::FunctionRef<void(const Tile
 void ForEachStatement(const Statement& statement, absl::FunctionRef<void(const Statement&)> visit);
 void ForEachStatement(const Block& block, absl::FunctionRef<void(const Statement&)> visit);
 
+// Of both kinds of core.
+void ForEachStatement(const Program& program, absl::FunctionRef<void(const Statement&)> visit);
+
 // At most, on any core. There are never more parts than cores.
 inline bool HasOneTurn(const Loop& loop) {
   return loop.kind == Loop::Kind::kDistributed && loop.axes.empty();
@@ -278,7 +325,8 @@ Transfer* WrappedTransfer(Statement& statement);
 void BindFullTile(absl::Span<const TiledAxis> axes, SymbolMap& map);
 void BindExtents(absl::Span<const TiledAxis> axes, SymbolMap& map);
 
-// "MTE2", "V" or "MTE3", as Ascend C spells them.
+// As Ascend C spells it, such as "MTE2".
 absl::string_view NameOf(Pipe pipe);
+absl::string_view NameOf(CoreFlag flag);
 
 }  // namespace tilesmith::ir

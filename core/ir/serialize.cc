@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/names.h"
 #include "core/ir/expr_writer.h"
 
@@ -12,22 +13,16 @@ namespace tilesmith::ir {
 namespace {
 
 v1::Pipe ToProto(Pipe pipe) {
-  return pipe == Pipe::kMte2 ? v1::PIPE_MTE2 : pipe == Pipe::kVector ? v1::PIPE_V : v1::PIPE_MTE3;
+  v1::Pipe value = v1::PIPE_UNSPECIFIED;
+  v1::Pipe_Parse(absl::StrCat("PIPE_", NameOf(pipe)), &value);
+  return value;
 }
 
-v1::LocalBuffer::Position PositionOf(Buffer::Kind kind) {
-  switch (kind) {
-    case Buffer::Kind::kInQueue:
-      return v1::LocalBuffer::POSITION_VECIN;
-    case Buffer::Kind::kOutQueue:
-      return v1::LocalBuffer::POSITION_VECOUT;
-    case Buffer::Kind::kPlain:
-    case Buffer::Kind::kScratch:
-      return v1::LocalBuffer::POSITION_VECCALC;
-    case Buffer::Kind::kReserved:
-      break;
-  }
-  return v1::LocalBuffer::POSITION_RESERVED;
+v1::LocalBuffer::Position PositionOf(const Buffer& buffer) {
+  v1::LocalBuffer::Position position = v1::LocalBuffer::POSITION_RESERVED;
+  if (buffer.kind != Buffer::Kind::kReserved)
+    v1::LocalBuffer::Position_Parse(absl::StrCat("POSITION_", buffer.position()), &position);
+  return position;
 }
 
 v1::BroadcastForm FormOf(const Call& broadcast) {
@@ -50,7 +45,7 @@ class Serializer {
     for (const Buffer& source : program_.buffers) {
       v1::LocalBuffer& buffer = *message.add_buffers();
       buffer.set_name(source.name);
-      buffer.set_position(PositionOf(source.kind));
+      buffer.set_position(PositionOf(source));
       buffer.set_offset_bytes(Text(source.offset_bytes));
       buffer.set_bytes(Text(source.bytes));
       buffer.set_copies(Text(source.copies));
@@ -58,6 +53,11 @@ class Serializer {
     for (TileId id = 0; id < std::ssize(program_.tiles); ++id) WriteTile(id, *message.add_tiles());
     for (const Block& stage : program_.stages)
       WriteBlock(stage, *message.add_stages()->mutable_steps());
+    for (int stage = 0; stage < std::ssize(program_.cube_stages); ++stage)
+      WriteBlock(program_.cube_stages[stage], *message.mutable_stages(stage)->mutable_cube_steps());
+    if (program_.uses_cube_cores())
+      message.set_cores(program_.uses_vector_cores() ? v1::Program::CORES_MIXED
+                                                     : v1::Program::CORES_CUBE);
     if (const auto& barrier = program_.software_barrier) {
       message.mutable_software_barrier()->set_tensor(program_.TensorName(barrier->tensor));
       message.mutable_software_barrier()->set_tile(program_.TileName(barrier->tile));
@@ -95,6 +95,10 @@ class Serializer {
     tile.set_buffer(program_.buffers[source.buffer].name);
     tile.set_offset_bytes(Text(source.offset_bytes));
     tile.set_bytes(Text(source.bytes()));
+    if (!source.matrix) return;
+    tile.mutable_matrix()->set_rows(Text(source.matrix->rows));
+    tile.mutable_matrix()->set_columns(Text(source.matrix->columns));
+    tile.mutable_matrix()->set_banded(source.matrix->banded);
   }
 
   void WriteBlock(const Block& block, google::protobuf::RepeatedPtrField<v1::Step>& steps) {
@@ -113,6 +117,12 @@ class Serializer {
     loop.set_begin(Text(source.begin));
     loop.set_end(Text(source.end));
     WriteBlock(source.body, *loop.mutable_steps());
+    for (const auto& [symbol, initial, next] : source.carried) {
+      v1::Carried& carried = *loop.add_carried();
+      carried.set_name(symbol.name());
+      carried.set_initial(Text(initial));
+      carried.set_next(Text(next));
+    }
   }
 
   void Write(const Branch& branch, v1::Step& step) {
@@ -126,6 +136,7 @@ class Serializer {
     read.set_tensor(program_.TensorName(source.tensor));
     read.set_offset(Text(source.offset));
     read.set_refresh(source.refresh);
+    if (!source.condition.Is(1)) read.set_condition(Text(source.condition));
   }
 
   void Write(const Transfer& source, v1::Step& step) {
@@ -183,6 +194,65 @@ class Serializer {
 
   void Write(const Advance& advance, v1::Step& step) const {
     step.set_advance(program_.buffers[advance.queue].name);
+  }
+
+  void Write(const MatrixLoad& source, v1::Step& step) {
+    v1::MatrixLoad& load = *step.mutable_matrix_load();
+    load.set_tensor(program_.TensorName(source.tensor));
+    load.set_tensor_offset(Text(source.offset));
+    load.set_tensor_pitch(Text(source.pitch));
+    load.set_tile(program_.TileName(source.tile));
+    load.set_tile_row(Text(source.tile_row));
+    load.set_rows(Text(source.rows));
+    load.set_columns(Text(source.columns));
+  }
+
+  void Write(const MatrixClear& clear, v1::Step& step) const {
+    step.set_matrix_clear(program_.TileName(clear.tile));
+  }
+
+  void Write(const MatrixMove& source, v1::Step& step) {
+    v1::MatrixMove& move = *step.mutable_matrix_move();
+    move.set_source(program_.TileName(source.source));
+    move.set_target(program_.TileName(source.target));
+    move.set_first_depth(Text(source.first_depth));
+    move.set_extent(Text(source.extent));
+    move.set_depth(Text(source.depth));
+    move.set_transposed(source.transposed);
+  }
+
+  void Write(const Multiply& source, v1::Step& step) {
+    v1::Multiply& multiply = *step.mutable_multiply();
+    multiply.set_sums(program_.TileName(source.sums));
+    multiply.set_left(program_.TileName(source.left));
+    multiply.set_right(program_.TileName(source.right));
+    if (source.bias) multiply.set_bias(program_.TileName(*source.bias));
+    multiply.set_m(Text(source.m));
+    multiply.set_n(Text(source.n));
+    multiply.set_k(Text(source.k));
+    multiply.set_starts(Text(source.starts));
+    multiply.set_pads_depth(source.pads_depth);
+  }
+
+  void Write(const MatrixStore& source, v1::Step& step) {
+    v1::MatrixStore& store = *step.mutable_matrix_store();
+    store.set_tensor(program_.TensorName(source.tensor));
+    store.set_tensor_offset(Text(source.offset));
+    store.set_tensor_pitch(Text(source.pitch));
+    store.set_tile(program_.TileName(source.tile));
+    store.set_tile_rows(Text(source.tile_rows));
+    store.set_rows(Text(source.rows));
+    store.set_columns(Text(source.columns));
+    store.set_relu(source.relu);
+  }
+
+  static void Write(const SetCoreFlag& set, v1::Step& step) {
+    step.mutable_set_core_flag()->set_id(static_cast<int>(set.flag));
+    step.mutable_set_core_flag()->set_pipe(ToProto(set.pipe));
+  }
+
+  static void Write(const WaitCoreFlag& wait, v1::Step& step) {
+    step.mutable_wait_core_flag()->set_id(static_cast<int>(wait.flag));
   }
 
   void WriteFlag(int id, v1::Flag& flag) const {

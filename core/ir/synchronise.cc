@@ -6,8 +6,8 @@
 //   released  set after that pipe's last read, and awaited before the copy is next written.
 //
 // The two take turns, so no flag is ever set twice. Released flags are raised when the kernel
-// starts, and lowered when it ends. A flag is left out where another between the same pipes is set no
-// sooner and awaited no later, as when two loads feed one call.
+// starts, and lowered when it ends. A flag is left out where another between the same pipes is set
+// no sooner and awaited no later, as when two loads feed one call.
 #include "core/ir/synchronise.h"
 
 #include <algorithm>
@@ -18,6 +18,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/ir/synchronise_cube.h"
 #include "core/ir/vector_barriers.h"
 
 namespace tilesmith::ir {
@@ -288,9 +289,11 @@ void Synchronise(const Target& target, Program& program) {
   // The barrier between stages orders everything, so each stage needs only its own flags.
   for (Block& stage : program.stages) FlagInserter(program, stage).Run();
   Statement raise = ForEachReleasedCopy<SetFlag>(program);
-  if (raise.body()->empty()) return;
-  program.stages.front().insert(program.stages.front().begin(), std::move(raise));
-  program.stages.back().push_back(ForEachReleasedCopy<WaitFlag>(program));
+  if (!raise.body()->empty()) {
+    program.stages.front().insert(program.stages.front().begin(), std::move(raise));
+    program.stages.back().push_back(ForEachReleasedCopy<WaitFlag>(program));
+  }
+  SynchroniseCube(program);
 }
 
 }  // namespace tilesmith::ir

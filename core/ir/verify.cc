@@ -22,6 +22,8 @@ class Verifier {
       if (!program_.buffers.empty()) CheckId(tile.buffer, program_.buffers, "buffer");
     }
     for (const Block& stage : program_.stages) CheckBlock(stage);
+    on_cube_ = true;
+    for (const Block& stage : program_.cube_stages) CheckBlock(stage);
     return status_;
   }
 
@@ -63,6 +65,7 @@ class Verifier {
     const std::string name = program_.TileName(access.tile);
     Require(access.writes || written_[access.tile], name, " is read before it is written");
     written_[access.tile] = true;
+    Require(program_.tiles[access.tile].on_cube == on_cube_, name, " is on the other kind of core");
     if (program_.buffers.empty() || !status_.ok()) return;
     const BufferId buffer = program_.tiles[access.tile].buffer;
     const bool is_queue = program_.buffers[buffer].is_queue();
@@ -71,12 +74,13 @@ class Verifier {
             " is used while its queue is at another copy");
   }
 
-  void CheckBlock(const Block& block) {
+  void CheckBlock(const Block& block, absl::Span<const Carried> carried = {}) {
     const size_t outer = locals_.size();
     for (const Statement& statement : block) {
       ForEachAccess(statement, [&](const TileAccess& access) { CheckAccess(access); });
       if (status_.ok()) std::visit([&](const auto& node) { Check(node); }, statement.node);
     }
+    for (const Carried& each : carried) CheckExpr(each.next);
     locals_.resize(outer);
   }
 
@@ -87,9 +91,12 @@ class Verifier {
 
   void Check(const Loop& loop) {
     CheckExprs({loop.begin, loop.end});
+    const size_t outer = locals_.size();
+    for (const Carried& carried : loop.carried) CheckExpr(carried.initial);
     Define(loop.index);
-    CheckBlock(loop.body);
-    locals_.pop_back();
+    for (const Carried& carried : loop.carried) Define(carried.symbol);
+    CheckBlock(loop.body, loop.carried);
+    locals_.resize(outer);
   }
 
   void Check(const Branch& branch) {
@@ -100,7 +107,7 @@ class Verifier {
   void Check(const IndexRead& read) {
     if (CheckId(read.tensor, program_.tensors, "tensor"))
       Require(IsInteger(program_.tensors[read.tensor].dtype), "an index is not an integer");
-    CheckExpr(read.offset);
+    CheckExprs({read.offset, read.condition});
     Define(read.symbol);
   }
 
@@ -139,12 +146,36 @@ class Verifier {
   void Check(const WaitFlag& wait) { CheckId(wait.flag, program_.flags, "flag"); }
   void Check(const Barrier& /*barrier*/) {}
 
+  void Check(const MatrixLoad& load) {
+    if (!CheckId(load.tensor, program_.tensors, "tensor")) return;
+    const Tile& tile = program_.tiles[load.tile];
+    Require(tile.matrix && tile.dtype == program_.tensors[load.tensor].dtype,
+            "a matrix is loaded into a tile that is not one of its dtype");
+    CheckExprs({load.offset, load.pitch, load.tile_row, load.rows, load.columns});
+  }
+
+  void Check(const MatrixMove& move) { CheckExprs({move.first_depth, move.extent, move.depth}); }
+  void Check(const Multiply& multiply) {
+    CheckExprs({multiply.m, multiply.n, multiply.k, multiply.starts});
+  }
+
+  void Check(const MatrixStore& store) {
+    if (!CheckId(store.tensor, program_.tensors, "tensor")) return;
+    Require(program_.tensors[store.tensor].role != Tensor::Role::kInput, "an input is written");
+    CheckExprs({store.offset, store.pitch, store.tile_rows, store.rows, store.columns});
+  }
+
+  void Check(const MatrixClear& /*clear*/) {}
+  void Check(const SetCoreFlag& /*set*/) {}
+  void Check(const WaitCoreFlag& /*wait*/) {}
+
   const Program& program_;
   absl::flat_hash_set<std::string> fields_;
   absl::flat_hash_set<Expr> global_;
   std::vector<Expr> locals_;
   std::vector<bool> written_;
   std::map<BufferId, std::vector<TileId>> leased_;
+  bool on_cube_ = false;
   absl::Status status_;
 };
 

@@ -46,7 +46,7 @@ OnChip Spread(TileBuilder& tiles, const OpInput& input, AxisSet axes, ir::Block&
 
 // While the target has no such call, one more input becomes a whole tile: broadcast ones first.
 OnChip LowerElementwise(TileBuilder& tiles, const NestOp& op, std::vector<OpInput> inputs,
-                        ir::Block& block) {
+                        ir::Block& block, std::optional<OnChip> into) {
   const Layout& layout = tiles.LayoutOf(op.axes);
   const auto is_literal = [](const OpInput& input) {
     return std::holds_alternative<Literal>(input);
@@ -58,7 +58,7 @@ OnChip LowerElementwise(TileBuilder& tiles, const NestOp& op, std::vector<OpInpu
   for (OpInput& input : inputs) {
     if (!BroadcastsInCall(layout, AxesOf(input))) input = Spread(tiles, input, op.axes, block);
   }
-  OnChip result = tiles.NewTile(op.dtype, op.axes);
+  OnChip result = into ? *std::move(into) : tiles.NewTile(op.dtype, op.axes);
   for (;;) {
     Call call = CallOf(*op.value);
     call.extents = layout.extents;

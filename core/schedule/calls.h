@@ -2,6 +2,7 @@
 // order.
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -18,8 +19,9 @@ using OpInput = std::variant<OnChip, Literal>;
 // `input` as a tile with all of `axes`, as calls want it.
 OnChip Spread(TileBuilder& tiles, const OpInput& input, AxisSet axes, ir::Block& block);
 
+// To a new tile, unless `into` is given.
 OnChip LowerElementwise(TileBuilder& tiles, const NestOp& op, std::vector<OpInput> inputs,
-                        ir::Block& block);
+                        ir::Block& block, std::optional<OnChip> into = std::nullopt);
 
 OnChip LowerIota(TileBuilder& tiles, const NestOp& op, ir::Block& block);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/expr/simplify.h"
+#include "core/schedule/fuse_product.h"
 
 namespace tilesmith {
 namespace {
@@ -80,6 +81,9 @@ bool Fuser::MayCompute(ValueId id) {
 std::optional<OpId> Fuser::Compute(const Value& value, const TensorIndex& index, Context context) {
   const OpKind kind = InfoOf(value.op).kind;
   if (value.op == Op::kIota) return Iota(value, index);
+  if (value.op == Op::kAttention) return std::nullopt;
+  if (kind == OpKind::kProduct)
+    return FuseProduct(graph_, value, index, /*is_alone=*/false, storage_, nest_);
   if (value.op == Op::kReshape) {
     return Pull(value.inputs[0],
                 BeforeReshape(index, value.type.shape, graph_[value.inputs[0]].type.shape, nest_),

@@ -23,6 +23,8 @@ struct Policy {
   bool cuts_at_moves = false;       // See CutsBefore and CutsAfter.
   bool is_lone_transpose = false;   // The graph is nothing else, so the vendor's rule applies.
 
+  bool splits_sum = false;  // The graph is one of SplitLongestSum's.
+
   friend bool operator==(const Policy&, const Policy&) = default;
 };
 

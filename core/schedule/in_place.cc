@@ -12,7 +12,7 @@ bool Stores(const NestOp& op, TensorId tensor) {
 }
 
 bool Reads(const NestOp& op, TensorId tensor) {
-  return (op.action == Action::kLoad && op.access.tensor == tensor) ||
+  return (op.reads_tensor() && op.access.tensor == tensor) ||
          std::ranges::count(op.access.lookups, tensor, &Lookup::tensor) > 0;
 }
 
@@ -90,7 +90,7 @@ class InPlaceOutput {
     partition_.tensors.push_back({.dtype = dtype, .elements = elements});
     for (Nest& nest : partition_.nests) {
       for (NestOp& op : nest.ops) {
-        if (op.is_transfer() && op.access.tensor == output_) op.access.tensor = workspace;
+        if (op.has_tensor() && op.access.tensor == output_) op.access.tensor = workspace;
         for (Lookup& lookup : op.access.lookups) {
           if (lookup.tensor == output_) lookup.tensor = workspace;
         }

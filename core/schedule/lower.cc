@@ -7,6 +7,7 @@
 #include <bit>
 #include <functional>
 #include <iterator>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -16,8 +17,6 @@
 
 namespace tilesmith {
 namespace {
-
-void Append(ir::Block from, ir::Block& to) { std::ranges::move(from, std::back_inserter(to)); }
 
 class NestLowering {
  public:
@@ -45,7 +44,8 @@ class NestLowering {
     }
   }
 
-  std::optional<MissingCall> Run() {
+  // Call it once, before AppendToStage or TileBody.
+  std::optional<MissingCall> LowerOps() {
     passes_.resize(std::ranges::max(state_, {}, &State::passes_before).passes_before + 1);
     for (pass_ = 0; pass_ < std::ssize(passes_); ++pass_) {
       for (OpId id = 0; id < std::ssize(nest_.ops); ++id) {
@@ -57,10 +57,15 @@ class NestLowering {
       }
     }
     if (tiles_.missing_call()) return MissingCall{*tiles_.missing_call(), needs_missing_call_};
-    if (std::ssize(program_.stages) <= nest_.stage) program_.stages.resize(nest_.stage + 1);
-    program_.stages[nest_.stage].push_back({ItemLoop()});
     return std::nullopt;
   }
+
+  void AppendToStage() {
+    if (std::ssize(program_.stages) <= nest_.stage) program_.stages.resize(nest_.stage + 1);
+    program_.stages[nest_.stage].push_back({ItemLoop()});
+  }
+
+  ir::Block TileBody() { return std::move(passes_[0].before); }
 
  private:
   struct State {
@@ -156,6 +161,9 @@ class NestLowering {
         return {LowerSlice(op, ValueOf(op.inputs[0]))};
       case Action::kGather:
         return {LowerGather(tiles_, op, InputsOf(op), block)};
+      case Action::kOperand:
+      case Action::kProduct:
+        throw std::logic_error("a vector core was given the cube's work");
       case Action::kConstant:
       case Action::kStore:
         break;
@@ -221,7 +229,7 @@ class NestLowering {
                               .begin = FirstTrip(),
                               .end = nest_.split ? (part + 1) * trips / tiling_.parts : trips},
                              tiling_.serial, trip);
-    Append(std::move(body), loop.body);
+    AppendTo(loop.body, std::move(body));
     return loop;
   }
 
@@ -246,7 +254,7 @@ class NestLowering {
                                       std::popcount(tiling_.reuse), std::move(hoisted_)}});
     }
     for (Pass& pass : passes_) {
-      Append(std::move(pass.before), loop.body);
+      AppendTo(loop.body, std::move(pass.before));
       if (!pass.body.empty()) loop.body.push_back({PassLoop(std::move(pass.body))});
     }
     if (!last_item_.empty()) {
@@ -279,7 +287,20 @@ class NestLowering {
 std::optional<MissingCall> LowerNest(const Nest& nest, const NestTiling& tiling, const Chip& chip,
                                      absl::FunctionRef<std::string(const Value&)> label_of,
                                      ir::SizeEstimator& typical, ir::Program& program) {
-  return NestLowering(nest, tiling, chip, label_of, typical, program).Run();
+  NestLowering lowering(nest, tiling, chip, label_of, typical, program);
+  std::optional<MissingCall> missing = lowering.LowerOps();
+  if (!missing) lowering.AppendToStage();
+  return missing;
+}
+
+std::optional<MissingCall> LowerTile(const Nest& nest, const NestTiling& tiling, const Chip& chip,
+                                     absl::FunctionRef<std::string(const Value&)> label_of,
+                                     ir::SizeEstimator& typical, ir::Program& program,
+                                     ir::Block& block) {
+  NestLowering lowering(nest, tiling, chip, label_of, typical, program);
+  std::optional<MissingCall> missing = lowering.LowerOps();
+  AppendTo(block, lowering.TileBody());
+  return missing;
 }
 
 }  // namespace tilesmith

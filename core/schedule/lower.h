@@ -22,4 +22,11 @@ std::optional<MissingCall> LowerNest(const Nest& nest, const NestTiling& tiling,
                                      absl::FunctionRef<std::string(const Value&)> label_of,
                                      ir::SizeEstimator& typical, ir::Program& program);
 
+// Appends only the work on the tile in hand, for a nest that reduces nothing. The caller's loops
+// define the starts and sizes of `tiling`.
+std::optional<MissingCall> LowerTile(const Nest& nest, const NestTiling& tiling, const Chip& chip,
+                                     absl::FunctionRef<std::string(const Value&)> label_of,
+                                     ir::SizeEstimator& typical, ir::Program& program,
+                                     ir::Block& block);
+
 }  // namespace tilesmith

@@ -80,6 +80,7 @@ void DropDeadOps(Nest& nest) {
     for (OpId& input : kept.emplace_back(std::move(nest.ops[id])).inputs) input = moved[input];
   }
   nest.ops = std::move(kept);
+  if (!nest.Does(Action::kProduct)) nest.product.reset();
 }
 
 void AssignStages(Partition& partition) {
@@ -94,13 +95,13 @@ void AssignStages(Partition& partition) {
     const auto mark = [&](int& stage) { stage = std::max(stage, nest.stage + 1); };
     for (const NestOp& op : nest.ops) {
       const bool scatters = op.action == Action::kStore && !op.access.lookups.empty();
-      if (op.action == Action::kLoad || scatters) follow(written[op.access.tensor]);
+      if (op.reads_tensor() || scatters) follow(written[op.access.tensor]);
       for (const Lookup& lookup : op.access.lookups) follow(written[lookup.tensor]);
       const auto input = input_of.find(op.access.tensor);
       if (op.action == Action::kStore && input != input_of.end()) follow(read[input->second]);
     }
     for (const NestOp& op : nest.ops) {
-      if (op.is_transfer()) mark((op.action == Action::kStore ? written : read)[op.access.tensor]);
+      if (op.has_tensor()) mark((op.action == Action::kStore ? written : read)[op.access.tensor]);
       for (const Lookup& lookup : op.access.lookups) mark(read[lookup.tensor]);
     }
   }

@@ -1,8 +1,9 @@
 // A graph on its way to a program. Reading order: partition.h cuts the graph into loop nests,
 // refine.h and layout.h choose their forms, tiling.h gives their axes tiles, lower.h turns them
-// into the IR, and variants.h drives it all.
+// into the IR, and variants.h drives it all. cube_tiling.h goes on for the nests that use the cube.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -68,6 +69,8 @@ struct Access {
   Expr part_stride;  // From one part's results to the next, in a split reduction.
   // The parts follow one another along each row. Until they are counted, its strides are for one.
   bool rows_hold_parts = false;
+  // It is in a slot of a ring, where `part` places the tile in hand and its indices count from 0.
+  bool in_ring = false;
 
   AxisSet lookup_axes() const;
 };
@@ -87,6 +90,8 @@ enum class Action : uint8_t {
   kSlice,         // `own_axes` are the result's axis, then the input's.
   kGather,        // `own_axes` is the table's axis.
   kStore,
+  kOperand,  // What the cube reads straight from device memory, at its access.
+  kProduct,  // The nest's contraction, of its operands.
 };
 
 struct NestOp {
@@ -100,6 +105,38 @@ struct NestOp {
   AxisList memory_order;  // Of a transfer's axes, by falling stride.
 
   bool is_transfer() const { return action == Action::kLoad || action == Action::kStore; }
+  bool reads_tensor() const { return action == Action::kLoad || action == Action::kOperand; }
+  bool has_tensor() const { return reads_tensor() || action == Action::kStore; }
+};
+
+// The axes of an attention's nest, which has no order. Each head of k and v has some heads of q as
+// its members. The key axis counts within a page for an operand that has pages.
+enum AttentionAxis : AxisId {
+  kBatchAxis,
+  kHeadAxis,
+  kMemberAxis,
+  kQueryAxis,
+  kPageAxis,
+  kKeyAxis,
+  kWidthAxis,
+  kPartAxis
+};
+
+// What a nest's product or attention sums over, and how its axes meet the cube.
+struct Contraction {
+  const Value* value = nullptr;
+  Expr depth;  // K, or the width of q and k.
+  // A product's. Only the left operand varies along the rows, and only the right one along the
+  // columns, which are innermost. Blocks have one index of every other axis.
+  std::optional<AxisId> rows;
+  std::optional<AxisId> columns;
+  std::optional<AxisId> parts;  // Of K.
+  std::array<Expr, 2> depth_strides;
+  std::optional<Expr> groups;
+  Expr group_stride;
+  // An attention's.
+  std::array<std::optional<Expr>, 2> page_sizes;  // Of k and v.
+  Expr plane_stride;                              // Between a partial attention's three results.
 };
 
 // Ops that run together, a tile at a time. Every reduction in it reduces all of its reduced axes.
@@ -119,6 +156,7 @@ struct Nest {
   bool joins_parts = false;  // Its reduced axis runs over the parts of the nest before.
   bool resumes = false;      // It has the tiles and parts of the nest two before.
   int stage = 0;
+  std::optional<Contraction> product;  // With one, it runs on the cube.
 
   AxisList Ordered(AxisSet set) const;
   AxisSet LoopAxes() const { return SetOf(order); }

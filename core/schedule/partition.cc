@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/expr/simplify.h"
+#include "core/schedule/fuse_product.h"
 #include "core/schedule/in_place.h"
 
 namespace tilesmith {
@@ -50,8 +52,9 @@ Shape WithoutOnes(Shape shape) {
 
 class Partitioner final : public Storage {
  public:
-  Partitioner(const Graph& graph, const Policy& policy)
-      : graph_(graph), policy_(policy), facts_(graph.values.size()) {}
+  // The products in `stored` are computed by nests that do nothing else.
+  Partitioner(const Graph& graph, const Policy& policy, const std::set<ValueId>& stored)
+      : graph_(graph), policy_(policy), stored_(stored), facts_(graph.values.size()) {}
 
   absl::StatusOr<Partition> Run(WorkBudget& budget) {
     TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp / 2 * std::ssize(graph_.values)));
@@ -68,6 +71,7 @@ class Partitioner final : public Storage {
       if (found != partition_.tensors.end())
         partition_.in_place.emplace_back(first_output + output, found - partition_.tensors.begin());
     }
+    for (const ValueId product : stored_) Require(product);
     while (!pending_.empty()) {
       const Root top = Take(Latest());
       if (IsCopiedInParts(top.value)) {
@@ -79,6 +83,9 @@ class Partitioner final : public Storage {
         const int64_t before = computations_;
         if (graph_[top.value].op == Op::kScatterND && !Find(top.value)) {
           BuildScatter(top);
+        } else if (graph_[top.value].op == Op::kAttention && !Find(top.value)) {
+          partition_.nests.push_back(
+              AttentionNest(graph_, graph_[top.value], top.tensor, top.offset, top.strides, *this));
         } else {
           BuildNest(top);
         }
@@ -125,12 +132,14 @@ class Partitioner final : public Storage {
     // Its axes, split as finely as the reshapes before it need in order to be fused. None is 1.
     Shape loops;
     std::optional<ValueId> reduction;  // A nearby one that has this shape before or after it.
+    std::optional<ValueId> product;    // The latest that it comes from with no reduction between.
   };
 
   Shape LoopsOf(const Value& value) const {
     Shape loops = WithoutOnes(value.type.shape);
     const OpKind kind = InfoOf(value.op).kind;
-    if (kind == OpKind::kReduction || (kind == OpKind::kMovement && value.op != Op::kReshape))
+    if (kind == OpKind::kReduction || kind == OpKind::kProduct ||
+        (kind == OpKind::kMovement && value.op != Op::kReshape))
       return loops;
     for (const ValueId input : value.inputs) {
       const bool is_in_memory = graph_[input].op == Op::kInput;
@@ -155,19 +164,23 @@ class Partitioner final : public Storage {
       Facts& facts = facts_[id];
       facts.loops = LoopsOf(value);
       const OpKind kind = InfoOf(value.op).kind;
-      const bool keeps_order =
-          kind != OpKind::kMovement || value.op == Op::kReshape || value.op == Op::kExpand;
+      const bool keeps_order = (kind != OpKind::kMovement && kind != OpKind::kProduct) ||
+                               value.op == Op::kReshape || value.op == Op::kExpand;
       for (const ValueId input : value.inputs) {
         ++facts_[input].uses;
         facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
         facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
+        facts.product = std::max(facts.product, facts_[input].product);
         const auto nearby = facts_[input].reduction;
         if (keeps_order && facts.reduction < nearby && IsAround(id, graph_[*nearby]))
           facts.reduction = nearby;
       }
       if (kind == OpKind::kReduction) {
         facts.reduction = id;
+        facts.product.reset();
         ++facts.reductions_deep;
+      } else if (kind == OpKind::kProduct) {
+        facts.product = id;
       } else if (value.op == Op::kInput) {
         facts.tensor = AddTensor(value.type, TensorRole::kInput, value.origin);
         facts.is_read = true;
@@ -179,6 +192,8 @@ class Partitioner final : public Storage {
     return facts_[value].ops_deep / kOpsPerBand +
            std::max(facts_[value].reductions_deep - 1, 0) / kReductionsPerBand;
   }
+
+  bool IsProduct(ValueId id) const { return InfoOf(graph_[id].op).kind == OpKind::kProduct; }
 
   ValueId BeforeReshapes(ValueId value) const {
     while (graph_[value].op == Op::kReshape) value = graph_[value].inputs[0];
@@ -237,6 +252,12 @@ class Partitioner final : public Storage {
   // strides.
   bool IsStoredRearranged(const Root& root) const {
     const Value& value = graph_[root.value];
+    // An attention's rows can go anywhere.
+    if (value.op == Op::kTranspose && graph_[value.inputs[0]].op == Op::kAttention) {
+      return value.axes.back() == 3 && root.strides.back().Is(1) &&
+             facts_[value.inputs[0]].uses == 1 && !facts_[value.inputs[0]].tensor &&
+             !Find(root.value);
+    }
     const bool flips = value.op == Op::kSlice && value.step.Is(-1) &&
                        value.type.shape == graph_[value.inputs[0]].type.shape;
     return (flips || (policy_.transpose_on_chip && value.op == Op::kTranspose)) &&
@@ -310,7 +331,7 @@ class Partitioner final : public Storage {
   std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, Form& form) {
     std::vector<std::pair<Root, bool>> companions;
     const bool split = policy_.reductions == Policy::Reductions::kSplit;
-    int tries = top.scatter == nullptr ? kRootsTriedPerNest : 0;
+    int tries = top.scatter == nullptr && !IsProduct(top.value) ? kRootsTriedPerNest : 0;
     for (auto next = pending_.begin();
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {
       const auto entry = next++;
@@ -323,7 +344,11 @@ class Partitioner final : public Storage {
       // Of two roots that other nests read, the deeper one probably reads the other too.
       const bool may_be_needed = (split || facts_[id].is_read) &&
                                  facts_[id].reductions_deep != facts_[top.value].reductions_deep;
-      if (!same_loops || IsFarBehind(id) || may_be_needed || (id == top.value && Find(id)) ||
+      // A nest has one product.
+      const bool has_other_product =
+          IsProduct(id) || facts_[id].product != facts_[top.value].product;
+      if (!same_loops || has_other_product || IsFarBehind(id) || may_be_needed ||
+          (id == top.value && Find(id)) ||
           (graph_[id].op == Op::kConcat && !JoinsOnChip(graph_[id], policy_)) ||
           graph_[id].op == Op::kScatterND || IsStoredRearranged(entry->second))
         continue;
@@ -367,7 +392,10 @@ class Partitioner final : public Storage {
       NestOp store{
           .action = Action::kStore, .dtype = type.dtype, .access = AccessOf(root, index.by_axis)};
       store.axes = store.access.address.axes() | store.access.lookup_axes();
-      store.inputs = {fuser.Pull(root.value, index)};
+      const bool is_alone = IsProduct(root.value) && root.scatter == nullptr && !Find(root.value);
+      store.inputs = {
+          is_alone ? FuseProduct(graph_, graph_[root.value], index, is_alone, *this, nest).value()
+                   : fuser.Pull(root.value, index)};
       stores.push_back(std::move(store));
     }
     // Earlier values first, so that their buffers are free for the later ones.
@@ -377,6 +405,7 @@ class Partitioner final : public Storage {
 
   const Graph& graph_;
   const Policy& policy_;
+  const std::set<ValueId>& stored_;
   std::vector<Facts> facts_;
   Pending pending_;
   int64_t computations_ = 0;
@@ -384,11 +413,31 @@ class Partitioner final : public Storage {
   Partition partition_;
 };
 
+// Adds the products that several nests compute, or whose nest has moves on chip, which cut across
+// the cube's blocks. Returns whether it found any.
+bool FindProductsToStore(const Graph& graph, const Partition& partition,
+                         std::set<ValueId>& stored) {
+  const size_t before = stored.size();
+  std::set<ValueId> seen;
+  for (const Nest& nest : partition.nests) {
+    if (!nest.product) continue;
+    const auto id = static_cast<ValueId>(nest.product->value - graph.values.data());
+    const bool has_stand_ins =
+        graph[id].op != Op::kAttention &&
+        (nest.axes.size() > nest.order.size() || std::ranges::any_of(nest.axes, &Axis::whole));
+    if (!seen.insert(id).second || has_stand_ins) stored.insert(id);
+  }
+  return stored.size() > before;
+}
+
 }  // namespace
 
 absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Policy& policy,
                                          WorkBudget& budget) {
-  return Partitioner(graph, policy).Run(budget);
+  for (std::set<ValueId> stored;;) {
+    TS_ASSIGN_OR_RETURN(Partition partition, Partitioner(graph, policy, stored).Run(budget));
+    if (!FindProductsToStore(graph, partition, stored)) return partition;
+  }
 }
 
 }  // namespace tilesmith

@@ -39,6 +39,7 @@ Choices ChoicesIn(const Graph& graph) {
           (follows_cut[input] && InfoOf(value.op).kind == OpKind::kReduction);
     }
     choices.reductions += InfoOf(value.op).kind == OpKind::kReduction ? 1 : 0;
+    choices.uses_cube |= InfoOf(value.op).kind == OpKind::kProduct;
     choices.joins |= value.op == Op::kConcat;
     choices.picks |=
         value.op == Op::kSlice || value.op == Op::kGather || value.op == Op::kGatherElements;
@@ -64,7 +65,8 @@ std::vector<Policy> PartitionPolicies(const Choices& choices) {
             (on_chip == Moves::kConcats && !choices.joins) ||
             (on_chip == Moves::kAllMoves && !choices.picks) ||
             (reductions != Reductions::kWholeRows && choices.reductions == 0) ||
-            (reductions == Reductions::kRowsAndColumns && choices.reductions < 2)) {
+            (reductions == Reductions::kRowsAndColumns &&
+             (choices.reductions < 2 || choices.uses_cube))) {
           continue;
         }
         policies.push_back({.reductions = reductions,
@@ -98,7 +100,7 @@ int64_t KeyOf(const Policy& policy) {
   return static_cast<int64_t>(policy.reductions) + 10 * static_cast<int64_t>(policy.on_chip) +
          (policy.transpose_on_chip ? 100 : 0) + (policy.pack_rows ? 1000 : 0) +
          (policy.pack_source_rows ? 2000 : 0) + (policy.short_rows_outside ? 10000 : 0) +
-         (policy.cuts_at_moves ? 100000 : 0);
+         (policy.cuts_at_moves ? 100000 : 0) + (policy.splits_sum ? 1000000 : 0);
 }
 
 std::string NameOf(const Policy& policy, const Choices& choices, const Partition& partition,
@@ -109,6 +111,11 @@ std::string NameOf(const Policy& policy, const Choices& choices, const Partition
                                [&](const Nest& nest) { return nest.Does(action); });
   };
   std::vector<const char*> parts;
+  if (choices.uses_cube) parts.push_back("cube");
+  for (const Nest& nest : partition.nests) {
+    if (nest.product && nest.product->value->is_partial)
+      parts.push_back(nest.product->value->op == Op::kAttention ? "split_kv" : "split_k");
+  }
   if (choices.reductions > 0) {
     parts.push_back(policy.reductions == Reductions::kWholeRows        ? "reduce_whole_rows"
                     : policy.reductions == Reductions::kRowsAndColumns ? "reduce_rows_and_columns"

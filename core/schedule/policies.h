@@ -20,6 +20,7 @@ struct Choices {
   bool transposes = false;
   bool may_cut_at_moves = false;
   bool has_dynamic_gaps = false;  // Some load may skip a number of elements that the dims give.
+  bool uses_cube = false;
   // For a graph that is one transpose, the vendor's score for doing it on chip.
   std::optional<Expr> transpose_score;
 };

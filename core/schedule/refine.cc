@@ -38,7 +38,14 @@ void ForgetUnusedReduction(Nest& nest) {
   for (Axis& axis : nest.axes) axis.reduced = false;
 }
 
+// Whether the merged axis would lose what one of the two is to the cube.
+bool HasRoleOnCube(const Contraction& product, AxisId outer, AxisId inner) {
+  return outer == product.rows || outer == product.parts || inner == product.parts ||
+         (product.groups && inner == product.rows);
+}
+
 bool CanMerge(Nest& nest, AxisId outer, AxisId inner) {
+  if (nest.product && HasRoleOnCube(*nest.product, outer, inner)) return false;
   const bool has_stand_in = std::ranges::any_of(nest.axes, [&](const Axis& axis) {
     return (axis.whole || axis.shift) && (axis.base == outer || axis.base == inner);
   });
@@ -99,7 +106,7 @@ bool Refine(Partition& partition, const Policy& policy) {
   for (Nest& nest : partition.nests) MergeAxes(nest);
   const Packing packing = policy.pack_rows ? PackingFor(partition.nests) : Packing::kWithGuard;
   for (Nest& nest : std::exchange(partition.nests, {})) {
-    if (nest.joins_parts) {
+    if (nest.joins_parts || nest.product) {
       FindMemoryOrders(nest);
       partition.nests.push_back(std::move(nest));
       continue;

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/cost/cube.h"
 #include "core/cost/machine.h"
 #include "core/cost/vector_cost.h"
 #include "core/schedule/tile_builder.h"
@@ -47,6 +48,36 @@ Expr Settle(Need& need, const Value& value) {
     need.AtLeast(Product(shape));
   }
   return need.elements;
+}
+
+// The rows of k and v that an attention needs.
+Expr KeysSeen(const Graph& graph, const Value& attention) {
+  const Expr& keys = graph[attention.inputs[1]].type.shape[2];
+  return attention.is_causal ? Min(keys, attention.type.shape[2]) : keys;
+}
+
+// A GroupedMatMul is taken to use as many groups as it has rows for, as it is when priced.
+void PassBackProduct(const Graph& graph, const Value& value, std::vector<Need>& needs) {
+  for (size_t place = 0; place < std::min<size_t>(value.inputs.size(), 3); ++place) {
+    Shape shape = graph[value.inputs[place]].type.shape;
+    if (value.op == Op::kGroupedMatMul && place == 2) break;
+    if (value.op == Op::kGroupedMatMul && place == 1) shape[0] = Min(shape[0], value.type.shape[0]);
+    if (value.op == Op::kAttention && place > 0) shape[2] = KeysSeen(graph, value);
+    Need& need = needs[value.inputs[place]];
+    need.all = need.all || shape == graph[value.inputs[place]].type.shape;
+    need.AtLeast(Product(shape));
+  }
+}
+
+// On one cube core, for `elements` of the result.
+Expr ProductCycles(const Graph& graph, const Value& value, const Expr& elements, const Chip& chip) {
+  constexpr int64_t kPerFractal = kFractalRows * kFractalRows;
+  const TensorType& first = graph[value.inputs[0]].type;
+  if (value.op != Op::kAttention)
+    return MultiplyCycles(first.dtype, elements / kPerFractal, first.shape.back(), 0, chip);
+  const Expr& width = value.type.shape.back();
+  const Expr scores = elements / Max(width, 1) * KeysSeen(graph, value) / (value.is_causal ? 2 : 1);
+  return MultiplyCycles(first.dtype, scores / kPerFractal, first.shape.back() + width, 0, chip);
 }
 
 // `count` is how many elements `value` reads.
@@ -179,10 +210,16 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
     bytes.push_back(ElementsOf(graph[output]) * BytesOf(graph[output].type.dtype));
   }
   std::vector<std::pair<Expr, double>> work;  // Cycles for each element, by the number of elements.
+  Expr cube_cycles;
   for (size_t id = needs.size(); id-- > 0;) {
     const Value& value = graph.values[id];
     const OpKind kind = InfoOf(value.op).kind;
     Expr count = Settle(needs[id], value);
+    if (kind == OpKind::kProduct) {
+      if (needs[id].all) PassBackProduct(graph, value, needs);
+      cube_cycles += ProductCycles(graph, value, count, chip);
+      continue;
+    }
     const bool has_several_results = value.op == Op::kCumSum || value.op == Op::kTopK;
     if (kind == OpKind::kReduction && !has_several_results) {
       for (const int axis : value.axes) count *= graph[value.inputs[0]].type.shape[axis];
@@ -201,7 +238,8 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
   cycles.reserve(work.size());
   for (const auto& [elements, rate] : work)
     cycles.push_back(VectorCycles(elements / chip.vector_cores, rate));
-  return Max(Sum(bytes) / MachineOf(chip).gm_bytes_per_cycle, Sum(cycles));
+  const Expr on_vector = Max(Sum(bytes) / MachineOf(chip).gm_bytes_per_cycle, Sum(cycles));
+  return cube_cycles.Is(0) ? on_vector : Max(on_vector, cube_cycles / chip.cube_cores);
 }
 
 }  // namespace tilesmith

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/expr/simplify.h"
 #include "core/schedule/layout.h"
+#include "core/schedule/store_modes.h"
 #include "core/search/compiled_kernel.h"
 #include "core/target/target.h"
 
@@ -37,10 +38,6 @@ int64_t NarrowestBytes(const Nest& nest) {
   int64_t bytes = 8;
   for (const NestOp& op : nest.ops) bytes = std::min(bytes, BytesOf(op.dtype));
   return bytes;
-}
-
-int64_t RowMultipleOf(const Nest& nest) {
-  return std::max(kBlockBytes / NarrowestBytes(nest), kLeastRowMultiple);
 }
 
 // The side of a square or cube of `budget` elements, rounded up to a power of two.
@@ -318,6 +315,10 @@ void CountParts(const Expr& parts, Nest& first, Nest& join, std::vector<ir::Tens
 
 }  // namespace
 
+int64_t RowMultipleOf(const Nest& nest) {
+  return std::max(kBlockBytes / NarrowestBytes(nest), kLeastRowMultiple);
+}
+
 Expr WindowStart(const Axis& window, const ir::TiledAxis& base) {
   return Min(Max(base.start + *window.shift, 0), window.extent);
 }
@@ -329,16 +330,31 @@ Expr WindowSize(const Axis& window, const ir::TiledAxis& base, const Expr& start
 KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& names,
                        ir::SizeEstimator& typical) {
   KernelTiling kernel{.cores = names.Symbol("cores"), .copies = names.Symbol("copies")};
-  const Expr budget = names.Symbol("tile_others");
+  const Expr budget = kernel.budget = names.Symbol("tile_others");
+  const Expr launched = kernel.cores;
+  const bool uses_cube = std::ranges::any_of(
+      partition.nests, [](const Nest& nest) { return nest.product.has_value(); });
+  if (uses_cube) {
+    kernel.cube = TileCubeNests(partition, names, kernel.variables);
+    kernel.cube_cores = launched;
+    kernel.cores = names.Named("vector_cores", launched * ir::kVectorCoresPerCube);
+  }
   const auto weight = [&](const Nest& nest) {
     auto product =
         static_cast<double>(nest.joins_parts || nest.resumes ? -1 : std::ssize(nest.ops));
     for (const AxisId axis : nest.order) product *= typical(nest.axes[axis].extent);
     return product * (nest.transposes ? kWeightOfTransposing : 1);
   };
-  const Nest* costliest = &*std::ranges::max_element(partition.nests, {}, weight);
+  const Nest* costliest =
+      uses_cube ? nullptr : &*std::ranges::max_element(partition.nests, {}, weight);
   bool shares_budget = false;
   for (Nest& nest : partition.nests) {
+    if (nest.product) {
+      kernel.nests.emplace_back();
+      shares_budget =
+          shares_budget || nest.product->value->op == Op::kAttention || !StoreModesOf(nest, chip);
+      continue;
+    }
     if (nest.resumes) {
       kernel.nests.push_back(kernel.nests[kernel.nests.size() - 2]);
       kernel.nests.back().row_multiple = RowMultipleOf(nest);
@@ -365,8 +381,8 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& 
                                 .steps = Steps::kPowersOfTwo,
                                 .alike = Alike::kAlways});
   }
-  kernel.variables.push_back({.name = kernel.cores.name(),
-                              .max = chip.vector_cores,
+  kernel.variables.push_back({.name = launched.name(),
+                              .max = uses_cube ? chip.cube_cores : chip.vector_cores,
                               .alike = Alike::kWithinOctave,
                               .feasible_max = MaxCoresOption(),
                               .weight = 3});

@@ -5,6 +5,7 @@
 
 #include "core/ir/program.h"
 #include "core/platform/chip.h"
+#include "core/schedule/cube_tiling.h"
 #include "core/schedule/nest.h"
 #include "core/space/variable.h"
 
@@ -29,18 +30,24 @@ struct NestTiling {
 
 struct KernelTiling {
   std::vector<Variable> variables;
-  Expr cores;
+  Expr cores;  // Vector cores.
+  Expr cube_cores;
   Expr copies;
-  std::vector<NestTiling> nests;
+  Expr budget;  // The elements of a tile, for the nests that have no variables of their own.
+  CubeTiling cube;
+  std::vector<NestTiling> nests;  // Empty for a nest on the cube.
 };
+
+int64_t RowMultipleOf(const Nest& nest);
 
 // Of the part of `base`'s tile in hand that lies in a window.
 Expr WindowStart(const Axis& window, const ir::TiledAxis& base);
 Expr WindowSize(const Axis& window, const ir::TiledAxis& base, const Expr& start);
 
-// The costliest nest gets tile variables of its own. The others share one budget of elements, so
-// that the search and the struct stay small however many nests there are. Fills in the extents and
-// workspace that depend on the number of parts, and tells `typical` about the variables.
+// The costliest nest gets tile variables of its own, or those on the cube do. The others share one
+// budget of elements, so that the search and the struct stay small however many nests there are.
+// Fills in the extents and workspace that depend on the number of parts, and tells `typical` about
+// the variables.
 KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& names,
                        ir::SizeEstimator& typical);
 

@@ -21,7 +21,15 @@ bool IsShortStride(const Expr& stride, DType dtype) {
   return Less(stride * BytesOf(dtype), kShortRunBytes).Is(1);
 }
 
+Expr FromStart(const Expr& index, const Lookup& lookup) {
+  return Select(Less(index, 0), index + lookup.choices, index);
+}
+
 }  // namespace
+
+Expr NearestEntry(const Expr& index, const Lookup& lookup) {
+  return Max(Min(FromStart(index, lookup), lookup.choices - 1), 0);
+}
 
 // Grows the run outwards, moving axes to it from the end of `plan.loops`.
 void TransferBuilder::FindRun(const NestOp& op, Plan& plan) const {
@@ -172,7 +180,13 @@ void TransferBuilder::Append(const NestOp& op, const Plan& plan, ir::Transfer tr
     transfer.tile_offset += within[axis] * plan.place.CoefficientOf(axis);
   }
   transfer.tensor = op.access.tensor;
-  transfer.address = AddressOf(op.access.address, plan, within);
+  if (op.access.in_ring) {
+    transfer.reread = ir::Transfer::Reread::kInRing;
+    for (const AxisId axis : plan.loops)
+      transfer.address.terms.push_back({within[axis], op.access.address.CoefficientOf(axis)});
+  } else {
+    transfer.address = AddressOf(op.access.address, plan, within);
+  }
   if (!op.access.part_stride.Is(0))
     transfer.address.terms.push_back({program.names.Symbol("part"), op.access.part_stride});
   for (const Lookup& lookup : op.access.lookups) {
@@ -180,13 +194,11 @@ void TransferBuilder::Append(const NestOp& op, const Plan& plan, ir::Transfer tr
     const bool is_written = program.tensors[lookup.tensor].role != TensorRole::kInput;
     inner->push_back({ir::IndexRead{index, lookup.tensor,
                                     AddressOf(lookup.address, plan, within).Offset(), is_written}});
-    const Expr from_start = Select(Less(index, 0), index + lookup.choices, index);
     if (op.action == Action::kLoad) {
-      transfer.address.terms.push_back(
-          {Max(Min(from_start, lookup.choices - 1), 0), lookup.stride});
+      transfer.address.terms.push_back({NearestEntry(index, lookup), lookup.stride});
       continue;
     }
-    transfer.address.terms.push_back({from_start, lookup.stride});
+    transfer.address.terms.push_back({FromStart(index, lookup), lookup.stride});
     inner->push_back(
         {ir::Branch{And(LessEqual(0 - lookup.choices, index), Less(index, lookup.choices))}});
     inner = inner->back().body();

@@ -7,6 +7,9 @@
 
 namespace tilesmith {
 
+// The entry that a load takes for `index`, which may count from the end or be out of range.
+Expr NearestEntry(const Expr& index, const Lookup& lookup);
+
 class TransferBuilder {
  public:
   TransferBuilder(TileBuilder& tiles, ir::SizeEstimator& typical)

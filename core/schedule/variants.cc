@@ -20,15 +20,19 @@
 #include "core/ir/serialize.h"
 #include "core/ir/synchronise.h"
 #include "core/schedule/lower.h"
+#include "core/schedule/lower_attention.h"
+#include "core/schedule/lower_product.h"
 #include "core/schedule/partition.h"
 #include "core/schedule/policies.h"
 #include "core/schedule/refine.h"
 #include "core/schedule/roofline.h"
+#include "core/schedule/split_product.h"
 #include "core/schedule/tiling.h"
 
 namespace tilesmith {
 namespace {
 
+constexpr double kTypicalParts = 8;
 constexpr int64_t kWorkPerNest = 300;
 constexpr int64_t kWorkPerRefinedAxis = 60;
 constexpr int64_t kWorkPerRefinedOp = 12;
@@ -72,12 +76,13 @@ void DropPrices(ir::Block& block) {
 }
 
 // One call over whole rows has no identity to start from.
-Expr RowsAreNotEmpty(const Nest& nest, const NestTiling& tiling) {
+Expr RowsAreNotEmpty(const Nest& nest, const NestTiling& tiling,
+                     const std::optional<Variable>& parts) {
   Expr holds = 1;
   if (!tiling.serial.empty() || !nest.Does(Action::kReduce)) return holds;
   for (const AxisId axis : nest.Ordered(nest.ReducedAxes()))
     holds = And(holds, Less(0, nest.axes[axis].extent));
-  return holds;
+  return parts ? Substitute(holds, {{parts->name, parts->min}}) : holds;
 }
 
 // Whether the smallest tiles of the smallest tensors are already too large.
@@ -157,11 +162,14 @@ class GraphLowering {
           TS_RETURN_IF_ERROR(TryVariant(partition, policy).status());
       }
     }
+    if (!partitions.empty() && HasRoomForVariant())
+      TS_RETURN_IF_ERROR(TrySplitSum(partitions[0].first));
     if (variants_.empty()) return refusal_;
-    LoweredGraph lowered{.kernel = {.dims = graph_.dims,
-                                    .checks = graph_.checks,
-                                    .core_limit = chip_.vector_cores,
-                                    .unguarded = refusal_}};
+    LoweredGraph lowered{
+        .kernel = {.dims = graph_.dims,
+                   .checks = graph_.checks,
+                   .core_limit = choices_.uses_cube ? chip_.cube_cores : chip_.vector_cores,
+                   .unguarded = refusal_}};
     for (auto& [key, scheduled] : variants_) {
       lowered.kernel.program_bytes += kBytesPerTile * (2 + std::ssize(scheduled.program->tiles));
       lowered.kernel.variants.push_back(std::move(scheduled.variant));
@@ -193,6 +201,7 @@ class GraphLowering {
     ir::Program program{.names = names,
                         .core = names.Symbol("core"),
                         .cores = tiling.cores,
+                        .cube_cores = tiling.cube_cores,
                         .copies = tiling.copies,
                         .positive = positive_dims_,
                         .tensors = partition.tensors};
@@ -203,11 +212,32 @@ class GraphLowering {
       if (tensor.role == TensorRole::kInput) tensor.label = message_.inputs(tensor.position).name();
       if (tensor.role == TensorRole::kOutput) tensor.label = message_.outputs(tensor.position);
     }
+    if (program.uses_cube_cores()) {
+      program.stages.resize(std::ranges::max(partition.nests, {}, &Nest::stage).stage + 1);
+      program.cube_stages.resize(program.stages.size());
+    }
     return program;
   }
 
+  absl::Status TrySplitSum(Policy policy) {
+    const Expr parts = ir::Namer(graph_.dims).Symbol("splits");
+    const std::optional<SplitGraph> split = SplitLongestSum(graph_, chip_, parts);
+    if (!split) return absl::OkStatus();
+    TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(split->graph, message_, chip_, budget_));
+    policy.splits_sum = true;
+    TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(legal, policy, budget_));
+    partition.guard = split->guard;
+    const Variable count{.name = parts.name(),
+                         .min = 2,
+                         .max = split->most_parts,
+                         .alike = Alike::kWithinOctave,
+                         .weight = 3};
+    return TryVariant(std::move(partition), policy, count).status();
+  }
+
   // False if the policy does not apply to this graph.
-  absl::StatusOr<bool> TryVariant(Partition partition, const Policy& policy) {
+  absl::StatusOr<bool> TryVariant(Partition partition, const Policy& policy,
+                                  const std::optional<Variable>& parts = std::nullopt) {
     for (const Nest& nest : partition.nests) {
       TS_RETURN_IF_ERROR(budget_.Spend(kWorkPerNest + kWorkPerRefinedOp * std::ssize(nest.ops) +
                                        kWorkPerRefinedAxis * std::ssize(nest.axes)));
@@ -215,25 +245,38 @@ class GraphLowering {
     if (!Refine(partition, policy)) return false;
     const ir::Namer names(graph_.dims);
     ir::SizeEstimator typical;
-    const KernelTiling tiling = TileNests(partition, chip_, names, typical);
+    if (parts) typical.Assume(Expr::Symbol(parts->name), kTypicalParts);
+    KernelTiling tiling = TileNests(partition, chip_, names, typical);
+    if (parts) tiling.variables.insert(tiling.variables.begin(), *parts);
     ir::Program program = StartProgram(partition, tiling, names);
     std::vector<Expr> guards = {partition.guard};
+    CubeSpace cube;
     for (size_t index = 0; index < partition.nests.size(); ++index) {
       const Nest& nest = partition.nests[index];
       const auto tiles_before = std::ssize(program.tiles);
       const auto label_of = [this](const Value& value) { return LabelOf(value); };
-      if (const auto missing =
-              LowerNest(nest, tiling.nests[index], chip_, label_of, typical, program)) {
+      const CubeContext context{
+          chip_,         tiling.cube,
+          tiling.budget, label_of,
+          typical,       program,
+          cube,          partition.nests.size() == 1 ? "" : absl::StrCat("nest", index, "_")};
+      const std::optional<MissingCall> missing =
+          !nest.product ? LowerNest(nest, tiling.nests[index], chip_, label_of, typical, program)
+          : nest.product->value->op == Op::kAttention ? LowerAttention(nest, context)
+                                                      : LowerProduct(nest, context);
+      if (!nest.product) cube.grids.push_back(GridOf(nest, tiling.nests[index], tiling.cores));
+      if (missing) {
         if (refusal_.ok()) refusal_ = Missing(*missing);
         return true;
       }
-      const Expr guard = RowsAreNotEmpty(nest, tiling.nests[index]);
+      const Expr guard = RowsAreNotEmpty(nest, tiling.nests[index], parts);
       if (guard != guards.back()) guards.push_back(guard);
       TS_RETURN_IF_ERROR(
           budget_.Spend(kWorkPerTile * (1 + std::ssize(program.tiles) - tiles_before)));
     }
     TS_RETURN_IF_ERROR(ir::Allocate(TargetOf(chip_), typical, budget_, program));
     TS_ASSIGN_OR_RETURN(ir::Limits limits, ir::LimitsOf(program, chip_, is_empty_, budget_));
+    std::ranges::move(cube.constraints, std::back_inserter(limits.constraints));
     if (!limits.aligned.empty() && refusal_.ok()) refusal_ = Unaligned(limits.aligned, program);
     guards.push_back(limits.guard);
     const bool never_applies = std::ranges::count(guards, Expr(0)) > 0 ||
@@ -246,7 +289,8 @@ class GraphLowering {
                     .guard = guard.Is(1) ? guard : Or(is_empty_, guard),
                     .score = policy.transpose_on_chip ? choices_.transpose_score.value_or(0) : 0,
                     .struct_name = absl::StrCat("TilingData", key)};
-    TS_ASSIGN_OR_RETURN(variant.space, SpaceOf(program, partition, tiling, std::move(limits)));
+    TS_ASSIGN_OR_RETURN(variant.space, SpaceOf(program, cube.work, std::move(cube.grids), tiling,
+                                               std::move(limits)));
     variant.space.tiling_key = key;
     for (ir::Block& stage : program.stages) DropPrices(stage);
     const auto shared = std::make_shared<const ir::Program>(std::move(program));
@@ -260,26 +304,29 @@ class GraphLowering {
     return true;
   }
 
-  absl::StatusOr<TuningSpace> SpaceOf(const ir::Program& program, const Partition& partition,
-                                      const KernelTiling& tiling, ir::Limits limits) const {
+  absl::StatusOr<TuningSpace> SpaceOf(const ir::Program& program,
+                                      absl::Span<const CubeNestWork> cube_work,
+                                      std::vector<Grid> grids, const KernelTiling& tiling,
+                                      ir::Limits limits) const {
     const auto unless_empty = [&](const Expr& value) { return Select(is_empty_, 0, value); };
-    TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, chip_, budget_));
+    TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, cube_work, chip_, budget_));
     for (NamedExpr& pipe : price.pipes) pipe.value = unless_empty(pipe.value);
-    TuningSpace space{.variables = tiling.variables,
-                      .constraints = std::move(limits.constraints),
-                      .minimize = unless_empty(price.total),
-                      .block_dim = unless_empty(tiling.cores),
-                      .tile_elements = limits.tile_elements,
-                      .copies_variables = {tiling.copies.name()},
-                      .timing = Timing{std::move(price.pipes), unless_empty(roofline_)}};
+    TuningSpace space{
+        .variables = tiling.variables,
+        .constraints = std::move(limits.constraints),
+        .minimize = unless_empty(price.total),
+        .block_dim = unless_empty(program.uses_cube_cores() ? tiling.cube_cores : tiling.cores),
+        .tile_elements = limits.tile_elements,
+        .copies_variables = {tiling.copies.name()},
+        .timing = Timing{std::move(price.pipes), unless_empty(roofline_)}};
     KeepHintsThatHold(space);
     ir::AddMemory(program, space);
     for (const std::string& dim : graph_.dims)
       space.fields.push_back({CppName(dim), DType::kInt64, {Expr::Symbol(dim)}});
     for (const Variable& variable : space.variables)
       space.fields.push_back({variable.name, DType::kInt64, {Expr::Symbol(variable.name)}});
-    for (size_t nest = 0; nest < partition.nests.size(); ++nest)
-      space.grids.push_back(GridOf(partition.nests[nest], tiling.nests[nest], space.block_dim));
+    for (Grid& grid : grids) grid.cores = unless_empty(grid.cores);
+    space.grids = std::move(grids);
     return space;
   }
 

@@ -36,6 +36,8 @@ struct Cube {
   bool transposes_float32_from_bands = false;
   // How many of the ids of M_MTE1 a TPipe keeps for itself.
   int held_event_ids = 0;
+  // What the copy into the bias table counts its length in.
+  int64_t bias_unit_bytes = 0;
   // The type of Fixpipe's parameters.
   const char* store_parameters = "";
   // How much of K one cycle takes for float32. For other dtypes it is a fractal's columns.

@@ -1,6 +1,6 @@
 // A kernel's buffers, the flags between its pipes, and its copies to and from device memory.
 
-// A buffer in UB whose copies take turns, so that one pipe can fill the next while another reads
+// A buffer on chip whose copies take turns, so that one pipe can fill the next while another reads
 // the last. A plain buffer has one copy.
 template <TPosition kPosition>
 class TileBuffer {
@@ -36,13 +36,14 @@ class TileBuffer {
 template <HardEvent kEvent>
 class CopyEvent {
  public:
-  __aicore__ inline explicit CopyEvent(TPipe& pipe) : pipe_(pipe) {
+  __aicore__ inline explicit CopyEvent(TPipe& pipe, bool has_two_copies = true) : pipe_(pipe) {
     first_ = pipe.AllocEventID<kEvent>();
-    second_ = pipe.AllocEventID<kEvent>();
+    second_ = has_two_copies ? pipe.AllocEventID<kEvent>() : first_;
   }
+
   __aicore__ inline ~CopyEvent() {
     pipe_.ReleaseEventID<kEvent>(first_);
-    pipe_.ReleaseEventID<kEvent>(second_);
+    if (second_ != first_) pipe_.ReleaseEventID<kEvent>(second_);
   }
 
   template <TPosition kPosition>

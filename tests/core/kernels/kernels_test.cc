@@ -1,5 +1,5 @@
-// Runs generated kernels on the emulator. TILESMITH_KERNELS sets how many random graphs, and
-// TILESMITH_FIRST_SEED the first seed.
+// Runs generated kernels on the emulator. TILESMITH_KERNELS sets how many random graphs,
+// TILESMITH_PRODUCTS how many with products, and TILESMITH_FIRST_SEED the first seed.
 #include <iostream>
 #include <map>
 #include <string>
@@ -67,12 +67,22 @@ TEST_P(OnChip, EveryOpRunsRightOnEveryDType) {
   EXPECT_GE(EmulateEveryVariant(requests, {""}).plans, std::ssize(requests));
 }
 
-TEST(Kernels, OfRandomGraphsRunRight) {
-  const int64_t wanted = Setting("TILESMITH_KERNELS", 40);
+TEST_P(OnChip, ProductsExpertsAndAttentionRunRight) {
+  std::vector<v1::TileRequest> requests;
+  for (v1::TileRequest& request : SmallCubeRequests()) requests.push_back(Here(std::move(request)));
+  const Emulated emulated =
+      EmulateEveryVariant(requests, {"", "max_cores: 2 max_tile_elements: 1100 buffer_copies: 2",
+                                     "max_cores: 3 buffer_copies: 1"});
+  EXPECT_EQ(emulated.kernels, 9);
+  EXPECT_THAT(emulated.variants_left_out, testing::IsEmpty());
+}
+
+void EmulateRandom(RandomGraph (*make)(uint64_t), int64_t wanted,
+                   const std::vector<std::string>& options) {
   std::vector<v1::TileRequest> requests;
   int64_t seed = Setting("TILESMITH_FIRST_SEED", 0);
   while (std::ssize(requests) < wanted) {
-    const v1::TileRequest request = MakeRandomGraph(seed++).request;
+    const v1::TileRequest request = make(seed++).request;
     // The property test judges refusals.
     if (!SharedEngine().Tile(request).ok() || !run::ModelToEmulate(request).ok() ||
         absl::IsUnimplemented(KernelText(request, "k").status())) {
@@ -80,10 +90,19 @@ TEST(Kernels, OfRandomGraphsRunRight) {
     }
     requests.push_back(request);
   }
-  const Emulated emulated = EmulateEveryVariant(requests, {""});
+  const Emulated emulated = EmulateEveryVariant(requests, options);
   EXPECT_GE(emulated.plans, wanted);
   std::cout << emulated.kernels << " kernels and " << emulated.plans << " plans, up to seed "
             << seed << "\n";
+}
+
+TEST(Kernels, OfRandomGraphsRunRight) {
+  EmulateRandom(MakeRandomGraph, Setting("TILESMITH_KERNELS", 40), {""});
+}
+
+TEST(Kernels, OfRandomProductsRunRight) {
+  EmulateRandom(MakeRandomProducts, Setting("TILESMITH_PRODUCTS", 20),
+                {"", "max_cores: 2 max_tile_elements: 1100"});
 }
 
 }  // namespace

@@ -100,10 +100,42 @@ v1::TileRequest Shrunk(v1::TileRequest request) {
   }
 }
 
+std::vector<v1::TileRequest> SmallCubeRequests() {
+  // What each static size and each dim becomes.
+  const std::map<std::string, std::map<int64_t, int64_t>> sizes = {
+      {"attention_long_decode", {{32, 6}, {8, 2}, {128, 40}, {32768, 555}}},
+      {"attention_paged_decode", {{2048, 11}, {128, 24}, {8, 3}, {32, 6}, {16, 13}}},
+      {"attention_prefill", {{32, 4}, {8, 2}, {128, 24}, {4096, 83}}},
+      {"attention_wide_head", {{16, 1}, {256, 50}, {4096, 261}}},
+      {"head_products", {{64, 3}, {512, 277}, {256, 45}, {8, 19}}},
+      {"linear_bias_gelu", {{768, 261}, {3072, 75}, {12288, 67}}},
+      {"lora_gradient", {{128, 43}, {32768, 1111}}},
+      {"moe_experts", {{2048, 77}, {16, 5}, {1536, 53}, {768, 101}}},
+      {"w8a8_dequant", {{4096, 299}, {12288, 91}}}};
+  std::vector<v1::TileRequest> requests;
+  for (auto& [name, request] : RequestsIn("cube")) {
+    const auto shrink = [&smaller = sizes.at(name)](int64_t& size) {
+      if (smaller.contains(size)) size = smaller.at(size);
+    };
+    v1::Graph& graph = *request.mutable_kernel()->mutable_graph();
+    for (auto& dim : *request.mutable_dims()) shrink(dim.second);
+    for (v1::Tensor& input : *graph.mutable_inputs())
+      std::ranges::for_each(*input.mutable_shape(), shrink);
+    for (v1::Node& node : *graph.mutable_nodes()) {
+      std::ranges::for_each(*node.mutable_shape(), shrink);
+      for (std::string& dim : *node.mutable_dynamic_dims())
+        absl::StrReplaceAll({{"128", "24"}}, &dim);
+    }
+    requests.push_back(request);
+  }
+  return requests;
+}
+
 std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc) {
   // $ is the dtype.
   const std::map<std::string, std::string> forms = {
       {"ArgMax", "x$ | axes: 1"},
+      {"Attention", "q$ q$ q$"},
       {"BitShift", "x$ z$ | direction: 'RIGHT'"},
       {"Cast", "x$ | to: 'bool'"},
       {"Clip", "x$ z$ z$"},
@@ -113,7 +145,9 @@ std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc) {
       {"Expand", "x$ | shape: [2, 3, 77]"},
       {"Gather", "x$ i | axis: 1"},
       {"GatherElements", "x$ i | axis: 1"},
+      {"GroupedMatMul", "x$ w$ ends"},
       {"Iota", "| shape: [3, 77] axis: 1 to: '$'"},
+      {"MatMul", "x$ w$"},
       {"Mod", "x$ z$ | fmod: true"},
       {"Reshape", "x$ | shape: 231"},
       {"ScatterND", "x$ r u$"},
@@ -126,17 +160,17 @@ std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc) {
   const auto ops = Must(SharedEngine().ListOps(FromText<v1::ListOpsRequest>(platform)));
   for (const v1::OpDescription& op : ops.ops()) {
     const OpInfo& info = *std::ranges::find(table, op.name(), &OpInfo::name);
-    if (info.kind == OpKind::kProduct) continue;
     const auto form = forms.find(op.name());
     const std::string inputs = form != forms.end()    ? form->second
                                : info.max_inputs == 1 ? "x$"
                                                       : "x$ z$";
     const bool ranks = op.name() == "TopK";
-    std::string graph = "c bool 77; i int32 3 9; r int64 1 1;";
+    std::string graph = "c bool 77; i int32 3 9; r int64 1 1; ends int64 2;";
     for (const std::string& dtype : op.dtypes()) {
       graph += absl::StrReplaceAll(
-          absl::StrCat("x$ $ 3 77; z$ $ 3 77; u$ $ 1 77;", ranks ? "y$,at$" : "y$", " = ",
-                       op.name(), " ", inputs, "; -> y$", ranks ? " at$;" : ";"),
+          absl::StrCat("x$ $ 3 77; z$ $ 3 77; u$ $ 1 77; w$ $ 2 77 5; q$ $ 1 2 3 20;",
+                       ranks ? "y$,at$" : "y$", " = ", op.name(), " ", inputs, "; -> y$",
+                       ranks ? " at$;" : ";"),
           {{"$", dtype}});
     }
     requests.push_back(GraphRequest(graph, platform));

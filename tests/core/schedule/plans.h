@@ -21,7 +21,10 @@ std::map<std::string, v1::TileRequest> RequestsIn(const std::string& folder);
 // The same graph with few enough elements to run, and odd sizes wherever it takes them.
 v1::TileRequest Shrunk(v1::TileRequest request);
 
-// A request for each vector op that ListOps gives, with one node for each of its dtypes.
+// The requests in tests/data/requests/cube, at small sizes with a tail in every dim.
+std::vector<v1::TileRequest> SmallCubeRequests();
+
+// A request for each op that ListOps gives, with one node for each of its dtypes.
 std::vector<v1::TileRequest> EveryOpOnEveryDType(const std::string& soc);
 
 const Engine& SharedEngine();

@@ -1,0 +1,206 @@
+// A cube core's steps: from device memory to L1, on to L0, through the cube, and out again.
+// program.proto gives the layouts.
+
+// Of a matrix in L1, with its padding.
+struct MatrixShape {
+  int64_t rows;
+  int64_t columns;
+};
+
+// `count` matrices of `rows`, one below the other in `tensor` and `tile_step` apart in L1.
+template <typename T>
+__aicore__ inline void LoadFractals(const LocalTensor<T>& tile, const GlobalTensor<T>& tensor,
+                                    int64_t tile_rows, int64_t rows, int64_t columns, int64_t pitch,
+                                    int64_t count = 1, int64_t tile_step = 0) {
+  Nd2NzParams params;
+  params.ndNum = static_cast<uint16_t>(count);
+  params.nValue = static_cast<uint16_t>(rows);
+  params.dValue = static_cast<uint16_t>(columns);
+  params.srcNdMatrixStride =
+      static_cast<decltype(params.srcNdMatrixStride)>(count > 1 ? rows * pitch : 0);
+  params.srcDValue = static_cast<decltype(params.srcDValue)>(rows > 1 ? pitch : columns);
+  params.dstNzC0Stride = static_cast<uint16_t>(tile_rows);
+  params.dstNzNStride = 1;
+  params.dstNzMatrixStride = static_cast<uint16_t>(count > 1 ? tile_step : 0);
+  DataCopy(tile, tensor, params);
+}
+
+// Adjoining rows of one block need no conversion. A pitch that the instruction cannot stride over
+// takes a call for each row.
+template <int64_t kMaxPitch, typename T>
+__aicore__ inline void LoadMatrix(const LocalTensor<T>& tile, MatrixShape shape, int64_t first_row,
+                                  const GlobalTensor<T>& tensor, int64_t rows, int64_t columns,
+                                  int64_t pitch) {
+  if (columns == kPerBlock<T> && pitch == columns) {
+    DataCopy(tile[first_row * columns], tensor,
+             DataCopyParams(1, static_cast<uint16_t>(rows), 0, 0));
+    return;
+  }
+  const int64_t at_once = pitch >= 1 && pitch <= kMaxPitch ? rows : 1;
+  for (int64_t row = 0; row < rows; row += at_once) {
+    LoadFractals(tile[(first_row + row) * kPerBlock<T>], tensor[row * pitch], shape.rows, at_once,
+                 columns, pitch);
+  }
+}
+
+// Each band of 16 rows is a matrix of its own.
+template <int64_t kMaxPitch, typename T>
+__aicore__ inline void LoadMatrixInBands(const LocalTensor<T>& tile, MatrixShape shape,
+                                         int64_t first_row, const GlobalTensor<T>& tensor,
+                                         int64_t rows, int64_t columns, int64_t pitch) {
+  const int64_t band_elements = 16 * shape.columns;
+  const bool joins_bands = pitch >= 1 && pitch <= kMaxPitch / 16 && band_elements <= 16384;
+  for (int64_t row = 0; row < rows;) {
+    const int64_t in_band = (first_row + row) % 16;
+    const auto band = tile[(first_row + row) / 16 * band_elements];
+    int64_t taken = min(16 - in_band, rows - row);
+    if (joins_bands && taken == 16) {
+      taken = (rows - row) / 16 * 16;
+      LoadFractals(band, tensor[row * pitch], 16, 16, columns, pitch, taken / 16, band_elements);
+    } else {
+      LoadMatrix<kMaxPitch>(band, {16, shape.columns}, in_band, tensor[row * pitch], taken, columns,
+                            pitch);
+    }
+    row += taken;
+  }
+}
+
+template <typename T>
+__aicore__ inline void ClearMatrix(const LocalTensor<T>& tile, MatrixShape shape) {
+  const auto blocks = static_cast<uint16_t>(shape.rows * shape.columns / kPerBlock<T>);
+  Fill(tile.template ReinterpretCast<uint16_t>(), InitConstValueParams<uint16_t>(1, blocks, 0, 0));
+}
+
+template <typename T>
+constexpr int64_t kPerFractal = 512 / sizeof(T);
+
+// A move can transpose only whole squares of this side.
+template <typename T>
+constexpr int64_t kSquareSide = sizeof(T) == 1 ? 32 : 16;
+
+// On the 950, to L0A or L0B.
+template <bool kTransposed, typename T>
+__aicore__ inline void MoveOperand(const LocalTensor<T>& target, const LocalTensor<T>& source,
+                                   MatrixShape shape, int64_t first_depth, int64_t extent,
+                                   int64_t depth) {
+  LoadData2DParamsV2 params;
+  params.mStartPosition = static_cast<uint32_t>(kTransposed ? first_depth / 16 : 0);
+  params.kStartPosition = static_cast<uint32_t>(kTransposed ? 0 : first_depth / kPerBlock<T>);
+  params.mStep = static_cast<uint16_t>((kTransposed ? align(depth, kSquareSide<T>) : extent) / 16);
+  params.kStep = static_cast<uint16_t>(ceildiv(kTransposed ? extent : depth, kPerBlock<T>));
+  params.srcStride = static_cast<int32_t>(shape.rows / 16);
+  params.dstStride = static_cast<uint16_t>(extent / 16);
+  params.ifTranspose = kTransposed;
+  LoadData(target, source, params);
+}
+
+// The fractals along one axis of an operand, and how many fractals apart they lie.
+struct FractalLine {
+  int64_t count;
+  int64_t source_stride;
+  int64_t target_stride;
+};
+
+// A call moves one line, so the calls go along the shorter axis.
+template <bool kTransposed, typename T>
+__aicore__ inline void MoveFractalLines(const LocalTensor<T>& target, const LocalTensor<T>& source,
+                                        FractalLine one, FractalLine other) {
+  const FractalLine line = one.count >= other.count ? one : other;
+  const FractalLine calls = one.count >= other.count ? other : one;
+  LoadData2DParams params;
+  params.repeatTimes = static_cast<uint8_t>(line.count);
+  params.srcStride = static_cast<uint16_t>(line.source_stride);
+  params.dstGap = static_cast<uint16_t>(line.target_stride - 1);
+  params.ifTranspose = kTransposed;
+  for (int64_t call = 0; call < calls.count; ++call) {
+    LoadData(target[call * calls.target_stride * kPerFractal<T>],
+             source[call * calls.source_stride * kPerFractal<T>], params);
+  }
+}
+
+// On the 910B class. A square of int8 becomes two fractals along the extent, and one of float two
+// along the depth.
+template <bool kLeft, bool kTransposed, typename T>
+__aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
+                                          const LocalTensor<T>& source, MatrixShape shape,
+                                          int64_t first_depth, int64_t extent, int64_t depth) {
+  const int64_t across = extent / 16;
+  const int64_t deep = ceildiv(kTransposed ? align(depth, kSquareSide<T>) : depth, kPerBlock<T>);
+  const int64_t extent_stride = kLeft ? deep : 1;
+  const int64_t depth_stride = kLeft ? 1 : across;
+  if constexpr (!kTransposed) {
+    MoveFractalLines<false>(target, source[first_depth * shape.rows], {across, 1, extent_stride},
+                            {deep, shape.rows / 16, depth_stride});
+  } else if constexpr (sizeof(T) == 2) {
+    MoveFractalLines<true>(target, source[first_depth * 16],
+                           {across, shape.rows / 16, extent_stride}, {deep, 1, depth_stride});
+  } else {
+    constexpr bool kIsInt8 = sizeof(T) == 1;
+    LoadData2dTransposeParams params;
+    params.repeatTimes = static_cast<uint8_t>(extent / kSquareSide<T>);
+    params.srcStride = static_cast<uint16_t>(kIsInt8 ? shape.rows / 32 : 1);
+    params.dstGap = static_cast<uint16_t>((kIsInt8 ? 2 : 1) * extent_stride - 1);
+    params.dstFracGap = static_cast<uint16_t>((kIsInt8 ? extent_stride : depth_stride) - 1);
+    for (int64_t k = 0; k < depth; k += kSquareSide<T>) {
+      LoadDataWithTranspose(target[k / kPerBlock<T> * depth_stride * kPerFractal<T>],
+                            source[(first_depth + k) * (kIsInt8 ? 32 : shape.columns)], params);
+    }
+  }
+}
+
+// The instruction counts its length in `kUnitBytes`.
+template <int64_t kUnitBytes, typename T>
+__aicore__ inline void MoveBias(const LocalTensor<T>& table, const LocalTensor<T>& source,
+                                int64_t columns) {
+  constexpr int64_t kPerUnit = kUnitBytes / sizeof(T);
+  DataCopy(table, source, DataCopyParams(1, static_cast<uint16_t>(columns / kPerUnit), 0, 0));
+}
+
+__aicore__ inline MmadParams BlockSizes(int64_t m, int64_t n, int64_t k, bool pads_depth) {
+  MmadParams params;
+  params.m = static_cast<uint16_t>(m);
+  params.n = static_cast<uint16_t>(n);
+  params.k = static_cast<uint16_t>(k);
+  params.kDirectionAlign = pads_depth;
+  return params;
+}
+
+// The next call would reach a small block's sums before this one has written them.
+__aicore__ inline void FinishSmallBlock(const MmadParams& params) {
+  if ((params.m / 16) * (params.n / 16) < 10) PipeBarrier<PIPE_M>();
+}
+
+template <typename Sum, typename T>
+__aicore__ inline void MultiplyBlocks(const LocalTensor<Sum>& sums, const LocalTensor<T>& left,
+                                      const LocalTensor<T>& right, MmadParams params, bool starts) {
+  params.cmatrixInitVal = starts;
+  Mmad(sums, left, right, params);
+  FinishSmallBlock(params);
+}
+
+template <typename Sum, typename T>
+__aicore__ inline void MultiplyOntoBias(const LocalTensor<Sum>& sums, const LocalTensor<T>& left,
+                                        const LocalTensor<T>& right, const LocalTensor<Sum>& bias,
+                                        MmadParams params, bool starts) {
+  params.cmatrixInitVal = false;
+  if (starts) {
+    Mmad(sums, left, right, bias, params);
+  } else {
+    Mmad(sums, left, right, params);
+  }
+  FinishSmallBlock(params);
+}
+
+template <typename Params, QuantMode_t kConversion, bool kRelu, typename T, typename Sum>
+__aicore__ inline void StoreMatrix(const GlobalTensor<T>& tensor, const LocalTensor<Sum>& sums,
+                                   int64_t tile_rows, int64_t rows, int64_t columns,
+                                   int64_t pitch) {
+  Params params;
+  params.nSize = static_cast<uint16_t>(columns);
+  params.mSize = static_cast<uint16_t>(rows);
+  params.srcStride = static_cast<uint16_t>(tile_rows);
+  params.dstStride = static_cast<uint32_t>(rows > 1 ? pitch : columns);
+  params.quantPre = kConversion;
+  params.reluEn = kRelu;
+  Fixpipe<T, Sum, CFG_ROW_MAJOR>(tensor, sums, params);
+}

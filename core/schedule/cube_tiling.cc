@@ -1,0 +1,110 @@
+#include "core/schedule/cube_tiling.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/target/cube.h"
+
+namespace tilesmith {
+namespace {
+
+// Larger blocks would leave L0 no room for a step of K worth its calls.
+constexpr int64_t kMaxBlockSide = 512;
+constexpr int64_t kLeastBlockDepth = 32;
+constexpr int64_t kMaxBlockDepth = 2048;
+constexpr int64_t kMaxBlockQueries = 256;
+constexpr int64_t kMaxBlockKeys = 2048;
+
+Expr ExtentAlong(const Nest& nest, std::optional<AxisId> axis) {
+  return axis ? nest.axes[*axis].extent : 1;
+}
+
+Variable BlockSide(const Expr& symbol, const std::vector<Expr>& extents) {
+  const Expr longest = Max(Fold(ExprOp::kMax, extents, 1), 1);
+  return {.name = symbol.name(),
+          .min = kFractalRows,
+          .max = Align(Min(longest, kMaxBlockSide), kFractalRows),
+          .multiple_of = kFractalRows,
+          .alike = Alike::kWithinOctave,
+          .weight = 2};
+}
+
+// Up to the first that covers all of the extents.
+Variable PowerOfTwoSide(const Expr& symbol, const std::vector<Expr>& extents, int64_t least,
+                        int64_t most) {
+  return {.name = symbol.name(),
+          .min = least,
+          .max = Max(Min(Min(Fold(ExprOp::kMax, extents, 1), most) * 2 - 1, most), least),
+          .steps = Steps::kPowersOfTwo,
+          .alike = Alike::kAlways};
+}
+
+}  // namespace
+
+CubeTiling TileCubeNests(const Partition& partition, const ir::Namer& names,
+                         std::vector<Variable>& variables) {
+  CubeTiling tiling{.block_m = names.Symbol("block_m"),
+                    .block_n = names.Symbol("block_n"),
+                    .block_k = names.Symbol("block_k"),
+                    .block_queries = names.Symbol("block_queries"),
+                    .block_keys = names.Symbol("block_keys")};
+  std::vector<Expr> rows;
+  std::vector<Expr> columns;
+  std::vector<Expr> depths;
+  std::vector<Expr> queries;
+  std::vector<Expr> keys;
+  const Value* last = nullptr;
+  for (const Nest& nest : partition.nests) {
+    if (!nest.product) continue;
+    last = nest.product->value;
+    if (last->op == Op::kAttention) {
+      queries.push_back(nest.axes[kMemberAxis].extent * nest.axes[kQueryAxis].extent);
+      keys.push_back(nest.axes[kKeyAxis].extent);
+      continue;
+    }
+    rows.push_back(ExtentAlong(nest, nest.product->rows));
+    columns.push_back(ExtentAlong(nest, nest.product->columns));
+    depths.push_back(nest.product->depth);
+  }
+  if (!rows.empty()) {
+    const bool is_lone = rows.size() == 1 && keys.empty() && last->op == Op::kMatMul;
+    for (const auto& [symbol, extents] :
+         {std::pair(tiling.block_m, rows), {tiling.block_n, columns}}) {
+      variables.push_back(BlockSide(symbol, extents));
+      if (is_lone) variables.back().tile_of = extents;
+    }
+    variables.push_back(PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth));
+    // Nests share their queues in L1, and so cannot each hold an operand of their own.
+    if (is_lone && !last->is_partial) {
+      tiling.held = names.Symbol("held");
+      variables.push_back({.name = tiling.held.name(), .min = 0, .max = 2, .stage = -1});
+    }
+  }
+  if (!keys.empty()) {
+    variables.push_back(
+        PowerOfTwoSide(tiling.block_queries, queries, kFractalRows, kMaxBlockQueries));
+    variables.push_back(PowerOfTwoSide(tiling.block_keys, keys, kFractalRows, kMaxBlockKeys));
+  }
+  return tiling;
+}
+
+Expr CubeContext::Named(absl::string_view name, const Expr& body) const {
+  return program.names.Named(absl::StrCat(prefix, name), body);
+}
+
+Expr CubeContext::Define(std::string name, const Expr& value, ir::Block& block) const {
+  Expr symbol = Symbol(std::move(name));
+  block.push_back({ir::Let{symbol, value}});
+  return symbol;
+}
+
+TensorId CubeContext::AddWorkspace(DType dtype, const Expr& elements, const char* label) const {
+  program.tensors.push_back({.dtype = dtype, .elements = elements, .label = label});
+  return static_cast<TensorId>(program.tensors.size()) - 1;
+}
+
+void CubeContext::Require(const Expr& holds, std::string rule) const {
+  if (!holds.Is(1)) space.constraints.push_back({.holds = holds, .rule = std::move(rule)});
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,97 @@
+// The blocks of a product, and the order in which the cube cores take them.
+//
+// Blocks are numbered in *strips* of some rows of blocks, a column at a time, and dealt
+// round-robin. So the cores that run together share the right operand, and the strip's part of the
+// left one stays in L2. If an operand is held in L1, each core takes a run of blocks that share it
+// instead. The groups of a GroupedMatMul are found on the device, and each is dealt on from where
+// the last ended.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "core/cost/cube_nest.h"
+#include "core/schedule/block_product.h"
+#include "core/schedule/cube_tiling.h"
+#include "core/schedule/nest.h"
+
+namespace tilesmith {
+
+// M with the left operand, or N with the right one.
+struct ProductSide {
+  std::optional<AxisId> axis;
+  Expr extent;
+  const NestOp* operand = nullptr;
+  Expr pitch;
+  Panel panel;
+  Expr blocks;
+  Expr is_held;
+  // Symbols for the block in hand.
+  Expr index;
+  Expr start;
+  Expr size;
+};
+
+class ProductBlocks {
+ public:
+  ProductBlocks(const Nest& nest, const CubeContext& context);
+
+  const ProductSide& rows() const { return rows_; }
+  const ProductSide& columns() const { return columns_; }
+  // The nest's other axes, of which a block has one index each. Their starts are symbols.
+  const AxisList& batch_axes() const { return batch_axes_; }
+  const std::vector<ir::TiledAxis>& batch() const { return batch_; }
+  // How many blocks the running core has had before the one in hand.
+  const Expr& turn() const { return turn_; }
+  // How many the busiest core is predicted to take.
+  const Expr& turns() const { return turns_; }
+  const Expr& priced_rows() const { return priced_rows_; }
+
+  // Runs `body` for each block of cube core `core`, and then `finish` of their number.
+  ir::Block Walk(const Expr& core, ir::Block body,
+                 absl::FunctionRef<ir::Block(const Expr&)> finish) const;
+  // The first element of the block in hand.
+  Expr OffsetIn(const Affine& address) const;
+  // The block in hand, but for its bias and its store.
+  BlockProduct Product() const;
+
+  // But for the stores' traffic. They are of `dtype`, to rows `pitch` apart.
+  CubeNestWork Work(DType dtype, const Expr& pitch) const;
+  Grid grid() const;
+
+ private:
+  ProductSide MakeSide(size_t side, const char* name, const Expr& block) const;
+  void Locate(const Expr& item, const Expr& first_row, const Expr& row_end, const Expr& row_blocks,
+              ir::Block& block) const;
+  ir::Block WalkGroups(const Expr& core, ir::Block body, ir::Block finish) const;
+  void AppendLoad(size_t side, const Expr& start, const Expr& size, ir::Block& block) const;
+  Expr GmBytes(size_t side) const;
+  OperandLoads LoadsOf(size_t side, const Expr& mean_lines, const Expr& all_lines) const;
+
+  const Nest& nest_;
+  const Contraction& product_;
+  const NestOp& op_;
+  const CubeContext& context_;
+  Expr cores_;
+  Expr longest_depth_;  // Of a part, and at least 1.
+  Expr chunk_;
+  ProductSide rows_;
+  ProductSide columns_;
+  AxisList batch_axes_;
+  std::vector<ir::TiledAxis> batch_;
+  Expr matrices_;
+  Expr step_;
+  Expr strip_;
+  Expr items_;
+  Expr turns_;
+  Expr priced_rows_;  // Of an average block.
+  Expr turn_;
+  Expr group_;
+  // Of the block in hand. With no terms it multiplies zeros, so that all else stays the same.
+  Expr first_depth_;
+  Expr depth_;
+  Expr has_terms_ = 1;
+};
+
+}  // namespace tilesmith
