@@ -203,6 +203,11 @@ absl::StatusOr<v1::GenerateKernelResponse> Client::GenerateKernel(
                       [&](const Engine& e) { return e.GenerateKernel(request); });
 }
 
+absl::StatusOr<v1::PlanModelResponse> Client::PlanModel(const v1::PlanModelRequest& request) const {
+  return state_->Call(&Stub::PlanModel, request,
+                      [&](const Engine& e) { return e.PlanModel(request); });
+}
+
 absl::StatusOr<v1::ComputeOccupancyResponse> Client::ComputeOccupancy(
     const v1::ComputeOccupancyRequest& request) const {
   return state_->Call(&Stub::ComputeOccupancy, request,

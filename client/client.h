@@ -55,6 +55,7 @@ class Client {
       const v1::DescribeKernelRequest& request) const;
   absl::StatusOr<v1::GenerateKernelResponse> GenerateKernel(
       const v1::GenerateKernelRequest& request) const;
+  absl::StatusOr<v1::PlanModelResponse> PlanModel(const v1::PlanModelRequest& request) const;
   absl::StatusOr<v1::ComputeOccupancyResponse> ComputeOccupancy(
       const v1::ComputeOccupancyRequest& request) const;
   absl::StatusOr<v1::PlanCallResponse> PlanCall(const v1::PlanCallRequest& request) const;

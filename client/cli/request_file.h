@@ -22,7 +22,7 @@ class RequestFile {
  public:
   void AddTo(Command& command);
 
-  // For a TileRequest or a ComputeOccupancyRequest.
+  // For a request that has a platform and dims.
   template <typename Request>
   absl::StatusOr<Request> Read() const {
     Request request;

@@ -125,5 +125,9 @@ std::string CostText(const v1::Verdict& verdict);
 std::string ToText(const Explanation& explanation);
 // One page that loads nothing and runs no script.
 std::string ToHtml(const Explanation& explanation);
+// Its parts, for a page that holds several explanations.
+std::string HeadHtml(absl::string_view title);
+std::string BodyHtml(const Explanation& explanation);
+std::string Escaped(absl::string_view text);
 
 }  // namespace tilesmith::explain

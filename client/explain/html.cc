@@ -67,12 +67,6 @@ th, .number, .time td { white-space: nowrap }
 </style>
 )";
 
-std::string Escaped(absl::string_view text) {
-  return absl::StrReplaceAll(
-      cli::Printable(text),
-      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
-}
-
 std::string Percent(double share) { return absl::StrFormat("%.3f%%", 100 * share); }
 
 std::string Key(absl::string_view style, absl::string_view words) {
@@ -181,10 +175,19 @@ std::string VariantsHtml(const std::vector<v1::Verdict>& verdicts) {
 
 }  // namespace
 
-std::string ToHtml(const Explanation& explanation) {
+std::string Escaped(absl::string_view text) {
+  return absl::StrReplaceAll(
+      cli::Printable(text),
+      {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
+}
+
+std::string HeadHtml(absl::string_view title) {
+  return StrCat(kHead, "<title>", Escaped(title), "</title>\n");
+}
+
+std::string BodyHtml(const Explanation& explanation) {
   std::string html =
-      StrCat(kHead, "<title>", Escaped(explanation.title), "</title>\n<h1",
-             explanation.fits ? "" : " class='refused'", ">", Escaped(explanation.title),
+      StrCat("<h1", explanation.fits ? "" : " class='refused'", ">", Escaped(explanation.title),
              "</h1>\n<p class='note'>", Escaped(explanation.subject), "</p>\n<dl>\n");
   for (const auto& [name, value] : explanation.facts) {
     StrAppend(&html, "<div><dt>", Escaped(name), "</dt><dd>", Escaped(value), "</dd></div>\n");
@@ -210,7 +213,11 @@ std::string ToHtml(const Explanation& explanation) {
     if (explanation.remedies.empty()) StrAppend(&html, "<li>", kNoRemedy, "</li>\n");
     html += "</ul>\n";
   }
-  return html + "</html>\n";
+  return html;
+}
+
+std::string ToHtml(const Explanation& explanation) {
+  return StrCat(HeadHtml(explanation.title), BodyHtml(explanation), "</html>\n");
 }
 
 }  // namespace tilesmith::explain

@@ -15,6 +15,7 @@
 #include "core/engine/batch.h"
 #include "core/engine/call_context.h"
 #include "core/engine/generate.h"
+#include "core/engine/model_planning.h"
 #include "core/engine/request.h"
 #include "core/graph/legalize.h"
 #include "core/range/range.h"
@@ -153,6 +154,17 @@ class Engine::State {
     return WriteOut(request, call, Generate);
   }
 
+  absl::StatusOr<v1::PlanModelResponse> Answer(const v1::PlanModelRequest& request,
+                                               const CallContext& call) {
+    MeteredWork work(call);
+    TS_RETURN_IF_ERROR(Begin(request, work).status());
+    TS_ASSIGN_OR_RETURN(auto response,
+                        SolveModel(request, parts_.kernels, parts_.solver, work, call));
+    TS_RETURN_IF_ERROR(CheckReplySize(static_cast<int64_t>(response.ByteSizeLong()), "graph",
+                                      "plan the model in parts, or set options.brief"));
+    return response;
+  }
+
   // A method that turns a compiled kernel into text, perhaps for ranges.
   template <typename Request, typename Response>
   absl::StatusOr<Response> WriteOut(const Request& request, const CallContext& call,
@@ -255,6 +267,11 @@ absl::StatusOr<v1::GenerateKernelResponse> Engine::GenerateKernel(
   return state_->Respond<v1::GenerateKernelResponse>(request, should_stop);
 }
 
+absl::StatusOr<v1::PlanModelResponse> Engine::PlanModel(const v1::PlanModelRequest& request,
+                                                        const StopCheck& should_stop) const {
+  return state_->Respond<v1::PlanModelResponse>(request, should_stop);
+}
+
 absl::StatusOr<v1::ComputeOccupancyResponse> Engine::ComputeOccupancy(
     const v1::ComputeOccupancyRequest& request, const StopCheck& should_stop) const {
   return state_->Respond<v1::ComputeOccupancyResponse>(request, should_stop);
@@ -292,6 +309,8 @@ absl::StatusOr<Reply> Engine::Serve(Method method, absl::string_view request,
       return state_->Serve<v1::PlanCallRequest>(request, should_stop);
     case Method::kListPlatforms:
       return state_->Serve<v1::ListPlatformsRequest>(request, should_stop);
+    case Method::kPlanModel:
+      return state_->Serve<v1::PlanModelRequest>(request, should_stop);
     case Method::kListOps:
       return state_->Serve<v1::ListOpsRequest>(request, should_stop);
   }

@@ -67,10 +67,11 @@ enum class Method : uint8_t {
   kPlanCall,
   kListPlatforms,
   kListOps,
+  kPlanModel,
 };
-inline constexpr std::array<absl::string_view, 8> kMethodNames = {
+inline constexpr std::array<absl::string_view, 9> kMethodNames = {
     "Tile",     "BatchTile",     "DescribeKernel", "GenerateKernel", "ComputeOccupancy",
-    "PlanCall", "ListPlatforms", "ListOps"};
+    "PlanCall", "ListPlatforms", "ListOps",        "PlanModel"};
 
 // A response in the wire form, with maps sorted, so that equal requests get equal bytes.
 struct Reply {
@@ -100,6 +101,8 @@ class Engine {
       const v1::DescribeKernelRequest& request, const StopCheck& should_stop = {}) const;
   absl::StatusOr<v1::GenerateKernelResponse> GenerateKernel(
       const v1::GenerateKernelRequest& request, const StopCheck& should_stop = {}) const;
+  absl::StatusOr<v1::PlanModelResponse> PlanModel(const v1::PlanModelRequest& request,
+                                                  const StopCheck& should_stop = {}) const;
   absl::StatusOr<v1::ComputeOccupancyResponse> ComputeOccupancy(
       const v1::ComputeOccupancyRequest& request, const StopCheck& should_stop = {}) const;
   absl::StatusOr<v1::PlanCallResponse> PlanCall(const v1::PlanCallRequest& request,

@@ -68,6 +68,7 @@ absl::StatusOr<KernelLease> KernelStore::Add(const std::string& key, const v1::P
 
   const auto entry = std::make_shared<KernelEntry>();
   entry->id = ++compiles_;
+  entry->work = work.budget().spent();
   entry->refusal = compiled.status();
   entry->bytes = compiled.ok() ? std::min((*compiled)->RetainedBytes(), kMostBytes) : kRefusalBytes;
   if (compiled.ok()) {

@@ -24,6 +24,7 @@ struct KernelEntry {
   absl::Status refusal;
   std::unique_ptr<CompiledKernel> kernel;
   int64_t bytes = 0;
+  int64_t work = 0;  // What compiling it spent.
   std::vector<std::string> caller_variables;
 };
 

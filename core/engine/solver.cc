@@ -69,15 +69,26 @@ absl::StatusOr<Solution> Solver::Solve(const KernelEntry& entry, const v1::TileR
   return solution;
 }
 
+absl::StatusOr<v1::TileResponse> Solver::SolveAfresh(const KernelEntry& entry,
+                                                     const v1::TileRequest& request,
+                                                     const CallContext& call, int64_t& candidates) {
+  TS_ASSIGN_OR_RETURN(const std::vector<int64_t> dims,
+                      BindDims(entry.kernel->dims(), request.dims()));
+  Hold hold(call.claim);
+  TS_RETURN_IF_ERROR(hold.Set(SearchBytes(entry, request.options())));
+  return Search(entry, dims, request.options(), call, &candidates);
+}
+
 absl::StatusOr<v1::TileResponse> Solver::Search(const KernelEntry& entry,
                                                 absl::Span<const int64_t> dims,
-                                                const v1::Options& options,
-                                                const CallContext& call) {
+                                                const v1::Options& options, const CallContext& call,
+                                                int64_t* candidates) {
   Effort effort{.budget = options_.search_budget, .prune = options_.prune};
   if (call.should_stop) effort.should_stop = std::ref(call.should_stop);
   absl::StatusOr<v1::TileResponse> response = entry.kernel->Solve(dims, options, effort);
   ++searches_;
   candidates_ += effort.candidates;
+  if (candidates != nullptr) *candidates += effort.candidates;
   return response;
 }
 

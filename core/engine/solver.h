@@ -35,13 +35,20 @@ class Solver {
   absl::StatusOr<Solution> Solve(const KernelEntry& entry, const v1::TileRequest& request,
                                  const CallContext& call);
 
+  // The same for one plan and with no cache, so that the `candidates` it adds do not depend on
+  // earlier calls. The options have been checked.
+  absl::StatusOr<v1::TileResponse> SolveAfresh(const KernelEntry& entry,
+                                               const v1::TileRequest& request,
+                                               const CallContext& call, int64_t& candidates);
+
   CacheStats cache_stats() const { return cache_.stats(); }
   int64_t searches() const { return searches_; }
   int64_t candidates() const { return candidates_; }
 
  private:
   absl::StatusOr<v1::TileResponse> Search(const KernelEntry& entry, absl::Span<const int64_t> dims,
-                                          const v1::Options& options, const CallContext& call);
+                                          const v1::Options& options, const CallContext& call,
+                                          int64_t* candidates = nullptr);
   absl::Status CheckPlansFit(const KernelEntry& entry, absl::Span<const int64_t> dims,
                              const v1::Options& options, const CallContext& call);
 

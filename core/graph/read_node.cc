@@ -262,16 +262,7 @@ absl::Status RefuseNode(v1::Reason reason, const v1::Node& node, int index,
                              NameOf(node).empty() ? "" : " " + Quote(NameOf(node))));
 }
 
-absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {
-  const auto ops = GraphOps();
-  const auto* info = std::ranges::find(ops, node.op(), &OpInfo::name);
-  if (info == ops.end()) {
-    const auto* near = std::ranges::find_if(
-        ops, [&](const OpInfo& each) { return absl::EqualsIgnoreCase(each.name, node.op()); });
-    return RefuseNode(v1::REASON_MALFORMED, node, index,
-                      absl::StrCat(Quote(node.op()), " is not an op; use ",
-                                   near == ops.end() ? "one that ListOps gives" : near->name));
-  }
+absl::Status CheckAttributes(const v1::Node& node, int index, absl::string_view allowed) {
   const std::initializer_list<std::pair<absl::string_view, bool>> attributes = {
       {"axes", !node.axes().empty()},
       {"keepDims", node.keep_dims()},
@@ -295,15 +286,41 @@ absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {
       {"k", node.has_k()},
       {"smallest", node.smallest()},
       {"isCausal", node.is_causal()},
-      {"scale", node.has_scale()}};
+      {"scale", node.has_scale()},
+      {"epsilon", node.has_epsilon()},
+      {"beta", node.has_beta()},
+      {"group", node.has_group()},
+      {"kernelShape", !node.kernel_shape().empty()},
+      {"strides", !node.strides().empty()},
+      {"dilations", !node.dilations().empty()},
+      {"pads", !node.pads().empty()},
+      {"ceilMode", node.ceil_mode()},
+      {"countIncludePad", node.count_include_pad()},
+      {"exprs", !node.exprs().empty()},
+      {"results", !node.results().empty()},
+      {"reason", !node.reason().empty()}};
   for (const auto& [name, is_set] : attributes) {
     if (!is_set) continue;
-    const std::vector<absl::string_view> taken = absl::StrSplit(info->attributes, ' ');
+    const std::vector<absl::string_view> taken = absl::StrSplit(allowed, ' ');
     if (std::ranges::count(taken, name) > 0) continue;
     return RefuseNode(v1::REASON_MALFORMED, node, index,
                       absl::StrCat("does not take `", name, "`; it takes ",
-                                   info->attributes.empty() ? "no attributes" : info->attributes));
+                                   allowed.empty() ? "no attributes" : allowed));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Op> ReadOp(const v1::Node& node, int index) {
+  const auto ops = GraphOps();
+  const auto* info = std::ranges::find(ops, node.op(), &OpInfo::name);
+  if (info == ops.end()) {
+    const auto* near = std::ranges::find_if(
+        ops, [&](const OpInfo& each) { return absl::EqualsIgnoreCase(each.name, node.op()); });
+    return RefuseNode(v1::REASON_MALFORMED, node, index,
+                      absl::StrCat(Quote(node.op()), " is not an op; use ",
+                                   near == ops.end() ? "one that ListOps gives" : near->name));
+  }
+  TS_RETURN_IF_ERROR(CheckAttributes(node, index, info->attributes));
   return info->op;
 }
 

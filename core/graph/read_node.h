@@ -25,6 +25,9 @@ std::string NodeField(int index);
 absl::Status RefuseNode(v1::Reason reason, const v1::Node& node, int index,
                         absl::string_view message);
 
+// `allowed` are fields of the node as JSON spells them, between spaces.
+absl::Status CheckAttributes(const v1::Node& node, int index, absl::string_view allowed);
+
 // The node's op, if it is known and takes all of the attributes that are set.
 absl::StatusOr<Op> ReadOp(const v1::Node& node, int index);
 

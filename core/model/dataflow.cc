@@ -1,0 +1,96 @@
+#include "core/model/dataflow.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tilesmith::model {
+namespace {
+
+void AppendProducers(const Model& model, StepId step, std::vector<StepId>& steps) {
+  for (const ValueId input : model.step(step).inputs) {
+    if (input != kNoValue) steps.push_back(model[input].step);
+  }
+}
+
+}  // namespace
+
+Liveness::Liveness(const v1::Graph& graph, const Model& model, const Interface& interface)
+    : model_(model) {
+  std::vector<StepId> roots;
+  for (const Output& output : interface.outputs) roots.push_back(model[output.value].step);
+  for (const LeftOutStep& each : interface.left_out) {
+    if (graph.nodes(each.nodes[0]).op() == "External") roots.push_back(each.step);
+  }
+  Count(std::move(roots), 1);
+}
+
+std::vector<StepId> Liveness::CountInputs(StepId step, int change) {
+  std::vector<StepId> producers;
+  AppendProducers(model_, step, producers);
+  return Count(std::move(producers), change);
+}
+
+void Liveness::MoveUses(StepId from, StepId to) {
+  uses_.resize(model_.step_count());
+  uses_[to] = std::exchange(uses_[from], 0);
+}
+
+std::vector<StepId> Liveness::Count(std::vector<StepId> pending, int change) {
+  uses_.resize(model_.step_count());
+  std::vector<StepId> changed;
+  while (!pending.empty()) {
+    const StepId step = pending.back();
+    pending.pop_back();
+    if (step == kNoStep) continue;
+    const bool was_live = IsLive(step);
+    uses_[step] += change;
+    if (was_live == IsLive(step)) continue;
+    changed.push_back(step);
+    AppendProducers(model_, step, pending);
+  }
+  return changed;
+}
+
+Dataflow::Dataflow(const Model& model, const Interface& interface, const Liveness& liveness)
+    : model_(model), readers_(model.value_count()) {
+  for (StepId id = 0; id < model.step_count(); ++id) {
+    const Role role = model.step(id).role;
+    if (liveness.IsLive(id) && (role == Role::kCompute || role == Role::kLeftOut))
+      steps_.push_back(id);
+  }
+  std::ranges::sort(steps_, [&](StepId a, StepId b) { return model.RunsBefore(a, b); });
+  for (const StepId id : steps_) {
+    for (const ValueId input : model.step(id).inputs) {
+      if (input == kNoValue || model[input].layout.base == kNoValue) continue;
+      std::vector<StepId>& readers = readers_[model[input].layout.base];
+      if (readers.empty() || readers.back() != id) readers.push_back(id);
+    }
+  }
+  for (const Output& output : interface.outputs) {
+    const ValueId base = model[output.value].layout.base;
+    outputs_.insert(base);
+    if (output.is_in_place) {
+      in_place_.insert(base);
+    } else if (output.overwrites != kNoValue) {
+      last_copies_.insert(model[base].step);
+    }
+  }
+}
+
+bool Dataflow::StandsAlone(StepId step) const {
+  return model_.step(step).role == Role::kLeftOut || last_copies_.contains(step);
+}
+
+KernelSteps Dataflow::KernelOf(std::vector<StepId> steps) const {
+  KernelSteps kernel{.steps = std::move(steps)};
+  const auto is_outside = [&](StepId step) { return std::ranges::count(kernel.steps, step) == 0; };
+  for (const StepId step : kernel.steps) {
+    for (const ValueId result : model_.step(step).results) {
+      if (IsOutput(result) || std::ranges::any_of(readers_[result], is_outside))
+        kernel.stores.push_back({result, in_place_.contains(result)});
+    }
+  }
+  return kernel;
+}
+
+}  // namespace tilesmith::model
