@@ -16,10 +16,10 @@ BoxBounder::BoxBounder(const Problem& problem, std::vector<Interval> registers, 
 int64_t BoxBounder::Run(size_t lanes) {
   constexpr int64_t kStepsPerCheckedInstruction = 4;
   const LaneCode& code = problem_->lane_code();
-  Lanes* const slots = slots_.get();
   auto steps = static_cast<int64_t>(lanes * (24 + 2 * variables_));
   uint32_t failed = ~0U;
-  if (slots != nullptr) {
+  if (slots_) {
+    const LaneSlots& slots = *slots_;
     const Interval* values = boxes_.data();
     for (size_t lane = 0; lane < lanes; ++lane) {
       for (size_t i = 0; i < variables_; ++i, ++values) {
@@ -37,7 +37,7 @@ int64_t BoxBounder::Run(size_t lanes) {
       continue;
     }
     const auto read = [&](LaneCode::Slot slot) {
-      return static_cast<int64_t>(slots[slot].lane[lane]);
+      return static_cast<int64_t>((*slots_)[slot].lane[lane]);
     };
     if (const int64_t broken = read(code.first_broken());
         broken < std::ssize(problem_->constraints())) {

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -42,7 +41,7 @@ class BoxBounder {
   size_t source_;
   size_t variables_;
   std::vector<Interval> registers_;
-  std::unique_ptr<Lanes[]> slots_;  // Null if the lane code does not apply.
+  std::optional<LaneSlots> slots_;  // Nothing if the lane code does not apply.
   absl::InlinedVector<Interval, 5 * kLanes> boxes_;
   std::array<BoxBound, kLanes> bounds_;
 };

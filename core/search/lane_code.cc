@@ -121,8 +121,15 @@ template <typename Width, size_t... kVector>
 
 }  // namespace
 
-std::unique_ptr<Lanes[]> LaneCode::Bind(absl::Span<const Interval> registers) const {
-  auto slots = std::make_unique_for_overwrite<Lanes[]>(slots_);
+LaneSlots::LaneSlots(size_t count) {
+  size_t size = (count + 1) * sizeof(Lanes);
+  bytes_ = std::make_unique_for_overwrite<std::byte[]>(size);
+  void* start = bytes_.get();
+  first_ = static_cast<Lanes*>(std::align(alignof(Lanes), count * sizeof(Lanes), start, size));
+}
+
+std::optional<LaneSlots> LaneCode::Bind(absl::Span<const Interval> registers) const {
+  LaneSlots slots(slots_);
   const auto fill = [&](Slot slot, double value) {
     const TwoWide::Vector both = {value, value};
     auto* vectors = reinterpret_cast<TwoWide::Vector*>(&slots[slot]);
@@ -131,20 +138,21 @@ std::unique_ptr<Lanes[]> LaneCode::Bind(absl::Span<const Interval> registers) co
   };
   for (const auto& [slot, index, expected] : inputs_) {
     const Interval values = registers[index];
-    if (values.empty() || values.low < expected.low || values.high > expected.high) return nullptr;
+    if (values.empty() || values.low < expected.low || values.high > expected.high)
+      return std::nullopt;
     fill(slot, static_cast<double>(values.low));
   }
   for (const auto& [slot, value] : literals_) fill(slot, value);
   return slots;
 }
 
-[[gnu::noinline]] uint32_t LaneCode::Run(Lanes* slots, size_t lanes) const {
+[[gnu::noinline]] uint32_t LaneCode::Run(const LaneSlots& slots, size_t lanes) const {
   static_assert(kLanes == 8);
-  if (lanes <= 2) return RunSteps<TwoWide, 0>(steps_, slots);
+  if (lanes <= 2) return RunSteps<TwoWide, 0>(steps_, &slots[0]);
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, slots, lanes);
+  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, &slots[0], lanes);
 #endif
-  return RunSteps<TwoWide, 0, 1, 2, 3>(steps_, slots);
+  return RunSteps<TwoWide, 0, 1, 2, 3>(steps_, &slots[0]);
 }
 
 int64_t LaneCode::StepsToRun(size_t lanes) const {

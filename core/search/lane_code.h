@@ -11,6 +11,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -23,8 +24,21 @@ namespace tilesmith {
 inline constexpr size_t kLanes = 8;
 inline constexpr int64_t kLargestInLane = (int64_t{1} << 51) - 1;
 
-struct alignas(32) Lanes {
+struct alignas(64) Lanes {
   std::array<double, kLanes> lane;
+};
+
+// An array of Lanes. It aligns them itself, since glibc's aligned allocations fragment the heap: a
+// run of searches held 140 MB more.
+class LaneSlots {
+ public:
+  explicit LaneSlots(size_t count);
+
+  Lanes& operator[](size_t slot) const { return first_[slot]; }
+
+ private:
+  std::unique_ptr<std::byte[]> bytes_;
+  Lanes* first_;
 };
 
 // Immutable.
@@ -63,10 +77,11 @@ class LaneCode {
   LaneCode(const Problem& problem, size_t parameters);
 
   // The slots for boxes inside the one that `registers` starts with; the rest of those are as
-  // FlatCode::Bind leaves them. Null if a number is too large, or has a sign that is not expected.
-  std::unique_ptr<Lanes[]> Bind(absl::Span<const Interval> registers) const;
+  // FlatCode::Bind leaves them. Nothing if a number is too large, or has a sign that is not
+  // expected.
+  std::optional<LaneSlots> Bind(absl::Span<const Interval> registers) const;
   // Runs at least the first `lanes` lanes. Bit i of the result is set if lane i has failed.
-  uint32_t Run(Lanes* slots, size_t lanes) const;
+  uint32_t Run(const LaneSlots& slots, size_t lanes) const;
   // What that takes, in the steps of an Effort.
   int64_t StepsToRun(size_t lanes) const;
 

@@ -51,8 +51,9 @@ TEST(LaneCode, BoundsEveryBoxAndIsExactOnPoints) {
     registers[0] = {min, 20};
     registers[1] = {1, 20};
     const LaneCode& code = problem.lane_code();
-    const auto slots = code.Bind(registers);
-    if (slots == nullptr) continue;
+    const auto bound = code.Bind(registers);
+    if (!bound) continue;
+    const LaneSlots& slots = *bound;
     const size_t lanes = 1 + trial % kLanes;
     std::vector<std::array<Interval, 2>> boxes(lanes);
     for (size_t lane = 0; lane < lanes; ++lane) {
@@ -63,7 +64,7 @@ TEST(LaneCode, BoundsEveryBoxAndIsExactOnPoints) {
         slots[2 * i + 1].lane[lane] = static_cast<double>(boxes[lane][i].high);
       }
     }
-    const uint32_t failures = code.Run(slots.get(), lanes);
+    const uint32_t failures = code.Run(slots, lanes);
     for (size_t lane = 0; lane < lanes; ++lane) {
       const bool has_failed = (failures >> lane & 1U) != 0;
       ++(has_failed ? failed : trusted);
@@ -102,7 +103,7 @@ TEST(LaneCode, DividesExactlyUpToItsLargestNumber) {
       CeilDiv(a, b));
   std::vector<Interval> registers = problem.code().Bind({});
   registers[0] = registers[1] = {1, kLargestInLane};
-  const auto slots = problem.lane_code().Bind(registers);
+  const LaneSlots slots = problem.lane_code().Bind(registers).value();
   std::mt19937_64 random(2);
   for (int trial = 0; trial < 20'000; ++trial) {
     const auto divisor = 1 + static_cast<int64_t>(random() >> (14 + trial % 50));
@@ -110,7 +111,7 @@ TEST(LaneCode, DividesExactlyUpToItsLargestNumber) {
         std::min(kLargestInLane / divisor * divisor + trial % 3 - 1, kLargestInLane);
     for (const size_t slot : {0, 1, 2, 3})
       slots[slot].lane[0] = static_cast<double>(slot < 2 ? dividend : divisor);
-    ASSERT_EQ(problem.lane_code().Run(slots.get(), 1) & 1U, 0);
+    ASSERT_EQ(problem.lane_code().Run(slots, 1) & 1U, 0);
     ASSERT_EQ(static_cast<int64_t>(slots[problem.lane_code().objective()].lane[0]),
               dividend / divisor);
     ASSERT_EQ(static_cast<int64_t>(slots[problem.lane_code().tiebreak()].lane[0]),
