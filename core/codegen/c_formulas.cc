@@ -74,10 +74,18 @@ CFormulas::CFormulas(const FlatCode& code, std::vector<std::string> inputs,
     Instruction& step = fact.step;
     if (fact.same_as != i) {
       fact = facts_[fact.same_as];
-    } else if (fact.is_constant()) {
+      continue;
+    }
+    if (IsComputed(fact)) {
+      for (Register* operand : {&step.a, &step.b, &step.c}) *operand = facts_[*operand].same_as;
+      // Compilers warn of a comparison with itself.
+      const bool compares = step.op >= ExprOp::kLess && step.op <= ExprOp::kNotEqual;
+      if (compares && step.a == step.b && !fact.may_fault)
+        fact.range = Interval::Point(*Apply(step.op, 1, 1));
+    }
+    if (fact.is_constant()) {
       fact.same_as = constants.try_emplace(fact.range.low, i).first->second;
     } else if (IsComputed(fact)) {
-      for (Register* operand : {&step.a, &step.b, &step.c}) *operand = facts_[*operand].same_as;
       fact.same_as = steps.try_emplace({step.op, step.a, step.b, step.c}, i).first->second;
     }
   }

@@ -77,8 +77,13 @@ class TableBuilder {
   // The rest is for the proofs.
   bool MaySample() const {
     size_t recipes = 0;
-    for (const auto& [node, leaf] : leaves_) recipes += leaf.region.recipes().size();
-    return recipes < kMaxRecipes && budget_.spent() < budget_.limit() / 2;
+    int64_t bytes = sampler_.bytes();
+    for (const auto& [node, leaf] : leaves_) {
+      recipes += leaf.region.recipes().size();
+      bytes += leaf.region.bytes();
+    }
+    return recipes < kMaxRecipes && bytes < BytesForSamples(budget_.limit()) &&
+           budget_.spent() < budget_.limit() / 2;
   }
 
   bool MayFit() const { return budget_.spent() < budget_.limit() / 5 * 3; }

@@ -101,6 +101,10 @@ class Model {
   mutable std::map<size_t, VariantCode> codes_;
 };
 
+// What may be held under a budget of so many units.
+inline int64_t BytesForSamples(int64_t units) { return units / 4; }
+inline int64_t BytesForProof(int64_t units) { return units / 16; }
+
 // The units of work that running so many instructions on one shape takes.
 inline int64_t UnitsToRun(size_t instructions) {
   return 1 + static_cast<int64_t>(instructions) / 32;

@@ -58,7 +58,8 @@ class Prover {
  public:
   Prover(const Model& model, WorkBudget& budget) : model_(model), budget_(budget) {}
 
-  // Breadth first, so that a hard part does not hide a counterexample in another.
+  // Breadth first while there is memory for it, so that a hard part does not hide a counterexample
+  // in another.
   absl::StatusOr<ProofGap> Prove(const std::vector<Claim>& claims, const Box& box,
                                  int64_t max_boxes) {
     struct Part {
@@ -67,9 +68,17 @@ class Prover {
     };
     std::deque<Part> parts = {{box, {}}};
     for (const Claim& claim : claims) parts.front().claims.push_back(&claim);
+    const size_t most_parts =
+        BytesForProof(budget_.limit()) /
+        (2 * sizeof(Part) + box.size() * sizeof(Interval) + claims.size() * sizeof(void*));
     for (int64_t boxes = 1; !parts.empty(); ++boxes) {
-      const Part part = std::move(parts.front());
-      parts.pop_front();
+      const bool is_full = parts.size() > most_parts;
+      const Part part = std::move(is_full ? parts.back() : parts.front());
+      if (is_full) {
+        parts.pop_back();
+      } else {
+        parts.pop_front();
+      }
       TS_RETURN_IF_ERROR(Charge(part.box));
       std::vector<const Claim*> open;
       uint32_t inputs = 0;
@@ -90,10 +99,7 @@ class Prover {
         if (holder == open.end()) return ProofGap{.counterexample = std::move(corner)};
         std::rotate(open.begin(), holder, holder + 1);  // The likeliest to settle a half.
       }
-      // This also bounds the memory.
-      constexpr size_t kMaxOpenBoxes = 1 << 16;
       if (boxes + std::ssize(parts) >= max_boxes) return ProofGap{.undecided = part.box};
-      if (parts.size() >= kMaxOpenBoxes) return OutOfBudget(part.box);
       auto [lower, upper] = Halve(part.box, inputs);
       parts.push_back({std::move(lower), open});
       parts.push_back({std::move(upper), std::move(open)});

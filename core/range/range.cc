@@ -60,9 +60,8 @@ int64_t RangeWork(const RangeMap& ranges) {
 }
 
 int64_t RangeBytes(const RangeMap& ranges) {
-  // Nearly all of it is samples, which take some hundred bytes and a search each.
-  constexpr int64_t kUnitsPerByte = 4;
-  return ranges.empty() ? 0 : RangeWork(ranges) / kUnitsPerByte;
+  const int64_t units = ranges.empty() ? 0 : RangeWork(ranges);
+  return range::BytesForSamples(units) + range::BytesForProof(units);
 }
 
 absl::StatusOr<RangePlan> PlanRanges(const CompiledKernel& kernel, const RangeMap& ranges,

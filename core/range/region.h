@@ -54,6 +54,9 @@ class Region {
 
   const Box& box() const { return box_; }
   const std::vector<Recipe>& recipes() const { return recipes_; }
+  int64_t bytes() const {
+    return static_cast<int64_t>(sizeof(float) * samples_.size() * recipes_.size());
+  }
   // The shapes that the recipes did not suit at first. Others that they do not suit are likely
   // near.
   const std::vector<Sizes>& misses() const { return misses_; }

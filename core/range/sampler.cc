@@ -17,6 +17,7 @@ namespace {
 // A variant is kept if it saves this share of the time on average, or WorthOnOneShape on any.
 constexpr double kWorthOnAverage = 0.005;
 constexpr int64_t kStepsPerUnit = 40;
+constexpr int64_t kUnitsToStart = 24;
 // The most of the budget that one shape may take.
 constexpr int64_t kSearchesInBudget = 32;
 
@@ -113,7 +114,7 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
   if (!is_only_shape) effort.step_budget = budget_.limit() / kSearchesInBudget * kStepsPerUnit;
   int64_t charged = 0;
   const auto charge = [&] {
-    const int64_t units = effort.steps / kStepsPerUnit;
+    const int64_t units = kUnitsToStart + effort.steps / kStepsPerUnit;
     return budget_.Spend(units - std::exchange(charged, units));
   };
   effort.should_stop = [&] { return !charge().ok(); };
@@ -153,10 +154,17 @@ absl::StatusOr<Solution> Sampler::SolveAsTile(const Sizes& sizes) {
   return *std::move(best);
 }
 
+Sample& Sampler::Keep(const Sizes& sizes, const Solution& best) {
+  constexpr int64_t kBytesPerSample = 256;
+  bytes_ += kBytesPerSample +
+            static_cast<int64_t>(sizeof(int64_t) * (2 * sizes.size() + best.values.size()));
+  return samples_[sizes] = {sizes, best.cost, best};
+}
+
 absl::StatusOr<const Sample*> Sampler::Add(const Sizes& sizes) {
   if (const auto known = samples_.find(sizes); known != samples_.end()) return &known->second;
   TS_ASSIGN_OR_RETURN(const Solution best, SolveAsTile(sizes));
-  Sample sample{sizes, best.cost, best};
+  Sample& sample = Keep(sizes, best);
   if (std::ranges::count(kept_, best.variant) == 0) {
     TS_ASSIGN_OR_RETURN(const std::optional<Solution> other, Solve(sizes, kept_));
     if (other && Excess(other->cost, best.cost) <= WorthOnOneShape()) {
@@ -165,7 +173,7 @@ absl::StatusOr<const Sample*> Sampler::Add(const Sizes& sizes) {
       kept_.push_back(best.variant);
     }
   }
-  return &samples_.emplace(sizes, std::move(sample)).first->second;
+  return &sample;
 }
 
 absl::StatusOr<std::vector<const Sample*>> Sampler::Survey(size_t count) {
@@ -184,7 +192,7 @@ absl::StatusOr<std::vector<const Sample*>> Sampler::Survey(size_t count) {
        ++i) {
     if (samples_.contains(shapes[i])) continue;
     TS_ASSIGN_OR_RETURN(const Solution best, SolveAsTile(shapes[i]));
-    wins[best.variant].push_back(&(samples_[shapes[i]] = {shapes[i], best.cost, best}));
+    wins[best.variant].push_back(&Keep(shapes[i], best));
   }
   std::vector<std::pair<size_t, std::vector<Sample*>>> winners(wins.begin(), wins.end());
   std::ranges::stable_sort(winners, std::greater(),

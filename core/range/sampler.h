@@ -40,6 +40,8 @@ class Sampler {
   absl::StatusOr<std::vector<const Sample*>> Survey(size_t count);
   // Fails, and names the shape, if it has no plan.
   absl::StatusOr<const Sample*> Add(const Sizes& sizes);
+  // About what the samples hold.
+  int64_t bytes() const { return bytes_; }
   bool Has(const Sizes& sizes) const { return samples_.contains(sizes); }
 
   // A seeded shape. Small sizes and round ones are as common as they are in models.
@@ -55,6 +57,7 @@ class Sampler {
   absl::StatusOr<Solution> SolveAsTile(const Sizes& sizes);
   absl::StatusOr<std::optional<Solution>> Solve(const Sizes& sizes, std::vector<size_t> variants);
   double WorthOnOneShape() const;
+  Sample& Keep(const Sizes& sizes, const Solution& best);
   int64_t DrawSize(Interval range);
 
   const Model& model_;
@@ -63,6 +66,7 @@ class Sampler {
   std::vector<size_t> all_;
   std::vector<size_t> kept_;
   std::map<Sizes, Sample> samples_;
+  int64_t bytes_ = 0;
   std::mt19937_64 random_;
 };
 

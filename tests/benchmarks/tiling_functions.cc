@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <optional>
@@ -23,6 +24,7 @@ namespace {
 
 struct FunctionFigures {
   double seconds = 0;
+  double stop_ms = 0;  // The longest time between two chances to stop.
   double kilobytes = 0;
   double speedup = 0;
   std::vector<double> slowdowns;  // Of the predicted time, against Tile's plan.
@@ -57,11 +59,20 @@ FunctionFigures MeasureFunction(const Workload& workload, int64_t max, std::vect
   std::optional<RangePlan> plan;
   std::string header;
   FunctionFigures figures;
-  figures.seconds = 1e-6 * Microseconds([&] {
-                      WorkBudget budget(RangeWork(ranges));
-                      plan = test::Must(PlanRanges(*kernel, ranges, budget));
-                      header = TilingHeader(*plan, kDefaultKernelName);
-                    });
+  auto last_poll = std::chrono::steady_clock::now();
+  const auto poll = [&] {
+    const auto before = std::exchange(last_poll, std::chrono::steady_clock::now());
+    figures.stop_ms = std::max(
+        figures.stop_ms, std::chrono::duration<double, std::milli>(last_poll - before).count());
+    return false;
+  };
+  const auto make = [&] {
+    WorkBudget budget(RangeWork(ranges), poll);
+    plan = test::Must(PlanRanges(*kernel, ranges, budget));
+    header = TilingHeader(*plan, kDefaultKernelName);
+    poll();
+  };
+  figures.seconds = 1e-6 * Microseconds(make);
   figures.kilobytes = static_cast<double>(header.size()) / 1024;
 
   test::Must(engine.Tile(request));
@@ -126,6 +137,7 @@ double MeasureFunctions(const std::string& what, const std::vector<Workload>& wo
   for (const Workload& workload : workloads) {
     const FunctionFigures figures = MeasureFunction(workload, max, rows);
     all.seconds = std::max(all.seconds, figures.seconds);
+    all.stop_ms = std::max(all.stop_ms, figures.stop_ms);
     all.kilobytes = std::max(all.kilobytes, figures.kilobytes);
     all.slowdowns.insert(all.slowdowns.end(), figures.slowdowns.begin(), figures.slowdowns.end());
     speedups.push_back(figures.speedup);
@@ -134,6 +146,7 @@ double MeasureFunctions(const std::string& what, const std::vector<Workload>& wo
   const std::string prefix = absl::StrCat("Tiling functions of ", what, ": ");
   summary.AtMost(absl::StrCat(prefix, "time to make / ", max_seconds, " s, worst"),
                  all.seconds / max_seconds, 1);
+  summary.AtMost(prefix + "time to stop / 100 ms, worst", all.stop_ms / 100, 1);
   summary.AtMost(prefix + "size / 64 KB, worst", all.kilobytes / 64, 1);
   summary.AtMost(prefix + "predicted time / Tile's, geometric mean", GeometricMean(all.slowdowns),
                  1.03);

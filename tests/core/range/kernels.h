@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "core/engine/compile.h"
+#include "core/platform/catalogue.h"
 #include "tests/support/data.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
@@ -24,6 +27,11 @@ inline v1::GenerateKernelRequest WithRanges(const std::string& kernel, const Ran
     (*request.mutable_ranges())[dim].set_max(range.second);
   }
   return request;
+}
+
+inline std::unique_ptr<CompiledKernel> CompileKernelOf(const v1::GenerateKernelRequest& request) {
+  WorkBudget budget(kCompileWork);
+  return Must(Compile(request.kernel(), Must(Catalogue().Resolve(request.platform())), budget));
 }
 
 inline constexpr const char* kColumnSums = R"(graph {

@@ -1,11 +1,9 @@
 #include "core/range/range.h"
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/base/error.h"
-#include "core/engine/compile.h"
 #include "core/engine/engine.h"
 #include "core/range/proof.h"
 #include "gmock/gmock.h"
@@ -24,11 +22,6 @@ absl::Status ErrorFor(const std::string& kernel, const Ranges& ranges) {
 void ExpectRefusal(const absl::Status& status, v1::Reason reason, const std::string& text) {
   EXPECT_EQ(DetailOf(status).reason(), reason) << status;
   EXPECT_THAT(std::string(status.message()), HasSubstr(text));
-}
-
-std::unique_ptr<CompiledKernel> CompileKernelOf(const v1::GenerateKernelRequest& request) {
-  WorkBudget budget(kCompileWork);
-  return Must(Compile(request.kernel(), Must(Catalogue().Resolve(request.platform())), budget));
 }
 
 TEST(Ranges, RefusesBadRanges) {

@@ -8,11 +8,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "core/base/dtype.h"
 #include "core/engine/engine.h"
 #include "gtest/gtest.h"
 #include "tests/core/range/compiled_function.h"
 #include "tests/core/range/kernels.h"
+#include "tests/core/replay/random_graph.h"
+#include "tests/support/setting.h"
 
 namespace tilesmith::test {
 namespace {
@@ -38,12 +41,21 @@ Shapes EverySmallSizeAndSomeLarge(int64_t max) {
   return shapes;
 }
 
+std::vector<std::string> DimsListedIn(const std::string& header) {
+  std::vector<std::string> dims;
+  for (size_t at = 0;
+       (at = header.find(absl::StrCat("dims[", dims.size(), "]: "))) != std::string::npos;) {
+    const size_t name = header.find(' ', at) + 1;
+    dims.push_back(header.substr(name, header.find(',', name) - name));
+  }
+  return dims;
+}
+
 class FunctionCheck {
  public:
-  // `dims` are in the header's order.
-  FunctionCheck(const v1::GenerateKernelRequest& request, std::vector<std::string> dims)
-      : dims_(std::move(dims)),
-        generated_(Must(engine_.GenerateKernel(request))),
+  explicit FunctionCheck(const v1::GenerateKernelRequest& request)
+      : generated_(Must(engine_.GenerateKernel(request))),
+        dims_(DimsListedIn(header())),
         function_(header(), dims_.size(), CompiledFunction::Build::kSanitized) {
     v1::DescribeKernelRequest describe;
     *describe.mutable_platform() = *tile_.mutable_platform() = request.platform();
@@ -54,6 +66,7 @@ class FunctionCheck {
   }
 
   const std::string& header() const { return generated_.files().rbegin()->content(); }
+  const std::vector<std::string>& dims() const { return dims_; }
   const CompiledFunction& function() const { return function_; }
   int64_t max_workspace_bytes() const { return generated_.max_workspace_bytes(); }
   int64_t workspace_seen() const { return workspace_seen_; }
@@ -107,8 +120,8 @@ class FunctionCheck {
   }
 
   Engine engine_;
-  std::vector<std::string> dims_;
   v1::GenerateKernelResponse generated_;
+  std::vector<std::string> dims_;
   CompiledFunction function_;
   v1::DescribeKernelResponse described_;
   v1::TileRequest tile_;
@@ -116,18 +129,18 @@ class FunctionCheck {
 };
 
 TEST(TilingFunction, OfAGraph) {
-  FunctionCheck check(WithRanges(kColumnSums, {{"n", {0, kTwoTo31}}}), {"n"});
+  FunctionCheck check(WithRanges(kColumnSums, {{"n", {0, kTwoTo31}}}));
   check.Run(EverySmallSizeAndSomeLarge(kTwoTo31), 600);
   EXPECT_EQ(check.max_workspace_bytes(), check.workspace_seen());
 }
 
 TEST(TilingFunction, OfAMatmul) {
-  FunctionCheck check(WithRanges(kProjection, {{"n", {0, kTwoTo31 - 1}}}), {"n"});
+  FunctionCheck check(WithRanges(kProjection, {{"n", {0, kTwoTo31 - 1}}}));
   check.Run(EverySmallSizeAndSomeLarge(kTwoTo31 - 1), 600);
 }
 
 TEST(TilingFunction, OfASpace) {
-  FunctionCheck check(WithRanges(kHandWritten, {{"n", {0, kTwoTo31}}}), {"n"});
+  FunctionCheck check(WithRanges(kHandWritten, {{"n", {0, kTwoTo31}}}));
   check.Run(EverySmallSizeAndSomeLarge(kTwoTo31), 600);
   EXPECT_EQ(check.max_workspace_bytes(), check.workspace_seen());
 }
@@ -142,8 +155,7 @@ TEST(TilingFunction, OfASpaceWhoseCoresMustDivideItsDim) {
                                         fields { name: "cores" type: "uint8" value: "cores" }
                                         fields { name: "tile" type: "uint16" value: "tile" }
                                       })pb",
-                                 {{"n", {1, 1 << 20}}}),
-                      {"n"});
+                                 {{"n", {1, 1 << 20}}}));
   check.Run(SeededShapes(600, 1, 1, 1 << 20), 600);
 }
 
@@ -153,25 +165,22 @@ TEST(TilingFunction, OfAGraphWithFourDims) {
     inputs { name: "x" dtype: "float32" shape: [-1, -1, -1, -1] dynamic_dims: ["a", "b", "c", "d"] }
     nodes { op: "Exp" inputs: "x" output: "y" }
     outputs: "y" })",
-                 {{"a", {0, 4096}}, {"b", {0, 4096}}, {"c", {0, 4096}}, {"d", {0, 4096}}}),
-      {"a", "b", "c", "d"});
+                 {{"a", {0, 4096}}, {"b", {0, 4096}}, {"c", {0, 4096}}, {"d", {0, 4096}}}));
   check.Run(SeededShapes(300, 4, 0, 4096), 300);
 }
 
 TEST(TilingFunction, OfAGraphWithTwoDims) {
-  FunctionCheck check(WithRanges(kBiasAdd, {{"n", {0, 1 << 20}}, {"width", {0, 1 << 20}}}),
-                      {"n", "width"});
+  FunctionCheck check(WithRanges(kBiasAdd, {{"n", {0, 1 << 20}}, {"width", {0, 1 << 20}}}));
   check.Run(SeededShapes(300, 2, 0, 1 << 20), 300);
 }
 
 TEST(TilingFunction, OfAMatmulWithThreeDims) {
-  FunctionCheck check(WithRanges(kAnyProduct, {{"m", {1, 512}}, {"n", {1, 512}}, {"k", {1, 512}}}),
-                      {"m", "n", "k"});
+  FunctionCheck check(WithRanges(kAnyProduct, {{"m", {1, 512}}, {"n", {1, 512}}, {"k", {1, 512}}}));
   check.Run(SeededShapes(300, 3, 1, 512), 300);
 }
 
 TEST(TilingFunction, RefusesSizesOutsideItsRanges) {
-  const FunctionCheck check(WithRanges(kProjection, {{"n", {16, 32}}}), {"n"});
+  const FunctionCheck check(WithRanges(kProjection, {{"n", {16, 32}}}));
   std::vector<bool> accepted;
   for (const Launch& launch :
        check.function().Run({{INT64_MIN}, {15}, {16}, {32}, {33}, {INT64_MAX}})) {
@@ -187,32 +196,78 @@ TEST(TilingFunction, OfAKernelWithNoDimsIsTilesOwnPlan) {
   v1::TileRequest tile;
   *tile.mutable_platform() = request.platform();
   *tile.mutable_kernel() = request.kernel();
-  EXPECT_EQ(FunctionCheck(request, {}).function().Run(Shapes(1))[0].tiling_data,
+  EXPECT_EQ(FunctionCheck(request).function().Run(Shapes(1))[0].tiling_data,
             Must(Engine().Tile(tile)).plan().tiling_data());
 }
 
 // Whatever a caller's formulas do, the C has no undefined behaviour and agrees with the engine.
 TEST(TilingFunction, OfASpaceWhoseFormulasFaultAndGoNegative) {
-  FunctionCheck check(
-      WithRanges(
-          R"pb(space {
-                 variables { name: "a" min: "-3" max: "3" }
-                 variables {
-                   name: "b"
-                   min: "a + 4"
-                   max: "min(n + 9, 40)"
-                   multiple_of: 16
-                   ladder: true
-                 }
-                 constraints: "a == 0 || (n - 50) % a != 1 || n * n * n * a > 0"
-                 minimize: "5000 + (n % 7 - 3) / a * 900 + ceildiv(40 - n % 80, b) + align(a, -2) + (a < b) * 3"
-                 fields { name: "a" type: "int64" value: "a" }
-                 fields { name: "b" type: "int64" value: "b" }
-                 fields { name: "c" type: "int8" value: "n > 9 ? a * 40 : 1 / (n - 10)" }
-               })pb",
-          {{"n", {0, kTwoTo31}}}),
-      {"n"});
+  FunctionCheck check(WithRanges(
+      R"pb(space {
+             variables { name: "a" min: "-3" max: "3" }
+             variables { name: "b" min: "a + 4" max: "min(n + 9, 40)" multiple_of: 16 ladder: true }
+             constraints: "a == 0 || (n - 50) % a != 1 || n * n * n * a > 0"
+             minimize: "5000 + (n % 7 - 3) / a * 900 + ceildiv(40 - n % 80, b) + align(a, -2) + (a < b) * 3"
+             fields { name: "a" type: "int64" value: "a" }
+             fields { name: "b" type: "int64" value: "b" }
+             fields { name: "c" type: "int8" value: "n > 9 ? a * 40 : 1 / (n - 10)" }
+           })pb",
+      {{"n", {0, kTwoTo31}}}));
   check.Run(SeededShapes(400, 1, 0, kTwoTo31), 400);
+}
+
+// The first dim goes from 0 or 1 to a few times the graph's own size, and the others are fixed.
+v1::GenerateKernelRequest RangesAround(const v1::TileRequest& tile, int64_t min) {
+  v1::GenerateKernelRequest request;
+  *request.mutable_platform() = tile.platform();
+  *request.mutable_kernel() = tile.kernel();
+  for (const auto kernel = CompileKernelOf(request); const std::string& dim : kernel->dims()) {
+    const int64_t size = tile.dims().at(dim);
+    const bool varies = request.ranges().empty();
+    v1::Range& range = (*request.mutable_ranges())[dim];
+    range.set_min(varies ? min : size);
+    range.set_max(varies ? 4 * size + 40 : size);
+  }
+  return request;
+}
+
+TEST(TilingFunction, OfRandomGraphs) {
+  const Engine engine;
+  int64_t wanted = Setting("TILESMITH_RANGED_GRAPHS", 10);
+  for (int64_t seed = Setting("TILESMITH_FIRST_SEED", 0); wanted > 0; ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    v1::TileRequest tile = MakeRandomGraph(seed).request;
+    tile.clear_options();
+    if (!engine.Tile(tile).ok()) continue;
+    const v1::GenerateKernelRequest request = RangesAround(tile, seed % 2);
+    if (request.ranges().empty()) continue;
+    const absl::Status status = engine.GenerateKernel(request).status();
+    if (!status.ok()) {
+      // Tile must refuse the shape that is named.
+      const std::vector<std::string> parts =
+          absl::StrSplit(status.message(), "there is no plan for ");
+      EXPECT_EQ(parts.size(), 2) << status;
+      for (auto& [dim, size] : *tile.mutable_dims()) {
+        const size_t at = parts.back().find(dim + "=");
+        if (at != std::string::npos) size = std::stoll(parts.back().substr(at + dim.size() + 1));
+      }
+      EXPECT_FALSE(engine.Tile(tile).ok()) << status;
+      continue;
+    }
+    FunctionCheck check(request);
+    std::mt19937_64 random(seed);
+    Shapes shapes(60);
+    for (std::vector<int64_t>& shape : shapes) {
+      for (const std::string& dim : check.dims()) {
+        const v1::Range& range = request.ranges().at(dim);
+        shape.push_back(
+            range.min() +
+            static_cast<int64_t>(random() % (range.max() - range.min() + 1) >> random() % 4));
+      }
+    }
+    check.Run(shapes, shapes.size());
+    --wanted;
+  }
 }
 
 }  // namespace
