@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <iterator>
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "core/base/error.h"
+#include "core/base/limits.h"
 #include "core/replay/check.h"
 #include "core/replay/inputs.h"
 #include "core/replay/reference.h"
@@ -44,12 +46,43 @@ extern "C" int $2(void* const* buffers, const void* arguments) {
                           kernel.tensors + 3);
 }
 
+// What every NAME_launch starts with. Its tiling data follows.
+struct LaunchHead {
+  int64_t tiling_key;
+  int64_t block_dim;
+  int64_t workspace_bytes;
+  int64_t tiling_data_bytes;
+};
+
+// A struct has a word for each dim and each variable.
+constexpr size_t kMaxLaunchBytes =
+    sizeof(LaunchHead) + (kMaxDims + kMaxVariables) * sizeof(int64_t);
+
+std::string TilingEntryName(absl::string_view kernel) { return absl::StrCat("tile_", kernel); }
+
+// The entry that takes the dims as its arguments, and fills its one buffer with a NAME_launch.
+std::string TilingEntry(const KernelSource& kernel) {
+  if (kernel.tiling_header.empty()) return "";
+  return absl::Substitute(R"(
+#line 1 "$0_tiling.h"
+$1
+static_assert(sizeof($0_launch) <= $3, "the launch does not fit its buffer");
+extern "C" int $2(void* const* buffers, const void* dims) {
+  return $0_tile(static_cast<const int64_t*>(dims), static_cast<$0_launch*>(buffers[0]));
+}
+)",
+                          kernel.name, kernel.tiling_header, TilingEntryName(kernel.name),
+                          kMaxLaunchBytes);
+}
+
+std::string AsBytes(absl::Span<const int64_t> words) {
+  return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(int64_t)};
+}
+
 std::string EntryArguments(const v1::Plan& plan, const std::vector<int64_t>& places) {
   std::vector<int64_t> words = {plan.tiling_key(), plan.block_dim()};
   words.insert(words.end(), places.begin(), places.end());
-  return absl::StrCat(absl::string_view(reinterpret_cast<const char*>(words.data()),
-                                        words.size() * sizeof(int64_t)),
-                      plan.tiling_data());
+  return absl::StrCat(AsBytes(words), plan.tiling_data());
 }
 
 bool IsScatter(const replay::Value& value) {
@@ -103,12 +136,35 @@ absl::StatusOr<Runner> Runner::Compile(absl::Span<const KernelSource> kernels, c
   std::string text;
   for (const KernelSource& kernel : kernels) {
     absl::StrAppend(&text, "#line 1 \"", absl::CEscape(file_name(kernel)), "\"\n", kernel.text,
-                    "\n", Entry(kernel));
+                    "\n", Entry(kernel), TilingEntry(kernel));
   }
   TS_ASSIGN_OR_RETURN(
       emulator::Module module,
       emulator::Compile(text, kernels.size() == 1 ? file_name(kernels[0]) : "kernels", arch));
   return Runner(std::move(module), chip);
+}
+
+absl::StatusOr<Runner> Runner::Load(std::string library, const Chip& chip) {
+  TS_ASSIGN_OR_RETURN(const emulator::Arch arch, EmulatedArch(chip));
+  return Runner(emulator::Module(std::move(library), "kernels", arch), chip);
+}
+
+absl::StatusOr<v1::Plan> Runner::Tile(absl::string_view name,
+                                      absl::Span<const int64_t> dims) const {
+  const emulator::Buffer blank = {"launch", emulator::Role::kInOut,
+                                  std::string(kMaxLaunchBytes, '\0')};
+  TS_ASSIGN_OR_RETURN(const emulator::Outcome outcome,
+                      module_.Run(TilingEntryName(name), hardware_, {blank}, AsBytes(dims)));
+  if (outcome.fault) return absl::DataLossError(outcome.fault->ToString());
+  const std::string& launch = outcome.buffers[0].bytes;
+  LaunchHead head{};
+  std::memcpy(&head, launch.data(), sizeof(head));
+  v1::Plan plan;
+  plan.set_tiling_key(head.tiling_key);
+  plan.set_block_dim(head.block_dim);
+  plan.set_workspace_bytes(head.workspace_bytes);
+  plan.set_tiling_data(launch.substr(sizeof(head), head.tiling_data_bytes));
+  return plan;
 }
 
 absl::StatusOr<Execution> Runner::Run(absl::string_view name, const replay::Model& model,

@@ -24,6 +24,8 @@ struct KernelSource {
   int tensors = 0;
   // What messages call it; NAME.asc if empty.
   std::string file_name;
+  // NAME_tiling.h, if the kernel has a tiling function.
+  std::string tiling_header;
 };
 
 // Each pipe's most cycles on any core of each kind.
@@ -54,6 +56,14 @@ class Runner {
  public:
   // The texts become one translation unit. UNIMPLEMENTED for a chip that the emulator lacks.
   static absl::StatusOr<Runner> Compile(absl::Span<const KernelSource> kernels, const Chip& chip);
+
+  // The compiled code, and a runner of code that this release compiled for such a chip.
+  const std::string& library() const { return module_.library(); }
+  static absl::StatusOr<Runner> Load(std::string library, const Chip& chip);
+
+  // Calls the kernel's tiling function with `dims`, which are in its header's order. The plan has
+  // only what a launch needs. FAILED_PRECONDITION for sizes outside the ranges.
+  absl::StatusOr<v1::Plan> Tile(absl::string_view name, absl::Span<const int64_t> dims) const;
 
   // `inputs` are the raw bytes that replay::InputsOf(model) describes.
   absl::StatusOr<Execution> Run(absl::string_view name, const replay::Model& model,

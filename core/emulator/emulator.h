@@ -108,6 +108,14 @@ struct Outcome {
 // Compiled kernels. Copies share the code. Thread-safe.
 class Module {
  public:
+  // `library` is what an earlier module's library() gave, in this release and for this `arch`.
+  Module(std::string library, std::string_view file_name, Arch arch)
+      : library_(std::make_shared<const std::string>(std::move(library))),
+        file_name_(file_name),
+        arch_(arch) {}
+
+  const std::string& library() const { return *library_; }
+
   // Calls `extern "C" int entry(void* const* buffers, const void* arguments)`, which launches
   // kernels and returns 0. It runs in a child process, so a crash is only a fault. NOT_FOUND if
   // there is no such entry, INVALID_ARGUMENT if a function is declared but not defined, and
@@ -116,13 +124,6 @@ class Module {
                               std::vector<Buffer> buffers, std::string_view arguments = {}) const;
 
  private:
-  friend absl::StatusOr<Module> Compile(std::string_view source, std::string_view file_name,
-                                        Arch arch);
-  Module(std::string library, std::string_view file_name, Arch arch)
-      : library_(std::make_shared<const std::string>(std::move(library))),
-        file_name_(file_name),
-        arch_(arch) {}
-
   // The bytes of a shared library. Only a run's process loads it, so that modules share no symbols
   // and none of their code runs in the caller's.
   std::shared_ptr<const std::string> library_;

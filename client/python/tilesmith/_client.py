@@ -98,8 +98,9 @@ class Client:
     """Calls TilingService. Thread-safe.
 
     Requests are dicts and lists, keyed as in the protos or in their JSON, and a platform may be
-    just a chip's name. Answers are keyed as in the protos. A refusal or an outage raises
-    TilesmithError; an unknown key or a value of the wrong type raises ValueError.
+    just a chip's name. A dtype is a name, or one of PyTorch's or NumPy's. Answers are keyed as in
+    the protos. A refusal or an outage raises TilesmithError; an unknown key or a value of the wrong
+    type raises ValueError.
     """
 
     def __init__(
@@ -155,6 +156,18 @@ class Client:
         """The answer has `files`, each a `path` and a `content`, and `max_workspace_bytes`."""
         response = self._call(
             "GenerateKernel", platform=platform, kernel=kernel, name=name, ranges=ranges
+        )
+        return dict(to_values(response))
+
+    def plan_model(
+        self,
+        platform: Platform,
+        graph: Values,
+        dims: Mapping[str, int] | None = None,
+        options: Values | None = None,
+    ) -> dict[str, Any]:
+        response = self._call(
+            "PlanModel", platform=platform, graph=graph, dims=dims, options=options
         )
         return dict(to_values(response))
 

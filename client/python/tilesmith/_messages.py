@@ -4,6 +4,9 @@ The messages are made from a descriptor set, since generated modules would tie t
 range of Protobuf releases.
 """
 
+import json
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
@@ -28,9 +31,29 @@ def to_message(name: str, values: Mapping[str, Any]) -> Any:
         raise ValueError(str(error)) from None
 
 
+def to_json(name: str, values: Mapping[str, Any]) -> str:
+    """As the `tilesmith` command reads it."""
+    return f"{json_format.MessageToJson(to_message(name, values))}\n"
+
+
+def _dtype_name(value: Any) -> str | None:
+    """For a dtype of PyTorch's or NumPy's. Whoever has one has imported its module."""
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if numpy and isinstance(value, type) and issubclass(value, numpy.generic):
+        value = numpy.dtype(value)
+    is_dtype = any(module and isinstance(value, module.dtype) for module in (torch, numpy))
+    return str(value) if is_dtype else None
+
+
 def _as_json(value: Any) -> Any:
+    if isinstance(value, (str, int)):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if name := _dtype_name(value):
+        return name
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars.
-        return value.tolist()
+        return _as_json(value.tolist())
     if isinstance(value, Mapping):
         return {key: _as_json(item) for key, item in value.items() if item is not None}
     if isinstance(value, Sequence) and not isinstance(value, (str, bytes)):

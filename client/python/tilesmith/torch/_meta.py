@@ -1,0 +1,43 @@
+"""Makes a model on the meta device trace as it would on the CPU."""
+
+import math
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+_SDPA = torch.nn.functional.scaled_dot_product_attention
+
+
+def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor,
+               attn_mask: torch.Tensor | None = None, dropout_p: float = 0, is_causal: bool = False,
+               scale: float | None = None, enable_gqa: bool = False) -> Any:
+    """PyTorch would spell it out in float32."""
+    is_fused = (
+        query.is_meta and dropout_p == 0 and query.dim() == 4 and key.shape == value.shape
+        and key.dim() == 4 and (query.shape[0], query.shape[3]) == (key.shape[0], key.shape[3])
+        and not (attn_mask is not None and attn_mask.requires_grad)
+    )
+    if not is_fused:
+        return _SDPA(query, key, value, attn_mask, dropout_p, is_causal, scale=scale,
+                     enable_gqa=enable_gqa)
+    if attn_mask is not None and attn_mask.dtype == torch.bool:
+        attn_mask = torch.where(attn_mask, 0.0, -math.inf).to(query.dtype)
+    return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, is_causal=is_causal, attn_mask=attn_mask, scale=scale)[0]
+
+
+def _tensor(data: Any, *, device: Any = None, **settings: Any) -> Any:
+    """Dynamo cannot trace a torch.tensor that is made on the meta device."""
+    if device is None or torch.device(device).type != "meta" or isinstance(data, torch.Tensor):
+        return torch.tensor(data, device=device, **settings)
+    return torch.tensor(data, device="cpu", **settings).to(device)
+
+
+def _dispatch(mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    chosen = _attention if function is _SDPA else _tensor if function is torch.tensor else function
+    return chosen(*args, **(kwargs or {}))
+
+
+class MetaAsCpu(TorchFunctionMode):
+    __torch_function__ = _dispatch
