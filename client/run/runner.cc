@@ -197,9 +197,14 @@ absl::StatusOr<Execution> Runner::Run(absl::string_view name, const replay::Mode
                      .size = plan.workspace_bytes(),
                      .stores_may_collide = std::ranges::any_of(model.values, IsScatter)});
 
-  TS_ASSIGN_OR_RETURN(
-      emulator::Outcome outcome,
-      module_.Run(EntryName(name), hardware_, std::move(buffers), EntryArguments(plan, places)));
+  absl::StatusOr<emulator::Outcome> ran =
+      module_.Run(EntryName(name), hardware_, std::move(buffers), EntryArguments(plan, places));
+  if (absl::IsFailedPrecondition(ran.status())) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(name, "_enqueue refused the plan's key ", plan.tiling_key(),
+                     "; generate the file again from this request"));
+  }
+  TS_ASSIGN_OR_RETURN(emulator::Outcome outcome, std::move(ran));
   if (outcome.fault) return absl::DataLossError(outcome.fault->ToString());
   Execution execution{.cycles = {outcome.Busiest(), outcome.BusiestCube()}};
   for (size_t i = inputs.size(); i + 1 < places.size(); ++i) {

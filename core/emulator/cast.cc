@@ -82,7 +82,8 @@ double RoundToInteger(double value, Rounding rounding) {
 }
 
 // No route ends in uint64.
-int64_t Saturate(Type type, int64_t value) {
+int64_t Saturate(const Core& core, Type type, int64_t value) {
+  if (!core.saturation.casts) return value;
   if (type == kInt4) return std::clamp<int64_t>(value, -8, 7);
   const auto most = static_cast<int64_t>(AllBits(SizeOf(type)) >> (IsSigned(type) ? 1 : 0));
   return std::clamp(value, IsSigned(type) ? -most - 1 : 0, most);
@@ -91,7 +92,7 @@ int64_t Saturate(Type type, int64_t value) {
 uint64_t Convert(const Core& core, Type from, Type to, Rounding rounding, uint64_t bits) {
   if (!IsReal(from)) {
     const int64_t value = from == kInt4 ? (bits & 7) - (bits & 8) : DecodeInteger(from, bits);
-    if (!IsReal(to)) return Saturate(to, value);
+    if (!IsReal(to)) return Saturate(core, to, value);
     if (from == kInt32 && to == kHalf) return EncodeReal(to, 1.0 * value * *core.deq_scale);
     const auto magnitude = static_cast<uint64_t>(value);
     return Encode(FormatOf(to), value < 0, value < 0 ? -magnitude : magnitude, 0, rounding);
@@ -102,7 +103,8 @@ uint64_t Convert(const Core& core, Type from, Type to, Rounding rounding, uint64
   const double whole = RoundToInteger(value, rounding);
   if (to == from) return EncodeReal(to, whole == 0 && core.arch() == Arch::k2201 ? 0 : whole);
   if (std::isnan(whole)) return 0;
-  return Saturate(to, whole >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(std::max(whole, -0x1p63)));
+  return Saturate(core, to,
+                  whole >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(std::max(whole, -0x1p63)));
 }
 
 // The lanes of bytes that hold these lanes of `type`.
@@ -158,8 +160,8 @@ void RunCast(Core& core, const VectorCall& call) {
     Load(core, call.a, repeat, casts::Stored(core, from, lanes), a);
     if (from == Type::kInt4) casts::Unpack(lanes.end(), a);
     for (int i = 0; i < lanes.end(); ++i) {
-      result.Set(to_size, i, casts::Convert(core, from, to, rounding, a.Get(from_size, i)),
-                 a.IsKnown(from_size, i));
+      const uint64_t bits = casts::Convert(core, from, to, rounding, a.Get(from_size, i));
+      result.Set(to_size, i, Saturated(core, to, bits), a.IsKnown(from_size, i));
     }
     if (to == Type::kInt4) casts::Pack(lanes.end(), result);
     Store(core, call.dst, repeat, casts::Stored(core, to, lanes), result);

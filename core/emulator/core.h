@@ -108,7 +108,10 @@ struct MaskRegister {
 class Core {
  public:
   Core(Machine& machine, CoreId id, const Memories& memories)
-      : machine_(machine), id_(id), memories_(memories) {}
+      : saturation{machine.hardware.starts_saturating},
+        machine_(machine),
+        id_(id),
+        memories_(memories) {}
 
   Machine& machine() const { return machine_; }
   Arch arch() const { return machine_.arch; }
@@ -178,6 +181,7 @@ class Core {
   // The scale of a cast from int32 to half. The 910B class starts with whatever was left there.
   std::optional<float> deq_scale;
   FixpipeRegisters fixpipe;
+  Saturation saturation;
 
  private:
   struct Flag {

@@ -114,6 +114,9 @@ class Device final : public Runtime {
   void SetMask(Site site, Type type, const Extent& mask) override {
     SetMaskRegister(Enter(site, "SetVectorMask").core, SizeOf(type), mask);
   }
+  Saturation& SaturationOf(Site site) override {
+    return Enter(site, "a saturation switch").core.saturation;
+  }
   void SetDeqScale(Site site, float scale) override {
     Enter(site, "SetDeqScale").core.deq_scale = scale;
   }

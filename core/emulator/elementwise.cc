@@ -70,6 +70,10 @@ void ComputeReals(const Core& core, const VectorCall& call, int lanes, const Reg
 
   if (flushes) FlushSubnormals(type, lanes, d);
   EncodeReals(call.dst.tensor.type, d, lanes, result);
+  // The mode spares arithmetic in bfloat16.
+  if (!core.saturation.floats || call.dst.tensor.type != Type::kHalf) return;
+  for (int i = 0; i < lanes; ++i)
+    StoreBits(&result.data[2 * i], 2, Saturated(core, Type::kHalf, result.Get(2, i)));
 }
 
 // Some bits, and which of them are initialised.

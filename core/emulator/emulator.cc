@@ -50,8 +50,14 @@ void CheckOutputsAreKnown(const Machine& machine) {
     if (at == memory->bytes()) continue;
     const Access* write = memory->LastWrite(at);
     if (write == nullptr) {
-      machine.Fail(FaultKind::kUninitialised, machine.report->site, {},
-                   absl::StrCat("nothing writes byte ", at, " of ", name));
+      // No core is to blame, but the store that stops short is a good lead.
+      std::string message = absl::StrCat("nothing writes byte ", at, " of ", name);
+      if (const Access* before = at > 0 ? memory->LastWrite(at - 1) : nullptr) {
+        const Step& last = machine.steps[before->step];
+        absl::StrAppend(&message, "; ", last.name, " at line ", last.site.line, " on ",
+                        NameOf(last.core), " writes the byte before it");
+      }
+      machine.Fail(FaultKind::kUninitialised, machine.report->site, {}, message);
     }
     const Step& step = machine.steps[write->step];
     machine.Fail(FaultKind::kUninitialised, step.site, step.core,

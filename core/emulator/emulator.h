@@ -26,6 +26,9 @@ struct Hardware {
   int64_t l0b_bytes = 0;
   int64_t l0c_bytes = 0;
   int64_t bt_bytes = 0;
+  // Whether half and bfloat16 saturate until a kernel says otherwise. The manuals give both as the
+  // default, so a kernel that needs infinities or NaN must set the mode.
+  bool starts_saturating = false;
 };
 
 enum class Role {

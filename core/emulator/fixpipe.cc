@@ -175,7 +175,8 @@ void RunFixpipe(Core& core, const FixpipeCall& call) {
       }
       for (int64_t j = 0; j < call.n; ++j) {
         const bool is_known = scales[j].is_known && LoadBits(&known[4 * j], 4) == AllBits(4);
-        StoreBits(&data[size * j], size, Convert(call, scales[j], LoadBits(&data[4 * j], 4)));
+        const uint64_t bits = Convert(call, scales[j], LoadBits(&data[4 * j], 4));
+        StoreBits(&data[size * j], size, Saturated(core, call.dst.type, bits));
         StoreBits(&known[size * j], size, is_known ? AllBits(size) : 0);
       }
       for (int64_t j = 0; j < call.n; j += piece) {

@@ -51,6 +51,13 @@ uint64_t EncodeReal(Type type, double value, Rounding rounding) {
   return Encode(FormatOf(type), value, rounding);
 }
 
+uint64_t Saturated(const Core& core, Type type, uint64_t bits) {
+  if (!core.saturation.floats || (type != Type::kHalf && type != Type::kBfloat16)) return bits;
+  const uint64_t infinity = type == Type::kHalf ? 0x7C00 : 0x7F80;
+  const uint64_t magnitude = bits & 0x7FFF;
+  return magnitude < infinity ? bits : magnitude == infinity ? bits - 1 : 0;
+}
+
 int64_t DecodeInteger(Type type, uint64_t bits) {
   const int unused = 64 - 8 * SizeOf(type);
   return IsSigned(type) ? static_cast<int64_t>(bits << unused) >> unused : bits;

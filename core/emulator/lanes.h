@@ -67,6 +67,8 @@ struct Register {
 double DecodeReal(Type type, uint64_t bits);
 uint64_t EncodeReal(Type type, double value, Rounding rounding = Rounding::kEven);
 Format FormatOf(Type type);
+// A computed result's bits, as the core's saturation mode leaves them.
+uint64_t Saturated(const Core& core, Type type, uint64_t bits);
 // Sign-extended if the type is signed.
 int64_t DecodeInteger(Type type, uint64_t bits);
 

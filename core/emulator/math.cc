@@ -109,7 +109,7 @@ void RunMath(Core& core, const VectorCall& call) {
               ? EncodeReal(type,
                            RealFunction(core, call.op, DecodeReal(type, x), DecodeReal(type, y)))
               : IntegerFunction(core, call.op, DecodeInteger(type, x), DecodeInteger(type, y));
-      result.Set(size, i, bits, is_known);
+      result.Set(size, i, Saturated(core, type, bits), is_known);
     }
     Store(core, call.dst, repeat, lanes, result);
   }
@@ -160,7 +160,7 @@ void RunCumSum(Core& core, const MatrixCall& call) {
     const auto term = static_cast<float>(DecodeReal(type, value.Get(size, 0)));
     sums[at] = starts ? term : sums[at] + term;
     known[at] = value.IsKnown(size, 0) && (starts || known[at]);
-    value.Set(size, 0, EncodeReal(type, sums[at]), known[at]);
+    value.Set(size, 0, Saturated(core, type, EncodeReal(type, sums[at])), known[at]);
     core.Write(call.dst, i * size, size, value.data.data(), value.known.data());
     if (call.last_row.kind == Operand::Kind::kTensor && i >= count - call.columns)
       core.Write(call.last_row.tensor, column * size, size, value.data.data(), value.known.data());

@@ -45,8 +45,9 @@ std::optional<Partial> ReduceLanes(const VectorCall& call, const Register& from,
   return Partial{best, best == a->value || std::isnan(a->value) ? a->lane : b->lane, is_known};
 }
 
-uint64_t BitsOf(Type type, double value) {
-  return IsReal(type) ? EncodeReal(type, value) : static_cast<int64_t>(value);
+uint64_t BitsOf(const Core& core, Type type, double value) {
+  return IsReal(type) ? Saturated(core, type, EncodeReal(type, value))
+                      : static_cast<int64_t>(value);
 }
 
 Sweep StartReduction(Core& core, const VectorCall& call, int64_t result_bytes) {
@@ -87,7 +88,7 @@ void RunWholeReduce(Core& core, const VectorCall& call) {
       result.Set(4, 0, best.lane, best.is_known);
     } else {
       const int value_at = order == Order::kIndexValue ? 1 : 0;
-      result.Set(size, value_at, BitsOf(type, best.value), best.is_known);
+      result.Set(size, value_at, BitsOf(core, type, best.value), best.is_known);
       result.Set(size, 1 - value_at, best.lane, best.is_known);
     }
     core.Write(call.dst.tensor, repeat * call.dst.repeat_stride * result_bytes, result_bytes,
@@ -113,7 +114,7 @@ void RunBlockReduce(Core& core, const VectorCall& call) {
       if (!best.has_value() && core.arch() == Arch::k2201) continue;
       if (!best.has_value())
         best = {Sums(call.op) ? 0 : Maximises(call.op) ? -kInfinity : kInfinity, 0, true};
-      result.Set(size, 0, BitsOf(type, best->value), best->is_known);
+      result.Set(size, 0, BitsOf(core, type, best->value), best->is_known);
       core.Write(call.dst.tensor, (repeat * call.dst.repeat_stride * 8 + block) * size, size,
                  result.data.data(), result.known.data());
     }

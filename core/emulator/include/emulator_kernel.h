@@ -182,6 +182,31 @@ inline int64_t GetSubBlockNum(TILESMITH_SITE) { return GetTaskRatio(site); }
 inline int64_t GetSubBlockIdx(TILESMITH_SITE) { return GetBlockIdx(site) % GetTaskRatio(site); }
 inline void InitSocState(TILESMITH_SITE) { tilesmith_runtime->ResetState(site); }
 
+template <int8_t first, int8_t last>
+int64_t GetCtrlSpr(TILESMITH_SITE) {
+  static_assert(first == 48 && last == 48, "only CTRL[48] is emulated");
+  return tilesmith_runtime->SaturationOf(site).floats ? 0 : 1;
+}
+template <int8_t first, int8_t last>
+void SetCtrlSpr(int64_t value, TILESMITH_SITE) {
+  static_assert(first == 48 && last == 48, "only CTRL[48] is emulated");
+  tilesmith_runtime->SaturationOf(site).floats = value % 2 == 0;
+}
+
+#if __NPU_ARCH__ == 2201
+enum class SaturationMode : uint8_t { FLOAT, CAST };
+template <SaturationMode mode>
+bool GetSaturationFlag(TILESMITH_SITE) {
+  const emu::Saturation& saturation = tilesmith_runtime->SaturationOf(site);
+  return mode == SaturationMode::FLOAT ? saturation.floats : saturation.casts;
+}
+template <SaturationMode mode>
+void SetSaturationFlag(bool saturates, TILESMITH_SITE) {
+  emu::Saturation& saturation = tilesmith_runtime->SaturationOf(site);
+  (mode == SaturationMode::FLOAT ? saturation.floats : saturation.casts) = saturates;
+}
+#endif
+
 // ToFloat and ToBfloat16 are the names of these two before CANN 9.
 inline float Cast(const bfloat16_t& value) { return emu::DecodeBfloat16(value.bits); }
 inline bfloat16_t Cast(const float& value) { return value; }

@@ -170,6 +170,14 @@ struct Position {
   int64_t ratio;
 };
 
+// The switches of a core's control register.
+struct Saturation {
+  // Whether a half or a bfloat16 result turns infinity into the largest number, and NaN into 0.
+  bool floats;
+  // If false, a cast to an integer keeps the low bits.
+  bool casts = true;
+};
+
 // In emulator_cube_calls.h.
 struct Nd2NzCall;
 struct FillCall;
@@ -216,6 +224,7 @@ class Runtime {
 
   virtual void SetCounterMode(Site site, bool counts) = 0;
   virtual void SetMask(Site site, Type type, const Extent& mask) = 0;
+  virtual Saturation& SaturationOf(Site site) = 0;
   virtual void SetDeqScale(Site site, float scale) = 0;
   // Returns the number of elements that GatherMask kept.
   virtual uint64_t Vector(const VectorCall& call) = 0;

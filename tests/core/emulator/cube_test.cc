@@ -48,6 +48,7 @@ TEST(Cube, Values) {
 TEST(Cube, Stores) {
   CheckOn("__cube__", {
       {"auto h = As<half>(w); Fixpipe(h, Sums(2049.0f, 1.0f), Out(1, 1, QuantMode_t::F322F16)); Fixpipe(h[1], Sums(1e5f, 1.0f), Out(1, 1, QuantMode_t::F322F16)); Show(h, {0, 1});", Values{2048, kInfinity}},
+      {"SetCtrlSpr<48, 48>(0); Fixpipe(As<half>(w), Sums(1e5f, 1.0f), Out(1, 1, QuantMode_t::F322F16)); Show(As<half>(w), {0});", Values{65504}},
       {"Fixpipe(As<bfloat16_t>(w), Sums(259.0f, 1.0f), Out(1, 1, QuantMode_t::F322BF16)); Show(As<uint16_t>(w), {0});", Values{0x4382}},
       {"Fixpipe(w, Sums(-2.0f, 1.0f), Out(1, 1, QuantMode_t::NoQuant, 0, true)); Show(w, {0});", Values{0}},
       {"Fixpipe(y, Sums(2.0f, 1.0f), Out(2, 3)); Show(y, {2, 3, 18, 32});", Values{2, 0, 2, 0}},

@@ -88,7 +88,8 @@ TEST(Module, RunsAKernelAndCountsItsCycles) {
       "run", {}, {{.bytes = input}, {.name = "y", .role = Role::kOutput, .bytes = input}},
       BytesOf<uint32_t>({2, 5}));
   EXPECT_EQ(partial.value().fault.value().ToString(),
-            "twice.asc:30: uninitialised: nothing writes byte 40960 of y");
+            "twice.asc:30: uninitialised: nothing writes byte 40960 of y; DataCopy at line 24 on "
+            "core 1 writes the byte before it");
 
   EXPECT_EQ(module->Run("absent", {}, {}).status().code(), absl::StatusCode::kNotFound);
   EXPECT_EQ(module->Run("refuse", {}, {}).status().message(), "refuse returned 7");
@@ -121,6 +122,16 @@ TEST(Module, LetsOnlyOneLinesStoresCollideWhereThatIsAllowed) {
   EXPECT_THAT(fault(false, -1), StartsWith("a.asc:8: race on core 0"));
   // Core 1 has waited for its own stores, but not for core 0's.
   EXPECT_THAT(fault(true, 1), StartsWith("a.asc:10: race on core 1"));
+}
+
+TEST(Module, StartsInTheSaturationModeThatItIsGiven) {
+  const auto module = Compile(R"(int mode;
+    __global__ __vector__ void read() { mode = AscendC::GetCtrlSpr<48, 48>(); }
+    extern "C" int run(void* const*, const void*) { read<<<1>>>(); return mode; })",
+                              "a.asc", Arch::k3510);
+  ASSERT_TRUE(module.ok()) << module.status();
+  EXPECT_TRUE(module->Run("run", {.starts_saturating = true}, {}).ok());
+  EXPECT_EQ(module->Run("run", {}, {}).status().message(), "run returned 1");
 }
 
 TEST(Module, SharesNoVariableWithAnother) {

@@ -74,6 +74,18 @@ TEST(Values, MasksAndStrides) {
   });
 }
 
+TEST(Values, Saturation) {
+  CheckCases({
+      {"SetCtrlSpr<48, 48>(0); auto a = Of<half>({60000, -60000, kNan, 1}); Add(a, a, a, 4); Show(a, 4);", Values{65504, -65504, 0, 2}},
+      {"SetCtrlSpr<48, 48>(0); SetCtrlSpr<48, 48>(1); auto a = Of<half>({60000}); Add(a, a, a, 1); All(); Show(a.GetValue(0) == kInf);", Values{1}},
+      {"SetCtrlSpr<48, 48>(0); auto a = Of({kInf}); Add(a, a, a, 1); All(); Show(a.GetValue(0) == kInf);", Values{1}},
+      {"SetCtrlSpr<48, 48>(0); auto a = New<uint16_t>(); Cast(a.ReinterpretCast<bfloat16_t>(), Of({kInf, kNan}), kRint, 2); Show(a, 2);", Values{0x7F7F, 0}},
+      {"SetCtrlSpr<48, 48>(0); auto a = New<half>(); WholeReduceSum(a, Of<half>({60000}), 2, 1, 1, 1, 8); Show(a, 1);", Values{65504}},
+      {"SetSaturationFlag<SaturationMode::FLOAT>(true); Show(GetCtrlSpr<48, 48>()); Show(GetSaturationFlag<SaturationMode::CAST>());", Values{0, 1}, k910B},
+      {"SetSaturationFlag<SaturationMode::CAST>(false); auto a = New<int16_t>(); Cast(a, Of<int32_t>({65537}), kNone, 1); Show(a, 1);", Values{1}, k910B},
+  });
+}
+
 TEST(Values, Casts) {
   CheckCases({
       {"auto a = Of({2.5f, -2.5f, 1.25f}); auto d = New<int32_t>();"
