@@ -40,7 +40,8 @@ std::string DeviceMemory::PartyOf(Touch touch) const {
 
 bool DeviceMemory::IsOrdered(const Core& core, Touch touch) const {
   return program_.stages[core.stage].shares_memory && core.step->transfer &&
-         touch.visit == VisitOf(core) && touch.number != 0 && touch.number != kSeveralCores;
+         !core.step->transfer->indexed && touch.visit == VisitOf(core) && touch.number != 0 &&
+         touch.number != kSeveralCores;
 }
 
 absl::Status DeviceMemory::Read(const Core& core, const DeviceTensor& tensor, int64_t index,
@@ -84,7 +85,8 @@ absl::Status DeviceMemory::Write(const Core& core, const DeviceTensor& tensor, i
     return absl::StrCat("bytes ", Range(begin, begin + tensor.width), " of ", region.name);
   };
   const auto follows = [&](Pipe pipe, Touch touch) {
-    return touch.visit == own.visit && core.pipes->HasEnded({core.member, pipe}, touch.number);
+    return core.party == core.id && touch.visit == own.visit &&
+           core.pipes->HasEnded({core.member, pipe}, touch.number);
   };
   if (is_output && poison != 0) {
     return Fault("poison reaches ", place(), ": ", causes_.Explain(poison));
@@ -92,17 +94,14 @@ absl::Status DeviceMemory::Write(const Core& core, const DeviceTensor& tensor, i
   std::memcpy(&memory.bytes[begin], bytes, tensor.width);
   for (int64_t byte = begin; byte < begin + tensor.width; byte += region.grain) {
     Cell& cell = memory.cells[byte / region.grain];
-    const bool races = InStage(core, cell.write) && !IsOrdered(core, cell.write) &&
-                       !(indexed && cell.write.number == 0) &&
-                       !(cell.write.number > 0 && follows(kStorePipe, cell.write));
-    if (races || (is_output && !indexed && cell.write.visit >= 0)) {
+    const bool may_overwrite = !InStage(core, cell.write) || IsOrdered(core, cell.write) ||
+                               (cell.write.number == 0 ? indexed : follows(kStorePipe, cell.write));
+    if (!may_overwrite || (is_output && !indexed && cell.write.visit >= 0)) {
       return Fault(place(), " are written twice, first by ", PartyOf(cell.write));
     }
-    if (InStage(core, cell.read) && !IsOrdered(core, cell.read) &&
-        !(region.in_place_of && !program_.stages[core.stage].shares_memory &&
-          follows(kLoadPipe, cell.read))) {
-      return Fault("it writes ", place(), ", which the same stage reads");
-    }
+    const bool read_has_ended = !InStage(core, cell.read) || IsOrdered(core, cell.read) ||
+                                (region.in_place_of && follows(kLoadPipe, cell.read));
+    if (!read_has_ended) return Fault("it writes ", place(), ", which the same stage reads");
     cell.poison = poison;
     cell.write = own;
   }

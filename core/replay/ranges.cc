@@ -119,7 +119,7 @@ class Surveyor final : public Observer {
     if (!tensor.region) return absl::OkStatus();
     const size_t region = *tensor.region;
     // Only a run with data can order these.
-    if (program_.regions[region].in_place_of || (transfer.store && transfer.indexed)) {
+    if (program_.regions[region].in_place_of || transfer.indexed) {
       survey_.races_checked = false;
       return absl::OkStatus();
     }

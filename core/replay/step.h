@@ -63,7 +63,7 @@ struct Transfer {
   // Out of L0C.
   int64_t tile_rows = 0;
   bool relu = false;
-  // Where it goes depends on an index read, as in a scatter.
+  // It is a scatter's store, whose place depends on an index read.
   bool indexed = false;
 };
 

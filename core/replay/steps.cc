@@ -134,7 +134,9 @@ class StepBinder {
     if (tensor.role != v1::GlobalTensor::ROLE_INPUT && !source.refresh()) {
       return Fault("this launch writes ", tensor.name, ", so without a refresh it may be stale");
     }
-    indexed_.insert(step.variable);
+    // The cube core's steps are bound first, and what it reads are no scatter's indices.
+    if (member_ == kCubeCore) read_by_cube_.insert(step.target);
+    if (scatters_ && !read_by_cube_.contains(step.target)) indexed_.insert(step.variable);
     Introduce(source.name(), step.variable, step);
     return absl::OkStatus();
   }
@@ -244,10 +246,8 @@ class StepBinder {
     }
     step.seen.resize(step.variables.size());
     if (!step.transfer) return absl::OkStatus();
-    // The cube core's steps are bound first. Beside them, what is read is the ends of groups.
-    bool& shares_memory = program_.stages.back().shares_memory;
-    shares_memory = shares_memory || member_ == kCubeCore;
-    step.transfer->indexed = scatters_ && !shares_memory && AnyIsIndexed(step.variables);
+    if (member_ == kCubeCore) program_.stages.back().shares_memory = true;
+    step.transfer->indexed = step.transfer->store && AnyIsIndexed(step.variables);
     return absl::OkStatus();
   }
 
@@ -288,12 +288,12 @@ class StepBinder {
 
   Declarations declared_;
   Program& program_;
-  // Only a scatter's stores may collide.
   bool scatters_;
   // The core whose steps are being bound.
   Member member_ = kFirstVectorCore;
   std::vector<Shadowed> shadowed_;
-  // The variables whose values depend on an index read.
+  absl::flat_hash_set<size_t> read_by_cube_;
+  // The variables whose values may depend on a scatter's indices.
   absl::flat_hash_set<Formulas::Id> indexed_;
 };
 

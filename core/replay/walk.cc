@@ -274,7 +274,7 @@ class Walker {
           *pipes_, start + blocks.begin, start + blocks.end, blocks.writes,
           program_.buffers[blocks.buffer].memory));
     }
-    if (!step.transfer || !shares_memory_) return absl::OkStatus();
+    if (!step.transfer || step.transfer->indexed || !shares_memory_) return absl::OkStatus();
     const DeviceTensor& tensor = program_.tensors[step.transfer->tensor];
     if (!tensor.region) return absl::OkStatus();
     const Stripes stripes = StripesOf(*step.transfer, tensor, core.party);
