@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import harness
 
 WORKLOADS = harness.ROOT / "examples/workloads"
+CUBE = harness.ROOT / "tests/data/requests/cube"
 
 
 class Page(HTMLParser):
@@ -82,6 +83,26 @@ class ExplainTest(harness.TestCase):
                         f"{re.escape(verdict['variant'])}.*{re.escape(verdict['reason'])}")
                 self.assertRegex(text, line)
                 self.assertRegex(Page(html).text, line)
+
+    def test_a_fused_product_shows_every_scope_and_both_sides(self):
+        request = json.loads((CUBE / "linear_bias_gelu.json").read_text())
+        answer = harness.run("tilesmith", "tile", "-", "--json", stdin=json.dumps(request))
+        plan = json.loads(answer.stdout)["plan"]
+        cores = int(plan["blockDim"])
+        pipes = {pipe["name"]: int(pipe.get("cycles", 0)) for pipe in plan["cost"]["pipes"]}
+        text, page = self.explain(request), Page(self.explain(request, "--html")).text
+        for shown in (text, page):
+            for scope in ["L1", "L0A", "L0B", "L0C"]:
+                self.assertRegex(shown, f"{scope}:? .*%, on each cube core")
+            self.assertRegex(shown, "UB:? .*%, on each vector core")
+            self.assertIn(f"{cores} cube and {2 * cores} vector", shown)
+            self.assertRegex(shown, f"blocks.* on {cores} cube cores")
+            self.assertRegex(shown, r"(?s)cube cores\s+cube_load.*vector cores\s+load.*whole chip")
+        busiest = max(pipes[name] for name in ["load", "vector", "store"])
+        share = busiest / int(plan["cost"]["cycles"])
+        self.assertRegex(text, f"vector cores busy +{share:.0%}")
+        for name, cycles in pipes.items():
+            self.assertRegex(text, f" {name} +{cycles}\\b")
 
     def test_what_overflows_and_what_would_fit(self):
         # Twice 8 rows of 8,192 B, and 16,384 B more. Rows of 2,048 B fit, as do 2 rows.

@@ -127,8 +127,7 @@ void TryRemovals(const Chip& chip, v1::Variant variant, int place, const std::ve
   for (int other = 0; other < stages.size(); ++other) {
     auto& steps = *stages[other].mutable_steps();
     if (other == place) continue;
-    steps.erase(std::remove_if(steps.begin(), steps.end(), std::not_fn(PrimesOrDrains)),
-                steps.end());
+    steps.erase(std::ranges::remove_if(steps, std::not_fn(PrimesOrDrains)).begin(), steps.end());
   }
   EXPECT_EQ(FindSyncFault(chip, variant, trials), absl::OkStatus());
   for (const std::vector<SyncStep>& removal : RemovalsFrom(stages[place])) {
@@ -179,6 +178,59 @@ TEST_P(WorkloadSync, EveryFlagAndBarrierIsNeeded) {
   // Rope's first stage has such a chain, from MTE3 through MTE2 to V.
   const auto chained = testing::ContainsRegex("^llama3_8b_rope, key 0, stages.0.*MTE3.*PIPE_V");
   EXPECT_THAT(removals.needless, testing::AnyOf(testing::IsEmpty(), testing::ElementsAre(chained)));
+}
+
+// Gives whether it picked any.
+bool RemoveAll(google::protobuf::RepeatedPtrField<v1::Step>& steps,
+               const std::function<bool(const v1::Step&)>& picks) {
+  bool found = false;
+  for (v1::Step& step : steps) {
+    if (step.has_loop()) found |= RemoveAll(*step.mutable_loop()->mutable_steps(), picks);
+    if (step.has_branch()) found |= RemoveAll(*step.mutable_branch()->mutable_steps(), picks);
+    if (!picks(step)) continue;
+    step.mutable_branch()->set_condition("0");
+    found = true;
+  }
+  return found;
+}
+
+TEST_P(WorkloadSync, EveryFlagBetweenCoresIsNeeded) {
+  constexpr int kCoreFlags = 8;
+  const Engine engine;
+  int64_t tried = 0;
+  for (const auto& file :
+       std::filesystem::directory_iterator(SourcePath("tests/data/requests/cube"))) {
+    auto request = FromJson<v1::TileRequest>(ReadFile(file.path()));
+    request.mutable_platform()->set_soc(GetParam());
+    // So that the first core goes round its rings.
+    request.mutable_options()->set_max_cores(1);
+    const Chip chip = Must(engine.catalogue().Resolve(request.platform()));
+    v1::DescribeKernelRequest describe;
+    *describe.mutable_platform() = request.platform();
+    *describe.mutable_kernel() = request.kernel();
+    const v1::Plan plan = Must(engine.Tile(request)).plan();
+    const v1::DescribeKernelResponse described = Must(engine.DescribeKernel(describe));
+    const v1::Variant& whole =
+        *std::ranges::find(described.variants(), plan.tiling_key(), &v1::Variant::tiling_key);
+    for (int id = 0; id < kCoreFlags; ++id) {
+      const auto picks = [&](const v1::Step& step) {
+        return (step.has_set_core_flag() && step.set_core_flag().id() == id) ||
+               (step.has_wait_core_flag() && step.wait_core_flag().id() == id);
+      };
+      v1::Variant variant = whole;
+      bool found = false;
+      for (v1::Stage& stage : *variant.mutable_program()->mutable_stages()) {
+        found |= RemoveAll(*stage.mutable_steps(), picks);
+        found |= RemoveAll(*stage.mutable_cube_steps(), picks);
+      }
+      if (!found) continue;
+      ++tried;
+      EXPECT_THAT(replay::Verify(request, chip, variant, plan, {.elements = 0}).status().ToString(),
+                  testing::ContainsRegex("race: .* workspace bytes|may count past"))
+          << file.path().stem() << " without core flag " << id;
+    }
+  }
+  EXPECT_GT(tried, 12);
 }
 
 INSTANTIATE_TEST_SUITE_P(Chips, WorkloadSync, testing::Values("Ascend910B2", "Ascend950PR_9579"));

@@ -296,7 +296,7 @@ TEST(CubeBounds, ShowOneLostKeyAmongThousands) {
                {Slip::kLastKey});
 }
 
-TEST(RandomProducts, AreValidAndMostlySpecified) {
+TEST(CubeInputs, RandomProductsAreValidAndMostlySpecified) {
   int64_t empty = 0;
   double specified = 0;
   constexpr int kGraphs = 200;

@@ -37,12 +37,15 @@ RandomGraph GraphBuilder::BuildProducts() {
   for (int ops = Chance(roll < 65 ? 60 : 15) ? Pick({1, 1, 2, 3, 5}) : 0; ops > 0; --ops) {
     Epilogue(made_.back());
   }
-  if (Chance(10)) MatMul(made_.back());
-  for (int ops = Chance(12) ? Pick({1, 2, 4}) : 0; ops > 0; --ops) AddOp();
+  if (Chance(15)) MatMul(Recent());
+  if (Chance(3)) GroupedMatMul();
+  for (int ops = Chance(15) ? Pick({1, 2, 4}) : 0; ops > 0; --ops) AddOp();
   ChooseOutputs();
+  ChooseInPlace();
   v1::Options& options = *result_.request.mutable_options();
   if (Chance(60)) options.set_max_cores(Pick({1, 2, 3, 7}));
   if (Chance(20)) options.set_buffer_copies(Pick({1, 2}));
+  if (Chance(10)) options.set_max_tile_elements(Pick({64, 256, 1024}));
   if (Chance(10)) options.set_top_k(2);
   options.set_brief(Chance(10));
   return result_;
@@ -122,6 +125,17 @@ Made GraphBuilder::Operand(DType dtype, const Axes& axes) {
   }
   if (roll >= 52 && roll < 55) return Emit(node, "Relu", {Input(dtype, axes)}, dtype, axes);
   if (roll >= 55 && roll < 57) return Cast(Input(DType::kInt8, axes), dtype);
+  if (roll >= 57 && roll < 60 && axes.size() > 1) {
+    before[0] = {Pick({1, 4, 50})};
+    const Made table = Input(dtype, before);
+    return Emit(node, "Gather", {table, Indices({axes[0]})}, dtype, axes);
+  }
+  if (roll >= 60 && roll < 64 && axes.size() > 1 && IsFloat(dtype)) {
+    // A projection.
+    before.back() = {Pick({1, 5, 16})};
+    return Emit(node, "MatMul", {Input(dtype, before), Input(dtype, {before.back(), axes.back()})},
+                dtype, axes);
+  }
   return Input(dtype, axes);
 }
 
@@ -187,9 +201,9 @@ void GraphBuilder::GroupedMatMul() {
   const Axis columns =
       MatrixAxis(std::min({kMostResults / CountOf({rows}), kMostTerms / CountOf({rows, depth}),
                            4 * kMostResults / CountOf({groups, depth})}));
-  Made ends = Input(DType::kInt64, {groups});
+  Made ends = Input(Pick({DType::kInt64, DType::kInt64, DType::kInt32}), {groups});
   // A router gives each expert's count of rows.
-  if (Chance(8)) ends = Emit({}, "CumSum", {ends}, DType::kInt64, {groups});
+  if (Chance(8)) ends = Emit({}, "CumSum", {ends}, ends.dtype, {groups});
   Multiply("GroupedMatMul",
            {Operand(dtype, {rows, depth}), Operand(dtype, {groups, depth, columns}), ends},
            {rows, columns});
@@ -249,7 +263,10 @@ void GraphBuilder::Attention() {
       if (Chance(&axis == &axes.back() ? 5 : 40)) axis = Axis();
     }
     if (Chance(30)) axes.erase(axes.begin(), axes.begin() + Pick({1, 2, 2, 3}));
-    inputs.push_back(Input(Pick({DType::kBool, dtype}), axes));
+    const DType kind = Pick({DType::kBool, DType::kBool, dtype, DType::kFloat32});
+    inputs.push_back(kind != DType::kBool && Chance(30) ? Operand(kind, axes) : Input(kind, axes));
+    if (kind == DType::kBool && Chance(15))
+      inputs.back() = Emit({}, "Not", {inputs.back()}, kind, axes);
   }
   v1::Node node;
   node.set_is_causal(Chance(decodes ? 10 : 45));
