@@ -53,6 +53,7 @@ absl::StatusOr<v1::PlanModelResponse> SolveModel(const v1::PlanModelRequest& req
       const bool ran_long = DetailOf(lease.status()).reason() == v1::REASON_LIMIT;
       return {lease.status(), ran_long ? kCompileWork : kWorkOfRefusal};
     }
+    *common.mutable_options() = model::OptionsFor(graph, request.options());
     int64_t candidates = 0;
     absl::StatusOr<v1::TileResponse> response =
         solver.SolveAfresh(*lease->entry, common, call, candidates);

@@ -66,7 +66,7 @@ std::optional<double> ConstantIn(Term x, DType dtype) {
     const Step& step = x.model().step(x.model()[x.id()].step);
     if (step.op == Op::kConstant) {
       const std::optional<Scalar> scalar =
-          ScalarOf(step.node, step.node.to().empty() ? dtype : x.dtype());
+          ScalarOf(*step.node, step.node->to().empty() ? dtype : x.dtype());
       return scalar && !scalar->integer ? std::optional(scalar->real) : std::nullopt;
     }
     const bool is_cast = step.op == Op::kCast && IsFloat(x.dtype());
@@ -80,7 +80,7 @@ std::optional<double> ConstantIn(Term x, DType dtype) {
 std::optional<Term> Unscaled(const Term& x, double& scale) {
   const bool divides = StepOf(x, Op::kDiv) != nullptr;
   if (!divides && StepOf(x, Op::kMul) == nullptr) return std::nullopt;
-  for (size_t side = 0; side < (divides ? 1 : 2); ++side) {
+  for (size_t side = 0; side < (divides ? 1U : 2U); ++side) {
     const std::optional<double> factor = ConstantIn(OperandOf(x, 1 - side), x.dtype());
     if (!factor || !(*factor > 0) || OperandOf(x, side).shape() != x.shape()) continue;
     scale *= divides ? 1 / *factor : *factor;
@@ -100,9 +100,9 @@ bool IsRowReduction(const Term& row, Op op, const Term& x) {
   kept.back() = 1;
   const Term reduced = Plain(row);
   const Step* step = StepOf(reduced, op);
-  if (step == nullptr || row.shape() != kept || step->node.axes_size() != 1) return false;
+  if (step == nullptr || row.shape() != kept || step->node->axes_size() != 1) return false;
   const Term input = OperandOf(reduced, 0);
-  const int64_t axis = step->node.axes(0);
+  const int64_t axis = step->node->axes(0);
   return (axis == -1 || axis == input.rank() - 1) && input.shape().back() == x.shape().back() &&
          Plain(input).id() == Plain(x).id();
 }
@@ -199,17 +199,18 @@ Term JoinMasks(const std::vector<Mask>& masks, const Shape& heads, DType dtype) 
   // It absorbs any score, so a row that is all hidden keeps its equal weights.
   constexpr double kAbsorbing = -1e30;
   std::optional<Term> sum;
-  for (auto mask = masks.rbegin(); mask != masks.rend(); ++mask) {
-    const Term operand = MaskOperand(*mask, heads);
-    if (mask->kind == Mask::Kind::kAdded) {
-      const Term addend = operand.Cast(DType::kFloat32) * mask->scale;
+  for (size_t i = masks.size(); i-- > 0;) {
+    const Mask& mask = masks[i];
+    const Term operand = MaskOperand(mask, heads);
+    if (mask.kind == Mask::Kind::kAdded) {
+      const Term addend = operand.Cast(DType::kFloat32) * mask.scale;
       sum = sum ? *sum + addend : addend;
       continue;
     }
     const Term seen = sum ? *sum : Term::Constant(operand.model(), DType::kFloat32, 0);
-    const Term hidden = seen.Like(std::min(mask->hidden_as, kAbsorbing));
-    sum = mask->kind == Mask::Kind::kHiddenIfTrue ? Where(operand, hidden, seen)
-                                                  : Where(operand, seen, hidden);
+    const Term hidden = seen.Like(std::min(mask.hidden_as, kAbsorbing));
+    sum = mask.kind == Mask::Kind::kHiddenIfTrue ? Where(operand, hidden, seen)
+                                                 : Where(operand, seen, hidden);
   }
   return *sum;
 }
@@ -298,7 +299,7 @@ std::optional<Term> FromAttention(const Term& result, const Step& step) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
     if (step.inputs[i] != kNoValue) operands.push_back(Uncopied(OperandOf(result, i), nullptr));
   }
-  return Attend(step.node, std::move(operands));
+  return Attend(*step.node, std::move(operands));
 }
 
 // With a kernel for each; nothing if one is refused.

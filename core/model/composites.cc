@@ -228,7 +228,7 @@ struct CompositeInfo {
 
 constexpr absl::string_view kConvAttributes = "strides pads dilations group";
 
-const auto kComposites = std::to_array<CompositeInfo>({
+constexpr auto kComposites = std::to_array<CompositeInfo>({
     {"Softmax", 1, 1, "axes", Softmax},
     {"LogSoftmax", 1, 1, "axes", Softmax},
     {"LayerNormalization", 1, 3, "axis epsilon outputs", LayerNorm},

@@ -17,9 +17,10 @@ void AppendProducers(const Model& model, StepId step, std::vector<StepId>& steps
 Liveness::Liveness(const v1::Graph& graph, const Model& model, const Interface& interface)
     : model_(model) {
   std::vector<StepId> roots;
+  roots.reserve(interface.outputs.size() + interface.left_out.size());
   for (const Output& output : interface.outputs) roots.push_back(model[output.value].step);
   for (const LeftOutStep& each : interface.left_out) {
-    if (graph.nodes(each.nodes[0]).op() == "External") roots.push_back(each.step);
+    if (IsExternal(graph.nodes(each.nodes[0]))) roots.push_back(each.step);
   }
   Count(std::move(roots), 1);
 }

@@ -91,9 +91,7 @@ class KernelWriter {
   }
 
   void AddStep(const Step& step) {
-    v1::Node& node = *written_.graph.add_nodes() = step.node;
-    node.clear_output();
-    node.clear_outputs();
+    v1::Node& node = *written_.graph.add_nodes() = *step.node;
     for (const ValueId input : step.inputs)
       node.add_inputs(input == kNoValue ? "" : names_.at(input));
     for (const ValueId result : step.results) {

@@ -14,8 +14,10 @@ namespace {
 
 constexpr ValueId kFaultyValue = 0;
 
-// Work stands for memory too, and a step with its result holds over a kilobyte.
-constexpr int64_t kWorkPerStep = 80;
+// Work stands for memory too, and a step with its result holds half a kilobyte. A node
+// holds as much again.
+constexpr int64_t kWorkPerStep = 32;
+constexpr int64_t kWorkPerNode = 40;
 // Views of views nest their formulas. Past this, the value is stored and they start afresh.
 constexpr int64_t kMaxLayoutTerms = 256;
 
@@ -83,7 +85,10 @@ int64_t Model::SizeOf(const Expr& expr) {
 
 void Model::Require(const Expr& holds, const absl::Status& error) {
   if (checked_.contains(holds)) return;
-  if (SizeOf(holds) == 0) return Fail(error);
+  if (SizeOf(holds) == 0) {
+    Fail(error);
+    return;
+  }
   checked_.insert(holds);
   Fail(budget_.Spend(holds.size()));
   if (!Simplify(holds).constant()) conditions_.push_back(holds);
@@ -91,6 +96,20 @@ void Model::Require(const Expr& holds, const absl::Status& error) {
 
 void Model::Require(const std::vector<DimCheck>& checks) {
   for (const DimCheck& check : checks) Require(check.holds, check.error);
+}
+
+const v1::Node* Model::Intern(v1::Node node) {
+  node.clear_origin();
+  node.clear_inputs();
+  node.clear_outputs();
+  // Errors name a constant by its value, since its name would keep it from being shared.
+  node.set_output(node.has_value()       ? absl::StrCat(node.value())
+                  : node.has_int_value() ? absl::StrCat(node.int_value())
+                                         : "");
+  std::string key = node.SerializeAsString();
+  const auto [entry, is_new] = nodes_.try_emplace(std::move(key), std::move(node));
+  if (is_new) Fail(budget_.Spend(kWorkPerNode + std::ssize(entry->first)));
+  return &entry->second;
 }
 
 StepId Model::AddStep(Step step) {
@@ -129,8 +148,9 @@ std::vector<ValueId> Model::Apply(v1::Node node, std::vector<ValueId> inputs) {
     if (input == kNoValue) continue;
     operand.id = typed.Add({.type = values_[input].type});
     const StepId source = values_[input].step;
-    if (source != kNoStep && steps_[source].op == Op::kConstant && steps_[source].node.to().empty())
-      operand.untyped_constant = &steps_[source].node;
+    if (source != kNoStep && steps_[source].op == Op::kConstant &&
+        steps_[source].node->to().empty())
+      operand.untyped_constant = steps_[source].node;
   }
   const absl::StatusOr<Operand> read =
       ok() ? ReadNode(node, kLoneNode, std::move(operands), typed) : status_;
@@ -148,9 +168,7 @@ std::vector<ValueId> Model::Apply(v1::Node node, std::vector<ValueId> inputs) {
     layout = LayoutThrough(typed, step.op, read->id, values_[inputs[0]].layout);
     if (layout) step.role = Role::kView;
   }
-  node.clear_origin();
-  node.clear_inputs();
-  step.node = std::move(node);
+  step.node = Intern(std::move(node));
   step.inputs = std::move(inputs);
   const StepId id = AddStep(std::move(step));
   const ValueId first = AddValue(typed[read->id].type, id);
@@ -160,12 +178,13 @@ std::vector<ValueId> Model::Apply(v1::Node node, std::vector<ValueId> inputs) {
 }
 
 ValueId Model::Copy(ValueId value) {
-  Step step{.op = Op::kReshape, .node = NodeOf("Reshape"), .inputs = {value}};
-  WriteShape(values_[value].type.shape, step.node);
+  v1::Node node = NodeOf("Reshape");
+  WriteShape(values_[value].type.shape, node);
+  Step step{.op = Op::kReshape, .node = Intern(std::move(node)), .inputs = {value}};
   return AddValue(values_[value].type, AddStep(std::move(step)));
 }
 
-ValueId Model::Restride(ValueId value, Shape shape, Shape strides, const Expr& offset) {
+ValueId Model::Restride(ValueId value, Shape shape, const Shape& strides, const Expr& offset) {
   Fail(CheckLimit(shape.size(), kMaxRank, "axes (the rank)", ""));
   if (!ok()) return kFaultyValue;
   const Value& source = values_[value];

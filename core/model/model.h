@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
 #include "core/base/error.h"
 #include "core/base/work.h"
@@ -35,8 +36,9 @@ enum class Role : uint8_t {
 
 struct Step {
   Role role = Role::kCompute;
-  Op op = Op::kView;            // kView if no graph op spells it.
-  v1::Node node;                // For its attributes; its names mean nothing.
+  Op op = Op::kView;  // kView if no graph op spells it.
+  // Its attributes, which the model shares among equal steps. Null if no graph op spells it.
+  const v1::Node* node = nullptr;
   std::vector<ValueId> inputs;  // kNoValue for one that is omitted.
   std::vector<ValueId> results;
   // Places in the request's nodes: the one that it came from, then any that it stands in for.
@@ -58,6 +60,8 @@ class Model {
  public:
   // `dims` are the sizes at which conditions are checked. `budget` must outlive it.
   Model(Bindings dims, WorkBudget& budget);
+  Model(const Model&) = delete;
+  Model& operator=(const Model&) = delete;
 
   // Dense if there are no strides.
   ValueId AddInput(TensorType type, Shape strides = {});
@@ -67,7 +71,7 @@ class Model {
   ValueId Copy(ValueId value);
   // Other elements of the memory that holds `value`, which must have some, from `offset` past its
   // first on.
-  ValueId Restride(ValueId value, Shape shape, Shape strides, const Expr& offset);
+  ValueId Restride(ValueId value, Shape shape, const Shape& strides, const Expr& offset);
   StepId LeaveOut(std::vector<ValueId> inputs, const std::vector<TensorType>& results);
   // Has `step` give `value` in place of its own one result, which has as many elements.
   void Redefine(ValueId value, StepId step);
@@ -107,11 +111,13 @@ class Model {
   }
 
  private:
+  const v1::Node* Intern(v1::Node node);
   StepId AddStep(Step step);
   ValueId AddValue(TensorType type, StepId step);
 
   Bindings dims_;
   WorkBudget& budget_;
+  absl::node_hash_map<std::string, v1::Node> nodes_;
   std::deque<Step> steps_;
   std::deque<Value> values_;
   std::vector<Expr> conditions_;

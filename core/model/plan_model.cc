@@ -148,7 +148,7 @@ class ResponseWriter {
   absl::StatusOr<v1::TileRequest> RequestFor(v1::Graph graph) const {
     v1::TileRequest request;
     *request.mutable_platform() = request_.platform();
-    if (request_.has_options()) *request.mutable_options() = request_.options();
+    if (request_.has_options()) *request.mutable_options() = OptionsFor(graph, request_.options());
     WorkBudget reading(kCompileWork);
     TS_ASSIGN_OR_RETURN(const Graph read, ReadGraph(graph, reading));
     for (const std::string& dim : read.dims)
@@ -192,7 +192,7 @@ absl::StatusOr<Unfused> PriceEachStep(const v1::Graph& graph, const Model& model
     if (price->refusal.ok()) continue;
     const int node = model.step(id).origins[0];
     stuck = AtNode(price->refusal, graph, node);
-    if (node >= 0 && graph.nodes(node).op() != "Constant" && graph.nodes(node).op() != "External")
+    if (node >= 0 && graph.nodes(node).op() != "Constant" && !IsExternal(graph.nodes(node)))
       refusals.by_node.emplace(node, DetailOf(stuck));
   }
   // Not even a copy for the caller can be planned.
@@ -202,6 +202,15 @@ absl::StatusOr<Unfused> PriceEachStep(const v1::Graph& graph, const Model& model
 }
 
 }  // namespace
+
+v1::Options OptionsFor(const v1::Graph& kernel, v1::Options options) {
+  for (const OpInfo& info : GraphOps()) {
+    if (info.kind == OpKind::kProduct &&
+        std::ranges::count(kernel.nodes(), info.name, &v1::Node::op) > 0)
+      options.clear_max_tile_elements();
+  }
+  return options;
+}
 
 absl::StatusOr<v1::PlanModelResponse> PlanModel(const v1::PlanModelRequest& request,
                                                 const Tiler& tiler, WorkBudget& budget) {
@@ -219,6 +228,7 @@ absl::StatusOr<v1::PlanModelResponse> PlanModel(const v1::PlanModelRequest& requ
     Refusals ignored;
     const absl::StatusOr<Unfused> as_given =
         PriceEachStep(graph, model, Dataflow(model, interface, liveness), pricer, ignored);
+    if (absl::IsCancelled(as_given.status())) return as_given.status();
     TS_RETURN_IF_ERROR(RewriteAttentions(model, liveness, pricer));
     const Dataflow dataflow(model, interface, liveness);
     TS_ASSIGN_OR_RETURN(const Unfused unfused,

@@ -27,7 +27,7 @@ absl::Status Pricer::Spend(int64_t units) {
 
 bool Pricer::is_exhausted() const { return bookkeeping_ > kBookkeepingWork; }
 
-absl::StatusOr<const Pricer::Price*> Pricer::Add(std::string key, const v1::Graph& graph) {
+absl::StatusOr<const Pricer::Price*> Pricer::Add(const std::string& key, const v1::Graph& graph) {
   if (work_ > kAllWork) {
     return Refuse(v1::REASON_LIMIT, "graph",
                   "planning its distinct kernels passes the work limit of ", kAllWork,
@@ -45,14 +45,14 @@ absl::StatusOr<const Pricer::Price*> Pricer::Add(std::string key, const v1::Grap
   const size_t bytes =
       sizeof(Price) + key.size() + price.plan.size() + 3 * price.refusal.message().size();
   TS_RETURN_IF_ERROR(memory_.Spend(static_cast<int64_t>(bytes) / kBytesPerUnit));
-  return &(prices_[std::move(key)] = std::move(price));
+  return &(prices_[key] = std::move(price));
 }
 
 absl::StatusOr<const Pricer::Price*> Pricer::PriceOf(const v1::Graph& graph) {
   TS_RETURN_IF_ERROR(Spend(kWorkPerWrittenNode * (graph.nodes_size() + graph.inputs_size())));
-  std::string key = SerializeSorted(graph);
+  const std::string key = SerializeSorted(graph);
   const auto found = prices_.find(key);
-  return found == prices_.end() ? Add(std::move(key), graph) : &found->second;
+  return found == prices_.end() ? Add(key, graph) : &found->second;
 }
 
 absl::StatusOr<const Pricer::Price*> Pricer::PriceOf(const Model& model,

@@ -48,7 +48,7 @@ class Pricer {
   bool is_exhausted() const;
 
  private:
-  absl::StatusOr<const Price*> Add(std::string key, const v1::Graph& graph);
+  absl::StatusOr<const Price*> Add(const std::string& key, const v1::Graph& graph);
 
   const Tiler& tiler_;
   WorkBudget& memory_;

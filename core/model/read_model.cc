@@ -4,50 +4,12 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/base/limits.h"
 #include "core/base/names.h"
 #include "core/graph/read_node.h"
 #include "core/model/composites.h"
 
 namespace tilesmith::model {
 namespace {
-
-constexpr size_t kMaxModelNodes = 50'000;
-constexpr size_t kMaxModelTensors = 20'000;
-constexpr int kAnInput = -1;
-
-bool IsExternal(const v1::Node& node) { return node.op() == "External"; }
-
-bool ShareOrigin(const v1::Node& a, const v1::Node& b) {
-  return !a.origin().name().empty() && a.origin().name() == b.origin().name() &&
-         a.origin().op() == b.origin().op() && !IsExternal(a) && !IsExternal(b);
-}
-
-// The node that gives each name, or kAnInput.
-absl::StatusOr<absl::flat_hash_map<std::string, int>> Producers(const v1::Graph& graph) {
-  absl::flat_hash_map<std::string, int> producers;
-  for (int i = 0; i < graph.inputs_size(); ++i) {
-    const std::string& name = graph.inputs(i).name();
-    if (!name.empty() && producers.emplace(name, kAnInput).second) continue;
-    return Malformed(absl::StrCat("graph.inputs[", i, "]"), "the name ", Quote(name),
-                     " is empty or taken; give it one of its own");
-  }
-  for (int i = 0; i < graph.nodes_size(); ++i) {
-    const v1::Node& node = graph.nodes(i);
-    absl::Status fault;
-    if (!node.output().empty() && !node.outputs().empty())
-      fault = Malformed("", "has both `output` and `outputs`; give one");
-    if (NameOf(node).empty() && !IsExternal(node))
-      fault.Update(Malformed("", "its output has no name; give it one"));
-    for (const std::string& name : ResultNames(node)) {
-      fault.Update(CheckName(name, ""));
-      if (!name.empty() && !producers.emplace(name, i).second)
-        fault.Update(Malformed("", "the name ", Quote(name), " is taken; give it one of its own"));
-    }
-    TS_RETURN_IF_ERROR(AtNode(fault, graph, i));
-  }
-  return producers;
-}
 
 class ModelReader {
  public:
@@ -276,14 +238,14 @@ class ModelReader {
     return model_.Copy(value);
   }
 
-  // An Identity adds no step, so its place has to be looked for.
+  // An Identity adds no step, so its place has to be looked for. -1 if there is none.
   int NodeThatGives(ValueId input) {
     for (int i = identities_.empty() ? 0 : graph_.nodes_size(); i < graph_.nodes_size(); ++i) {
       const auto found = interface_.values.find(NameOf(graph_.nodes(i)));
       if (found != interface_.values.end()) identities_.emplace(found->second, i);
     }
     const auto found = identities_.find(input);
-    return found == identities_.end() ? kAnInput : found->second;
+    return found == identities_.end() ? -1 : found->second;
   }
 
   const v1::Graph& graph_;
@@ -298,63 +260,6 @@ class ModelReader {
 };
 
 }  // namespace
-
-std::vector<std::string> ResultNames(const v1::Node& node) {
-  if (!node.output().empty()) return {node.output()};
-  return {node.outputs().begin(), node.outputs().end()};
-}
-
-absl::Status AtNode(const absl::Status& error, const v1::Graph& graph, int index) {
-  if (error.ok() || absl::IsCancelled(error) || index < 0) return error;
-  v1::ErrorDetail detail = DetailOf(error);
-  detail.set_field(absl::StrCat("graph.nodes[", index, "]"));
-  detail.set_node(index);
-  const v1::Node& node = graph.nodes(index);
-  return Refuse(detail, detail.problem(),
-                absl::StrCat(Quote(node.op()), " node ", Quote(NameOf(node))));
-}
-
-absl::StatusOr<std::vector<Unit>> OrderNodes(const v1::Graph& graph) {
-  TS_RETURN_IF_ERROR(CheckLimit(graph.nodes_size(), kMaxModelNodes, "nodes", "graph"));
-  TS_RETURN_IF_ERROR(CheckLimit(graph.inputs_size(), kMaxModelTensors, "inputs", "graph"));
-  TS_RETURN_IF_ERROR(CheckLimit(graph.outputs_size(), kMaxModelTensors, "outputs", "graph"));
-  TS_ASSIGN_OR_RETURN(const auto producers, Producers(graph));
-  enum class State : uint8_t { kUnseen, kWaiting, kPlaced };
-  std::vector<State> state(graph.nodes_size());
-  std::vector<Unit> units;
-  // Depth first with a stack of its own, since a chain may be as long as the graph.
-  std::vector<std::pair<int, int>> stack;  // A node, and its next input to look at.
-  for (int root = 0; root < graph.nodes_size(); ++root) {
-    if (state[root] == State::kUnseen) stack.emplace_back(root, 0);
-    while (!stack.empty()) {
-      const int index = stack.back().first;
-      const v1::Node& node = graph.nodes(index);
-      state[index] = State::kWaiting;
-      if (stack.back().second == node.inputs_size()) {
-        if (units.empty() || !ShareOrigin(graph.nodes(units.back()[0]), node)) units.emplace_back();
-        units.back().push_back(index);
-        state[index] = State::kPlaced;
-        stack.pop_back();
-        continue;
-      }
-      const std::string& name = node.inputs(stack.back().second++);
-      if (name.empty()) continue;
-      const auto found = producers.find(name);
-      const bool is_known = found != producers.end();
-      if (is_known && (found->second == kAnInput || state[found->second] == State::kPlaced))
-        continue;
-      if (!is_known || state[found->second] == State::kWaiting) {
-        return AtNode(
-            Malformed("", "its input ", Quote(name),
-                      is_known ? " depends on this node; break the cycle"
-                               : " is no graph input or node's output; check its spelling"),
-            graph, index);
-      }
-      stack.emplace_back(found->second, 0);
-    }
-  }
-  return units;
-}
 
 absl::StatusOr<Interface> ReadModel(const v1::Graph& graph, const std::vector<Unit>& units,
                                     const Refusals& refusals, Model& model) {

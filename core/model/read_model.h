@@ -7,15 +7,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/model/model.h"
+#include "core/model/order_nodes.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
 namespace tilesmith::model {
-
-// Nodes that are planned or left out together: neighbours of one origin.
-using Unit = std::vector<int>;
-
-// Checks the graph's names, and gives its units in an order in which they can run.
-absl::StatusOr<std::vector<Unit>> OrderNodes(const v1::Graph& graph);
 
 // What an earlier reading of the same graph found.
 struct Refusals {
@@ -51,11 +46,5 @@ struct Interface {
 // Fills an empty model. Units with a refused node are left out. Errors name the node.
 absl::StatusOr<Interface> ReadModel(const v1::Graph& graph, const std::vector<Unit>& units,
                                     const Refusals& refusals, Model& model);
-
-// Of each of its results.
-std::vector<std::string> ResultNames(const v1::Node& node);
-
-// `error`, as a fault of the model's node at `index`.
-absl::Status AtNode(const absl::Status& error, const v1::Graph& graph, int index);
 
 }  // namespace tilesmith::model

@@ -25,6 +25,7 @@ constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundT
                                                    {"searches", MeasureSearches},
                                                    {"tiling_functions", MeasureTilingFunctions},
                                                    {"bounded_work", MeasureBoundedWork},
+                                                   {"models", MeasureModels},
                                                    {"pack_v2", MeasurePackV2},
                                                    {"compile", MeasureCompiling},
                                                    {"cache", MeasureCacheCharges},

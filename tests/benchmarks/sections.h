@@ -12,6 +12,7 @@ void MeasureBoundedWork(Summary& summary);
 
 // In process.
 void MeasureTilingFunctions(Summary& summary);
+void MeasureModels(Summary& summary);
 void MeasurePackV2(Summary& summary);
 void MeasureCompiling(Summary& summary);
 void MeasureCacheCharges(Summary& summary);

@@ -1,0 +1,7 @@
+add_library(tilesmith_test_models STATIC models.cc)
+tilesmith_configure(tilesmith_test_models)
+target_compile_options(tilesmith_test_models PRIVATE -O0)
+target_link_libraries(tilesmith_test_models PUBLIC tilesmith_model_report tilesmith_test_support)
+
+tilesmith_test(model SOURCES attention_test.cc model_test.cc
+  DEPS tilesmith_random_graph tilesmith_test_models)
