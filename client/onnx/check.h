@@ -5,8 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/client.h"
+#include "client/model/summary.h"
 #include "client/onnx/compare.h"
-#include "client/onnx/plan.h"
 #include "core/platform/chip.h"
 
 namespace tilesmith::importer {
@@ -19,8 +19,14 @@ struct Finding {
   std::string text;  // One line.
 };
 
-// Replays the plans on the inputs of the network's data set, and compares with its outputs.
-absl::StatusOr<Finding> CheckModel(const Network& network, const ModelPlan& model, const Chip& chip,
+// `common` gives the platform and the options.
+absl::StatusOr<model_report::PlannedModel> Plan(const Translation& translation,
+                                                const v1::PlanModelRequest& common,
+                                                const Client& client);
+
+// Replays the plans on the inputs of the translation's data set, and compares with its outputs.
+absl::StatusOr<Finding> CheckModel(const Translation& translation,
+                                   const model_report::PlannedModel& model, const Chip& chip,
                                    const Client& client, const Tolerances& tolerances = {});
 
 }  // namespace tilesmith::importer

@@ -65,11 +65,11 @@ std::optional<Difference> DifferenceAt(const HostTensor& ours, const HostTensor&
   return difference;
 }
 
-// Each sample evaluates the whole network, so this takes no more than it needs.
-void AllowForRounding(const Network& network, std::vector<Difference>& differences) {
+// Each sample evaluates the whole model, so this takes no more than it needs.
+void AllowForRounding(const Translation& translation, std::vector<Difference>& differences) {
   const auto is_open = [](const Difference& each) { return each.wrong() && each.may_be_rounding; };
   if (std::ranges::none_of(differences, is_open)) return;
-  RoundingSampler sampler(network);
+  RoundingSampler sampler(translation);
   for (int i = 0; i < kMostSamples && std::ranges::any_of(differences, is_open); ++i) {
     sampler.AddSample();
     for (Difference& each : differences) {
@@ -82,16 +82,16 @@ void AllowForRounding(const Network& network, std::vector<Difference>& differenc
 
 }  // namespace
 
-absl::StatusOr<std::string> CompareOutputs(const Network& network,
+absl::StatusOr<std::string> CompareOutputs(const Translation& translation,
                                            const std::vector<HostTensor>& ours,
                                            const Tolerances& tolerances) {
   std::vector<Difference> differences;
   int64_t compared = 0;
   for (size_t output = 0; output < ours.size(); ++output) {
     const HostTensor& tensor = ours[output];
-    const HostTensor& expected = network.outputs[output].expected.value();
+    const HostTensor& expected = translation.outputs()[output].expected.value();
     if (tensor.dtype != expected.dtype || tensor.shape != expected.shape) {
-      return absl::DataLossError(absl::StrCat(Quote(network.outputs[output].name), " is ",
+      return absl::DataLossError(absl::StrCat(Quote(translation.outputs()[output].name), " is ",
                                               NameOf(tensor.dtype), " ", SizesText(tensor.shape),
                                               ", but the data set has ", NameOf(expected.dtype),
                                               " ", SizesText(expected.shape)));
@@ -106,12 +106,12 @@ absl::StatusOr<std::string> CompareOutputs(const Network& network,
   const std::string right =
       absl::StrCat("every output element matches the data set (", compared, " compared)");
   if (differences.empty()) return absl::StrCat(right, "; the largest error is 0");
-  AllowForRounding(network, differences);
+  AllowForRounding(translation, differences);
 
   const bool is_wrong = std::ranges::any_of(differences, &Difference::wrong);
   if (is_wrong) std::erase_if(differences, [](const Difference& each) { return !each.wrong(); });
   const Difference worst = std::ranges::max(differences, {}, &Difference::error);
-  const Network::Output& output = network.outputs[worst.output];
+  const Translation::Output& output = translation.outputs()[worst.output];
   const auto print = [&](const HostTensor& tensor) {
     return replay::Print(tensor.dtype, WordAt(tensor.dtype, tensor.bytes, worst.index));
   };

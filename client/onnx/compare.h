@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/onnx/network.h"
+#include "client/onnx/translation.h"
 
 namespace tilesmith::importer {
 
@@ -17,9 +17,9 @@ struct Tolerances {
   std::optional<double> absolute;
 };
 
-// `ours` go with the network's outputs. Gives one line with the largest error, or DATA_LOSS if they
-// are wrong. What is not a finite float must be equal, and NaN equals NaN.
-absl::StatusOr<std::string> CompareOutputs(const Network& network,
+// `ours` go with the translation's outputs. Gives one line with the largest error, or DATA_LOSS if
+// they are wrong. What is not a finite float must be equal, and NaN equals NaN.
+absl::StatusOr<std::string> CompareOutputs(const Translation& translation,
                                            const std::vector<replay::HostTensor>& ours,
                                            const Tolerances& tolerances);
 

@@ -15,21 +15,15 @@ namespace {
 // The one value of an input that sets a size or an axis. A float is truncated.
 int64_t ScalarAt(Site& site, size_t input) {
   const Term term = site.In(input);
-  if (term.elements() != 1) throw Invalid("its input ", input, " is not one value");
+  if (Fixed(term.elements()) != 1) throw Invalid("its input ", input, " is not one value");
   const std::optional<Sizes> words = term.Words();
   if (!IsFloat(term.dtype()) || !words) return site.Values(input)[0];
   return replay::Convert(words->front(), term.dtype(), DType::kInt64);
 }
 
 // Each place's index along `axis`, shaped to broadcast against a tensor of `rank` axes.
-Term Positions(Site& site, int64_t extent, int64_t axis, int64_t rank) {
-  Sizes shape(rank - axis, 1);
-  shape[0] = extent;
-  return Term::Iota(site.network(), extent).Reshape(shape);
-}
-
-Term Select(const Term& condition, const Term& yes, const Term& no) {
-  return Term::Apply("Where", {condition, yes, no});
+Term Positions(Site& site, const Expr& extent, int64_t axis, int64_t rank) {
+  return Term::Iota(site.translation(), extent).Reshape(AlongAxis(extent, rank - axis));
 }
 
 Term CumSum(Site& site) {
@@ -46,9 +40,55 @@ Term TopK(Site& site) {
   node.set_axis(site.In(0).Axis(site.Int("axis", -1)));
   node.set_k(site.opset() < 10 ? site.Int("k") : ScalarAt(site, 1));
   node.set_smallest(site.Int("largest", 1) == 0);
-  const std::vector<Term> results = Term::ApplyForResults(site.network(), node, {site.In(0)}, 2);
-  site.Give(1, results[1]);
-  return results[0];
+  return site.Apply(node, {site.In(0)}, 2);
+}
+
+// Each index tuple becomes one place among the indexed axes, merged with the batch's.
+Term GatherNd(Site& site) {
+  const Term data = site.In(0);
+  const Term indices = site.In(1).Cast(DType::kInt64);
+  const int64_t batch = site.Int("batch_dims", 0);
+  if (batch < 0) throw Invalid("its batch_dims is negative");
+  const int64_t depth = Fixed(indices.shape()[indices.Axis(-1)]);
+  if (batch >= indices.rank() || depth < 1 || depth > data.rank() - batch)
+    throw Invalid("its indices do not suit its data");
+  const Shape picks(indices.shape().begin(), indices.shape().end() - 1);
+  std::optional<Term> place;
+  for (int64_t axis = 0; axis < batch + depth; ++axis) {
+    const Expr& extent = data.shape()[axis];
+    const Term size = indices.LikeSize(extent);
+    Term index = axis < batch ? Positions(site, extent, axis, std::ssize(picks)).Cast(DType::kInt64)
+                              : indices.Narrow(-1, axis - batch, 1).Reshape(picks);
+    // The service counts a negative place from the end, which is right for the first axis.
+    if (axis >= batch && axis > 0)
+      index = Where(Term::Apply("Less", {index, index.Like(0)}), index + size, index);
+    place = place ? *place * size + index : index;
+  }
+  Shape rows(data.shape().begin() + batch + depth, data.shape().end());
+  rows.insert(rows.begin(),
+              model::ElementsIn({data.shape().begin(), data.shape().begin() + batch + depth}));
+  return data.Reshape(rows).Gather(place.value(), 0);
+}
+
+// As a ScatterND, whose other coordinates are each update's own.
+Term ScatterElements(Site& site) {
+  const std::string reduction = site.Text("reduction", "none");
+  if (reduction != "none") throw Unsupported("its reduction is ", Quote(reduction), ", not none");
+  const Term data = site.In(0);
+  const Term indices = site.In(1).Cast(DType::kInt64);
+  const int64_t indexed = data.Axis(site.Int("axis", 0));
+  if (indices.rank() != data.rank()) throw Invalid("its data and indices differ in rank");
+  Shape column = indices.shape();
+  column.emplace_back(1);
+  std::vector<Term> coordinates;
+  coordinates.reserve(data.rank());
+  for (int64_t axis = 0; axis < data.rank(); ++axis) {
+    coordinates.push_back(axis == indexed ? indices.Reshape(column)
+                                          : Positions(site, column[axis], axis, data.rank() + 1)
+                                                .Cast(DType::kInt64)
+                                                .Expand(column));
+  }
+  return Term::Apply("ScatterND", {data, Term::Concat(coordinates, -1), site.In(2)});
 }
 
 Term ScatterNd(Site& site) {
@@ -60,22 +100,26 @@ Term ScatterNd(Site& site) {
 Term Trilu(Site& site) {
   const Term x = site.In(0);
   if (x.rank() < 2) throw Invalid("its input is not a stack of matrices");
-  const int64_t rows = x.shape()[x.rank() - 2];
-  const int64_t columns = x.shape().back();
-  const int64_t diagonal = std::clamp(site.Has(1) ? ScalarAt(site, 1) : 0, -rows, columns);
+  const Term rows = Positions(site, x.shape()[x.rank() - 2], 0, 2);
+  // Far enough for any matrix, and near enough for int32.
+  constexpr int64_t kFar = int64_t{1} << 30;
+  const Shape diagonal = site.Has(1) ? site.Formulas(1) : Shape{0};
+  if (diagonal.size() != 1) throw Invalid("its input 1 is not one value");
+  const Term edge =
+      rows + rows.LikeSize(diagonal[0].constant() ? std::clamp(Fixed(diagonal[0]), -kFar, kFar)
+                                                  : diagonal[0]);
   const Term keep = Term::Apply(site.Int("upper", 1) != 0 ? "GreaterOrEqual" : "LessOrEqual",
-                                {Positions(site, columns, 1, 2),
-                                 Positions(site, rows, 0, 2) + static_cast<double>(diagonal)});
-  return Select(keep, x, x.Like(0));
+                                {Positions(site, x.shape().back(), 1, 2), edge});
+  return Where(keep, x, x.Like(0));
 }
 
 Term OneHot(Site& site) {
   const int64_t depth = ScalarAt(site, 1);
   const Term values = site.In(2);
-  if (depth < 1 || values.shape() != Sizes{2}) {
+  if (depth < 1 || values.shape() != Shape{2}) {
     throw Invalid("it needs a positive depth and two values");
   }
-  Sizes shape = site.In(0).shape();
+  Shape shape = site.In(0).shape();
   const int64_t rank = std::ssize(shape) + 1;
   int64_t axis = site.Int("axis", -1);
   if (axis < -rank || axis >= rank) throw Invalid("its result has no axis ", axis);
@@ -88,19 +132,19 @@ Term OneHot(Site& site) {
     const Term from_end = places + static_cast<double>(-depth);
     hot = Term::Apply("Or", {hot, Term::Apply("Equal", {indices, from_end})});
   }
-  return Select(hot, values.Slice(0, 1, 2), values.Slice(0, 0, 1));
+  return Where(hot, values.Slice(0, 1, 2), values.Slice(0, 0, 1));
 }
 
 Term Hardmax(Site& site) {
   Term x = site.In(0);
-  const Sizes shape = x.shape();
+  const Shape shape = x.shape();
   // Before opset 13 it spans every axis from `axis` on.
   const bool spans = site.opset() < 13;
   const int64_t axis = x.Axis(site.Int("axis", spans ? 1 : -1));
-  if (x.elements() == 0) return x;
+  if (x.elements().Is(0)) return x;
   if (spans) {
-    Sizes merged(shape.begin(), shape.begin() + axis);
-    merged.push_back(ElementsOf({shape.begin() + axis, shape.end()}));
+    Shape merged(shape.begin(), shape.begin() + axis);
+    merged.push_back(model::ElementsIn({shape.begin() + axis, shape.end()}));
     x = x.Reshape(merged);
   }
   const Term first = x.Reduce("ArgMax", {axis}).Cast(DType::kInt32);
@@ -112,16 +156,16 @@ Term Hardmax(Site& site) {
 // `scores` are logarithms, with the classes on axis 1.
 Term NegativeLogLikelihood(Site& site, const Term& scores) {
   Term targets = site.In(1);
-  const Sizes shape = targets.shape();
+  const Shape shape = targets.shape();
   if (scores.rank() < 2 || targets.rank() != scores.rank() - 1) {
     throw Invalid("its targets do not have one axis fewer than its scores");
   }
   std::optional<Term> ignored;
   if (const auto* index = site.Find("ignore_index", onnx::AttributeProto::INT)) {
     ignored = Term::Apply("Equal", {targets, targets.Like(static_cast<double>(index->i()))});
-    targets = Select(*ignored, targets.Like(0), targets);
+    targets = Where(*ignored, targets.Like(0), targets);
   }
-  Sizes with_class_axis = shape;
+  Shape with_class_axis = shape;
   with_class_axis.insert(with_class_axis.begin() + 1, 1);
   Term losses =
       scores.GatherElements(targets.Reshape(with_class_axis), 1).Reshape(shape).Then("Neg");
@@ -131,8 +175,8 @@ Term NegativeLogLikelihood(Site& site, const Term& scores) {
     losses = losses * weights;
   }
   if (ignored) {
-    losses = Select(*ignored, scores.Like(0), losses);
-    weights = Select(*ignored, scores.Like(0), weights);
+    losses = Where(*ignored, scores.Like(0), losses);
+    weights = Where(*ignored, scores.Like(0), weights);
   }
   const auto total = [](const Term& x) {
     return x.Reduce("ReduceSum", AxesBetween(0, x.rank()), /*keep_dims=*/false);
@@ -142,15 +186,14 @@ Term NegativeLogLikelihood(Site& site, const Term& scores) {
   if (reduction == "sum") return total(losses);
   if (reduction != "mean") throw Invalid("its reduction is ", Quote(reduction));
   const bool is_weighted = site.Has(2) || ignored;
-  return total(losses) /
-         (is_weighted ? total(weights) : scores.Like(static_cast<double>(losses.elements())));
+  return total(losses) / (is_weighted ? total(weights) : scores.LikeSize(losses.elements()));
 }
 
 Term CrossEntropy(Site& site) {
   const Term x = site.In(0).Widened();
-  const Sizes classes = {x.Axis(1)};
-  const Term shifted = x - x.Reduce("ReduceMax", classes);
-  const Term scores = shifted - shifted.Then("Exp").Reduce("ReduceSum", classes).Then("Log");
+  v1::Node node = NodeOf("LogSoftmax");
+  node.add_axes(1);
+  const Term scores = Term::Apply(node, {x});
   site.Give(1, scores.Cast(site.In(0).dtype()));
   return NegativeLogLikelihood(site, scores).Cast(site.In(0).dtype());
 }
@@ -163,6 +206,8 @@ void AddIndexingExpansions(Expansions& table) {
   table["GatherElements"] = [](Site& site) {
     return site.In(0).GatherElements(site.In(1), site.Int("axis", 0));
   };
+  table["GatherND"] = GatherNd;
+  table["Scatter"] = table["ScatterElements"] = ScatterElements;
   table["ScatterND"] = ScatterNd;
   table["Trilu"] = Trilu;
   table["OneHot"] = OneHot;

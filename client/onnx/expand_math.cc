@@ -22,20 +22,16 @@ Expansion Composite(std::function<Term(Site&, const Term&)> formula) {
 }
 
 Term Choose(const std::string& test, const Term& x, double bound, const Term& yes, const Term& no) {
-  return Term::Apply("Where", {Term::Apply(test, {x, x.Like(bound)}), yes, no});
+  return Where(Term::Apply(test, {x, x.Like(bound)}), yes, no);
 }
 
-Term Elu(const Term& x, double alpha) {
-  return Choose("Less", x, 0, (x.Then("Exp") + -1) * alpha, x);
-}
-
-Term HardSigmoid(const Term& x, double alpha, double beta) {
-  return Term::Apply("Clip", {x * alpha + beta, x.Like(0), x.Like(1)});
-}
-
-// In the form whose exponential cannot overflow.
-Term Softplus(const Term& x) {
-  return x.Then("Relu") + (x.Then("Abs").Then("Neg").Then("Exp") + 1).Then("Log");
+// One of the service's activations, with the attributes that it shares with ONNX's.
+Term Activation(const std::string& op, const Term& x, std::optional<double> alpha = std::nullopt,
+                std::optional<double> beta = std::nullopt) {
+  v1::Node node = NodeOf(op);
+  if (alpha) node.set_alpha(*alpha);
+  if (beta) node.set_beta(*beta);
+  return Term::Apply(node, {x});
 }
 
 Term SumOfInputs(Site& site) {
@@ -43,14 +39,6 @@ Term SumOfInputs(Site& site) {
   Term sum = terms[0].Widened();
   for (size_t i = 1; i < terms.size(); ++i) sum = sum + terms[i].Widened();
   return site.op() == "Mean" ? sum / sum.Like(static_cast<double>(terms.size())) : sum;
-}
-
-// Lines a value for each channel up with axis 1 of `x`. A vector has one channel.
-Term PerChannel(const Term& values, const Term& x) {
-  if (x.rank() == 1) return values.Cast(x.dtype()).Reshape({1});
-  Sizes shape(x.rank() - x.Axis(1), 1);
-  shape[0] = values.elements();
-  return values.Cast(x.dtype()).Reshape(shape);
 }
 
 Term Clip(Site& site) {
@@ -61,8 +49,8 @@ Term Clip(Site& site) {
     }
     if (!site.Has(input)) return;
     Term limit = site.In(input);
-    if (const auto bytes = site.network().StorageOf(limit.id()).bytes) {
-      limit = Term::Constant(site.network(), {limit.dtype(), limit.shape(), *bytes});
+    if (const auto bytes = limit.tensor().bytes) {
+      limit = Term::Constant(site.translation(), {limit.dtype(), Fixed(limit.shape()), *bytes});
     }
     x = Term::Apply(op, {x, limit.Reshape({})});
   };
@@ -90,30 +78,53 @@ Term IsInf(Site& site) {
                      {above && below ? x.Then("Abs") : x, x.Like(above ? kInfinity : -kInfinity)});
 }
 
-// A scale or a zero point, which is one value or one for each index of the node's axis.
+// A scale or a zero point: one value, one for each index of the node's axis, or one for each block
+// of that axis.
 Term QuantisationParameter(Site& site, size_t input) {
+  const Term x = site.In(0);
   const Term values = site.In(input).Cast(DType::kFloat32);
-  const int64_t axis = site.Int("axis", 1);
-  if (values.elements() == 1) return values.Reshape({});
-  if (values.rank() != 1) throw Unsupported("it quantises in blocks");
-  Sizes shape(site.In(0).rank() - site.In(0).Axis(axis), 1);
-  shape[0] = values.elements();
-  return values.Reshape(shape);
+  const int64_t given_axis = site.Int("axis", 1);
+  const int64_t block = site.Int("block_size", 0);
+  if (block <= 0 && values.elements().Is(1)) return values.Reshape({});
+  const int64_t axis = x.Axis(given_axis);
+  if (values.rank() != (block > 0 ? x.rank() : 1))
+    throw Invalid("its input ", input, " has rank ", values.rank());
+  if (block <= 0) return values.Reshape(AlongAxis(values.elements(), x.rank() - axis));
+  Shape shape = values.shape();
+  Shape merged = shape;
+  merged[axis] = Fixed(shape[axis] * block);
+  shape.insert(shape.begin() + axis + 1, 1);
+  const Term blocks = values.Reshape(shape);
+  shape[axis + 1] = block;
+  return blocks.Expand(shape).Reshape(merged).Narrow(axis, 0, x.shape()[axis]);
+}
+
+DType QuantisationResult(Site& site, DType otherwise) {
+  const int64_t type = site.Int("output_dtype", 0);
+  if (type == 0) return otherwise;
+  if (const std::optional<DType> dtype = FromOnnx(type)) return *dtype;
+  throw Unsupported("it gives ", ElementTypeName(type));
 }
 
 // The last cast saturates.
 Term Quantize(Site& site) {
   site.Ignore("saturate");  // It is for 8-bit floats.
-  const Term steps =
-      (site.In(0).Cast(DType::kFloat32) / QuantisationParameter(site, 1)).Then("Round");
-  if (!site.Has(2)) return steps.Cast(DType::kUint8);
-  return (steps + QuantisationParameter(site, 2)).Cast(site.In(2).dtype());
+  // From opset 23 on, the quotient is rounded to a dtype of its own.
+  const DType precision =
+      FromOnnx(site.Int("precision", 0))
+          .value_or(site.opset() >= 23 && IsFloat(site.In(1).dtype()) ? site.In(1).dtype()
+                                                                      : DType::kFloat32);
+  const Term quotient = site.In(0).Cast(DType::kFloat32) / QuantisationParameter(site, 1);
+  Term steps = quotient.Cast(precision).Cast(DType::kFloat32).Then("Round");
+  if (site.Has(2)) steps = steps + QuantisationParameter(site, 2);
+  return steps.Cast(QuantisationResult(site, site.Has(2) ? site.In(2).dtype() : DType::kUint8));
 }
 
 Term Dequantize(Site& site) {
   Term steps = site.In(0).Cast(DType::kFloat32);
   if (site.Has(2)) steps = steps - QuantisationParameter(site, 2);
-  return (steps * QuantisationParameter(site, 1)).Cast(site.In(1).dtype());
+  return (steps * QuantisationParameter(site, 1))
+      .Cast(QuantisationResult(site, site.In(1).dtype()));
 }
 
 void AddElementwise(Expansions& table) {
@@ -129,6 +140,12 @@ void AddElementwise(Expansions& table) {
     };
   }
   table["Xor"] = [](Site& site) { return Term::Apply("NotEqual", site.AllInputs()); };
+  table["BitwiseNot"] = [](Site& site) {
+    const Term x = site.In(0);
+    const std::string ones(BytesOf(x.dtype()), '\xff');
+    return Term::Apply("BitwiseXor",
+                       {x, Term::Constant(site.translation(), {x.dtype(), {}, ones})});
+  };
   table["Sum"] =
       table["Mean"] = [](Site& site) { return SumOfInputs(site).Cast(site.In(0).dtype()); };
   table["Cast"] = table["CastLike"] = Cast;
@@ -153,10 +170,7 @@ void AddElementwise(Expansions& table) {
 
 void AddActivations(Expansions& table) {
   table["LeakyRelu"] = [](Site& site) {
-    v1::Node node;
-    node.set_op("LeakyRelu");
-    node.set_alpha(site.Float("alpha", 0.01F));
-    return Term::Apply(node, {site.In(0)});
+    return Activation("LeakyRelu", site.In(0), site.Float("alpha", 0.01F));
   };
   table["Gelu"] = [](Site& site) {
     const std::string form = site.Text("approximate", "none");
@@ -169,7 +183,11 @@ void AddActivations(Expansions& table) {
   table["PRelu"] = [](Site& site) {
     const Term x = site.In(0);
     const bool per_channel = site.opset() < 7 && site.In(1).rank() == 1 && x.rank() > 1;
-    return Choose("Less", x, 0, x * (per_channel ? PerChannel(site.In(1), x) : site.In(1)), x);
+    return Choose(
+        "Less", x, 0,
+        x * (per_channel ? site.In(1).Reshape(AlongAxis(site.In(1).elements(), x.rank() - 1))
+                         : site.In(1)),
+        x);
   };
   table["ThresholdedRelu"] = Composite([](Site& site, const Term& x) {
     return Choose("Greater", x, site.Float("alpha", 1), x, x.Like(0));
@@ -179,25 +197,23 @@ void AddActivations(Expansions& table) {
     const double edge = site.Float("lambd", 0.5F);
     return Choose("Less", x, -edge, x + bias, Choose("Greater", x, edge, x + -bias, x.Like(0)));
   });
-  table["Elu"] =
-      Composite([](Site& site, const Term& x) { return Elu(x, site.Float("alpha", 1)); });
+  table["Elu"] = [](Site& site) { return Activation("Elu", site.In(0), site.Float("alpha", 1)); };
   table["Selu"] = Composite([](Site& site, const Term& x) {
-    return Elu(x, site.Float("alpha", 1.67326319F)) * site.Float("gamma", 1.05070102F);
+    return Activation("Elu", x, site.Float("alpha", 1.67326319F)) *
+           site.Float("gamma", 1.05070102F);
   });
   table["Celu"] = Composite([](Site& site, const Term& x) {
     const double alpha = site.Float("alpha", 1);
     return Choose("Less", x, 0, ((x / x.Like(alpha)).Then("Exp") + -1) * alpha, x);
   });
-  table["HardSigmoid"] = Composite([](Site& site, const Term& x) {
-    return HardSigmoid(x, site.Float("alpha", 0.2F), site.Float("beta", 0.5F));
-  });
-  table["HardSwish"] =
-      Composite([](Site& /*site*/, const Term& x) { return x * HardSigmoid(x, 1.0 / 6, 0.5); });
-  table["Softplus"] = Composite([](Site& /*site*/, const Term& x) { return Softplus(x); });
-  table["Softsign"] =
-      Composite([](Site& /*site*/, const Term& x) { return x / (x.Then("Abs") + 1); });
-  table["Mish"] =
-      Composite([](Site& /*site*/, const Term& x) { return x * Softplus(x).Then("Tanh"); });
+  table["Swish"] = Composite(
+      [](Site& site, const Term& x) { return x * (x * site.Float("alpha", 1)).Then("Sigmoid"); });
+  table["HardSigmoid"] = [](Site& site) {
+    return Activation("HardSigmoid", site.In(0), site.Float("alpha", 0.2F),
+                      site.Float("beta", 0.5F));
+  };
+  for (const char* op : {"HardSwish", "Softplus", "Softsign", "Mish"})
+    table[op] = [](Site& site) { return site.In(0).Then(site.op()); };
 }
 
 struct Reduction {
@@ -236,10 +252,9 @@ Term ArgExtreme(Site& site) {
   const bool keep_dims = site.Int("keepdims", 1) != 0;
   if (site.Int("select_last_index", 0) == 0) return x.Reduce("ArgMax", {axis}, keep_dims);
   // The service's ArgMax gives the first index on ties.
-  const int64_t last = x.shape()[axis] - 1;
-  const Term reversed = x.Slice(axis, last, -last - 2, -1);
+  const Term reversed = x.Slice(axis, -1, INT64_MIN, -1);
   const Term from_end = reversed.Reduce("ArgMax", {axis}, keep_dims);
-  return from_end.Like(static_cast<double>(last)) - from_end;
+  return from_end.LikeSize(x.shape()[axis] - 1) - from_end;
 }
 
 void AddReductions(Expansions& table) {
@@ -265,69 +280,66 @@ void AddReductions(Expansions& table) {
   };
 }
 
-Term Softmax(Site& site, const Term& x) {
+Term Softmax(Site& site) {
+  const Term x = site.In(0);
   // Before opset 13 it spans every axis from `axis` on.
   const bool spans = site.opset() < 13;
-  const int64_t axis = x.Axis(site.Int("axis", spans ? 1 : -1));
-  if (x.elements() == 0) return x;
-  const Sizes axes = AxesBetween(axis, spans ? x.rank() : axis + 1);
-  const Term shifted = x - x.Reduce("ReduceMax", axes);
-  const Term powers = shifted.Then("Exp");
-  const Term sum = powers.Reduce("ReduceSum", axes);
-  return site.op() == "Softmax" ? powers / sum : shifted - sum.Then("Log");
+  const int64_t first = x.Axis(site.Int("axis", spans ? 1 : -1));
+  v1::Node node = NodeOf(site.op());
+  for (const int64_t axis : AxesBetween(first, spans ? x.rank() : first + 1)) node.add_axes(axis);
+  return Term::Apply(node, {x});
 }
 
-Term RootMeanSquare(const Term& x, const Sizes& axes, double epsilon) {
-  return ((x * x).Reduce("ReduceMean", axes) + epsilon).Then("Sqrt");
-}
-
-Term LayerNorm(Site& site, const Term& x) {
+v1::Node Normalisation(Site& site, const std::string& op) {
   if (site.Int("stash_type", 1) != 1) throw Unsupported("its statistics are not float32");
-  const Sizes axes = AxesBetween(x.Axis(site.Int("axis", -1)), x.rank());
-  const Term mean = x.Reduce("ReduceMean", axes);
-  const Term centred = x - mean;
-  const Term deviation = RootMeanSquare(centred, axes, site.Float("epsilon", 1e-5F));
-  site.Give(1, mean.Cast(DType::kFloat32));
-  site.Give(2, deviation.Then("Reciprocal").Cast(DType::kFloat32));
-  const Term scaled = centred / deviation * site.In(1).Widened();
-  return site.Has(2) ? scaled + site.In(2).Widened() : scaled;
+  v1::Node node = NodeOf(op);
+  node.set_epsilon(site.Float("epsilon", 1e-5F));
+  return node;
 }
 
-Term RmsNorm(Site& site) {
-  if (site.Int("stash_type", 1) != 1) throw Unsupported("its statistics are not float32");
-  const Term x = site.In(0).Widened();
-  const Sizes axes = AxesBetween(x.Axis(site.Int("axis", -1)), x.rank());
-  const Term unit = x / RootMeanSquare(x, axes, site.Float("epsilon", 1e-5F));
-  return (unit * site.In(1).Cast(x.dtype())).Cast(site.In(1).dtype());
+Term LayerNorm(Site& site) {
+  v1::Node node = Normalisation(site, site.op());
+  node.set_axis(site.Int("axis", -1));
+  if (site.op() == "RMSNormalization")
+    return site.Apply(node, {site.In(0), site.In(1)}).Cast(site.In(1).dtype());
+  return site.Apply(node, {site.In(0), site.In(1), site.Optional(2)},
+                    std::min(site.output_count(), 3));
 }
 
-Term BatchNorm(Site& site, const Term& x) {
+Term BatchNorm(Site& site) {
   site.Ignore("momentum");
   if (site.Int("training_mode", 0) != 0 || (site.opset() < 7 && site.Int("is_test", 0) == 0)) {
     throw Unsupported("it is in training mode");
   }
   if (site.Int("spatial", 1) != 1) throw Unsupported("its statistics are not by channel");
-  const auto input = [&](size_t index) { return PerChannel(site.In(index), x); };
-  return (x - input(3)) / (input(4) + site.Float("epsilon", 1e-5F)).Then("Sqrt") * input(1) +
-         input(2);
+  return Term::Apply(Normalisation(site, site.op()), site.AllInputs());
+}
+
+Term GroupNorm(Site& site) {
+  const Term x = site.In(0);
+  const int64_t channels = Fixed(x.shape()[x.Axis(1)]);
+  const int64_t groups = site.op() == "InstanceNormalization" ? channels : site.Int("num_groups");
+  if (groups < 1) throw Invalid("it has ", groups, " groups");
+  v1::Node node = Normalisation(site, "GroupNormalization");
+  node.set_group(groups);
+  // Before opset 21, the scale and the bias are by group.
+  const auto by_channel = [&](size_t input) {
+    const Term values = site.In(input);
+    if (values.elements().Is(channels)) return values;
+    return values.Reshape({groups, 1}).Expand({groups, channels / groups}).Reshape({channels});
+  };
+  return Term::Apply(node, {x, by_channel(1), by_channel(2)});
 }
 
 void AddNormalisations(Expansions& table) {
-  table["Softmax"] = table["LogSoftmax"] = Composite(Softmax);
-  table["LayerNormalization"] = Composite(LayerNorm);
-  table["RMSNormalization"] = RmsNorm;
-  table["BatchNormalization"] = Composite(BatchNorm);
-  table["InstanceNormalization"] = Composite([](Site& site, const Term& x) {
-    const Sizes axes = AxesBetween(2, x.rank());
-    const Term centred = x - x.Reduce("ReduceMean", axes);
-    return centred / RootMeanSquare(centred, axes, site.Float("epsilon", 1e-5F)) *
-               PerChannel(site.In(1), x) +
-           PerChannel(site.In(2), x);
-  });
+  table["Softmax"] = table["LogSoftmax"] = Softmax;
+  table["LayerNormalization"] = table["RMSNormalization"] = LayerNorm;
+  table["BatchNormalization"] = BatchNorm;
+  table["InstanceNormalization"] = table["GroupNormalization"] = GroupNorm;
   table["MeanVarianceNormalization"] = Composite([](Site& site, const Term& x) {
     const Sizes axes = site.Ints("axes").value_or(Sizes{0, 2, 3});
     const Term centred = x - x.Reduce("ReduceMean", axes);
-    return centred / (RootMeanSquare(centred, axes, 0) + 1e-9);
+    return centred / ((centred * centred).Reduce("ReduceMean", axes).Then("Sqrt") + 1e-9);
   });
 }
 

@@ -1,132 +1,144 @@
-// ONNX's matrix products, as steps for the service's matmul.
+// ONNX's products, convolutions and pooling. The service has them all, so this reads attributes.
 #include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 
 #include "client/onnx/site.h"
+#include "core/base/names.h"
 
 namespace tilesmith::importer {
 namespace {
 
-// An operand of a product: a stack of matrices.
-struct Matrices {
-  Term term;
-  bool transposed = false;
-
-  Sizes batch() const {
-    const Sizes shape = term.shape();
-    return {shape.begin(), shape.end() - 2};
-  }
-  int64_t rows() const { return term.shape()[term.rank() - (transposed ? 1 : 2)]; }
-  int64_t columns() const { return term.shape()[term.rank() - (transposed ? 2 : 1)]; }
-};
-
-// The cube reads either layout, so a Transpose of the last two axes needs no kernel.
-Matrices AbsorbTranspose(const Matrices& operand) {
-  Network& network = operand.term.network();
-  const int producer = network.tensors[operand.term.id()].producer;
-  if (producer < 0) return operand;
-  const Step& step = network.steps[producer];
-  Sizes swap = AxesBetween(0, operand.term.rank());
-  std::swap(swap.back(), swap[swap.size() - 2]);
-  if (!step.op || step.op->op() != "Transpose" || !std::ranges::equal(step.op->perm(), swap)) {
-    return operand;
-  }
-  return {Term(network, step.inputs[0]), !operand.transposed};
-}
-
-Sizes BroadcastBatches(Sizes a, Sizes b) {
-  if (a.size() < b.size()) std::swap(a, b);
-  b.insert(b.begin(), a.size() - b.size(), 1);
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i] != b[i] && a[i] != 1 && b[i] != 1) {
-      throw Invalid("the batch sizes ", a[i], " and ", b[i], " clash");
-    }
-    if (a[i] == 1) a[i] = b[i];
-  }
-  return a;
-}
-
-Term Multiply(Matrices a, Matrices b, const std::optional<Term>& bias, DType dtype) {
-  if (a.columns() != b.rows() || a.term.dtype() != b.term.dtype()) {
-    throw Invalid("it multiplies ", NameOf(a.term.dtype()), " ", SizesText(a.term.shape()), " by ",
-                  NameOf(b.term.dtype()), " ", SizesText(b.term.shape()));
-  }
-  Sizes shape = BroadcastBatches(a.batch(), b.batch());
-  Product product{.batch = shape};
-  shape.insert(shape.end(), {a.rows(), b.columns()});
-  if (ElementsOf(b.batch()) == 1 && !a.batch().empty()) {
-    a.term = a.term.Reshape({ElementsOf(a.batch()) * a.rows(), a.columns()});
-    product.batch.clear();
-  }
-  a = AbsorbTranspose(a);
-  b = AbsorbTranspose(b);
-  product.a_batch = a.batch();
-  if (!product.batch.empty()) product.b_batch = b.batch();
-
-  const auto matrix = [](const std::string& name, const Term& term) {
-    const Sizes sizes = term.shape();
-    return ToMessage(name, term.dtype(), {sizes.end() - 2, sizes.end()});
-  };
-  *product.kernel.mutable_a() = matrix("a", a.term);
-  *product.kernel.mutable_b() = matrix("b", b.term);
-  product.kernel.set_transpose_a(a.transposed);
-  product.kernel.set_transpose_b(b.transposed);
-  product.kernel.set_bias(bias.has_value());
-  if (dtype != a.term.dtype()) product.kernel.set_output_dtype(std::string(NameOf(dtype)));
-
-  Network& network = a.term.network();
-  Step step{.inputs = {a.term.id(), b.term.id()},
-            .outputs = {network.Add(Tensor{.dtype = dtype, .shape = shape})},
-            .product = std::move(product)};
-  if (bias) step.inputs.push_back(bias->id());
-  network.Add(step);
-  return {network, step.outputs[0]};
-}
-
-Term MatMul(Site& site) {
-  const Term a = site.In(0);
-  const Term b = site.In(1);
-  if (a.rank() == 0 || b.rank() == 0) throw Invalid("it multiplies a scalar");
-  const Term product = Multiply({a.rank() == 1 ? a.Reshape({1, a.elements()}) : a},
-                                {b.rank() == 1 ? b.Reshape({b.elements(), 1}) : b}, std::nullopt,
-                                site.op() == "MatMul" ? a.dtype() : DType::kInt32);
-  Sizes shape = product.shape();
-  if (a.rank() == 1) shape.erase(shape.end() - 2);
-  if (b.rank() == 1) shape.pop_back();
-  return product.Reshape(shape);
-}
-
 Term Gemm(Site& site) {
   site.Ignore("broadcast");
-  const Matrices a{site.In(0), site.Int("transA", 0) != 0};
-  const Matrices b{site.In(1), site.Int("transB", 0) != 0};
-  if (a.term.rank() != 2 || b.term.rank() != 2) throw Invalid("its operands are not matrices");
-  const DType dtype = a.term.dtype();
-  const double alpha = site.Float("alpha", 1);
-  const double beta = site.Float("beta", 1);
-  std::optional<Term> c;
-  if (site.Has(2)) c = site.In(2).Widened() * beta;
-  if (beta == 0) c.reset();
-  // The cube adds one row itself; anything else is a vector kernel on the unrounded sums.
-  const bool is_row =
-      c && c->rank() > 0 && c->shape().back() == b.columns() && c->elements() == b.columns();
-  if (alpha == 1 && is_row) return Multiply(a, b, c->Reshape({b.columns()}), dtype);
-  if (alpha == 1 && !c) return Multiply(a, b, std::nullopt, dtype);
-  const Term scaled = Multiply(a, b, std::nullopt, a.term.Widened().dtype()) * alpha;
-  return (c ? scaled + *c : scaled).Cast(dtype);
+  const auto operand = [&](size_t input, const std::string& flag) {
+    if (site.In(input).rank() != 2) throw Invalid("its operands are not matrices");
+    return site.Int(flag, 0) != 0 ? site.In(input).Transpose({1, 0}) : site.In(input);
+  };
+  v1::Node node = NodeOf("Gemm");
+  node.set_alpha(site.Float("alpha", 1));
+  node.set_beta(site.Float("beta", 1));
+  return site.Apply(node, {operand(0, "transA"), operand(1, "transB"), site.Optional(2)});
+}
+
+struct Window {
+  Sizes sizes;
+  Sizes strides;
+  Sizes dilations;
+  Sizes pads;
+  std::string auto_pad;
+
+  int64_t SpanOf(size_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
+
+  // SAME_UPPER puts the odd one at the end.
+  void SplitPadding(size_t axis, int64_t total) {
+    pads[axis] = auto_pad == "SAME_UPPER" ? total >> 1 : total - (total >> 1);
+    pads[sizes.size() + axis] = total - pads[axis];
+  }
+
+  v1::Node NodeFor(const std::string& op) const {
+    v1::Node node = NodeOf(op);
+    node.mutable_strides()->Add(strides.begin(), strides.end());
+    node.mutable_dilations()->Add(dilations.begin(), dilations.end());
+    node.mutable_pads()->Add(pads.begin(), pads.end());
+    return node;
+  }
+};
+
+Sizes ListOfLength(Site& site, const std::string& name, size_t length, int64_t least) {
+  constexpr int64_t kLargest = int64_t{1} << 30;
+  const Sizes list = site.Ints(name).value_or(Sizes(length, least));
+  if (list.size() != length) throw Invalid("its ", name, " are not ", length, " numbers");
+  for (const int64_t number : list) {
+    if (number < least || number > kLargest) throw Invalid("its ", name, " hold ", number);
+  }
+  return list;
+}
+
+// `weights` give the window's sizes, if the op has any.
+Window ReadWindow(Site& site, const std::optional<Term>& weights) {
+  const int64_t rank = site.In(0).rank();
+  if (rank < 3) throw Invalid("its input has no spatial axis");
+  if (weights && weights->rank() != rank) throw Invalid("its inputs 0 and 1 differ in rank");
+  const size_t axes = rank - 2;
+  Window window{ListOfLength(site, "kernel_shape", axes, 1), ListOfLength(site, "strides", axes, 1),
+                ListOfLength(site, "dilations", axes, 1), ListOfLength(site, "pads", 2 * axes, 0),
+                site.Text("auto_pad", "NOTSET")};
+  if (weights) window.sizes = Fixed(Shape(weights->shape().begin() + 2, weights->shape().end()));
+  const bool is_same = window.auto_pad.starts_with("SAME_");
+  if (!is_same && window.auto_pad != "NOTSET" && window.auto_pad != "VALID")
+    throw Invalid("its auto_pad is ", Quote(window.auto_pad));
+  for (size_t i = 0; is_same && site.op() != "ConvTranspose" && i < axes; ++i) {
+    const int64_t stride = window.strides[i];
+    const int64_t last = stride == 1 ? 0 : (Fixed(site.In(0).shape()[2 + i]) + stride - 1) % stride;
+    window.SplitPadding(i, std::max<int64_t>(window.SpanOf(i) - 1 - last, 0));
+  }
+  return window;
+}
+
+Term Conv(Site& site) {
+  Window window = ReadWindow(site, site.In(1));
+  if (site.op() == "ConvTranspose") {
+    const size_t axes = window.sizes.size();
+    const Sizes extra = ListOfLength(site, "output_padding", axes, 0);
+    const bool has_shape = site.Ints("output_shape").has_value();
+    const Sizes wanted = ListOfLength(site, "output_shape", axes, 0);
+    for (size_t i = 0; i < axes; ++i) {
+      const int64_t overhang = window.SpanOf(i) + extra[i] - window.strides[i];
+      if (has_shape) {
+        const int64_t total =
+            Fixed(site.In(0).shape()[2 + i] * window.strides[i] + overhang) - wanted[i];
+        // What is missing is added at the end.
+        window.SplitPadding(i, std::max<int64_t>(total, 0));
+        window.pads[axes + i] += std::min<int64_t>(total, 0);
+      } else if (window.auto_pad.starts_with("SAME_")) {
+        window.SplitPadding(i, overhang);
+      }
+      window.pads[axes + i] -= extra[i];
+    }
+  }
+  v1::Node node = window.NodeFor(site.op());
+  node.set_group(site.Int("group", 1));
+  return site.Apply(node, {site.In(0), site.In(1), site.Optional(2)});
+}
+
+Term Pool(Site& site) {
+  if (!site.Ints("kernel_shape")) throw Invalid("its attribute kernel_shape is missing");
+  const Window window = ReadWindow(site, std::nullopt);
+  v1::Node node = window.NodeFor(site.op());
+  node.mutable_kernel_shape()->Add(window.sizes.begin(), window.sizes.end());
+  node.set_ceil_mode(site.Int("ceil_mode", 0) != 0 && window.auto_pad == "NOTSET");
+  const Term x = site.In(0);
+  if (site.op() == "AveragePool") node.set_count_include_pad(site.Int("count_include_pad", 0) != 0);
+  const bool by_columns = site.Int("storage_order", 0) != 0;
+  if (site.output_count() < 2 || by_columns) return site.Apply(node, {x});
+  // ONNX counts places through all channels.
+  const std::vector<Term> results = Term::ApplyForResults(site.translation(), node, {x}, 2);
+  Shape channels(x.rank(), 1);
+  std::copy_n(x.shape().begin(), 2, channels.begin());
+  const Term firsts =
+      Term::Iota(site.translation(), model::ElementsIn(channels), DType::kInt64).Reshape(channels);
+  site.Give(1, results[1] + firsts * firsts.LikeSize(
+                                         Product(Shape(x.shape().begin() + 2, x.shape().end()))));
+  return results[0];
 }
 
 }  // namespace
 
 void AddProductExpansions(Expansions& table) {
-  table["MatMul"] = MatMul;
+  table["MatMul"] = [](Site& site) {
+    if (site.In(0).dtype() == DType::kInt8) throw Unsupported("its result is int8");
+    return Term::Apply("MatMul", {site.In(0), site.In(1)});
+  };
   table["MatMulInteger"] = [](Site& site) {
-    if (site.In(0).dtype() != site.In(1).dtype()) throw Unsupported("it mixes int8 and uint8");
-    return MatMul(site);
+    if (site.In(0).dtype() != DType::kInt8 || site.In(1).dtype() != DType::kInt8)
+      throw Unsupported("its operands are not both int8");
+    return Term::Apply("MatMul", {site.In(0), site.In(1)});
   };
   table["Gemm"] = Gemm;
+  table["Conv"] = table["ConvTranspose"] = Conv;
+  table["MaxPool"] = table["AveragePool"] = Pool;
 }
 
 }  // namespace tilesmith::importer

@@ -3,22 +3,23 @@
 #include <cmath>
 #include <set>
 
+#include "client/onnx/fold.h"
 #include "client/onnx/site.h"
 #include "core/base/names.h"
-#include "core/replay/formula.h"
+#include "core/expr/simplify.h"
 #include "core/replay/number.h"
 
 namespace tilesmith::importer {
 namespace {
 
-Term ListOf(Site& site, const Sizes& values) {
-  return Term::Integers(site.network(), values, {std::ssize(values)});
+Term ListOf(Site& site, const Shape& values) {
+  return Term::Integers(site.translation(), values, {std::ssize(values)});
 }
 
 Term FloatsOf(Site& site, const std::vector<float>& values, const Sizes& shape) {
   const std::string bytes(reinterpret_cast<const char*>(values.data()),
                           values.size() * sizeof(float));
-  return Term::Constant(site.network(), {DType::kFloat32, shape, bytes});
+  return Term::Constant(site.translation(), {DType::kFloat32, shape, bytes});
 }
 
 Sizes Required(const std::optional<Sizes>& list, absl::string_view name) {
@@ -29,9 +30,9 @@ Sizes Required(const std::optional<Sizes>& list, absl::string_view name) {
 Term ConstantOp(Site& site) {
   using Attribute = onnx::AttributeProto;
   if (const auto value = site.TensorAttribute("value")) return *value;
-  if (const auto values = site.Ints("value_ints")) return ListOf(site, *values);
+  if (const auto values = site.Ints("value_ints")) return ListOf(site, ToShape(*values));
   if (const auto* value = site.Find("value_int", Attribute::INT)) {
-    return Term::Integers(site.network(), {value->i()}, {});
+    return Term::Integers(site.translation(), {value->i()}, {});
   }
   if (const auto* value = site.Find("value_float", Attribute::FLOAT)) {
     return FloatsOf(site, {value->f()}, {});
@@ -43,9 +44,9 @@ Term ConstantOp(Site& site) {
 }
 
 // The shape that an input gives, or the declared result's in its place.
-Sizes TargetShape(Site& site, size_t input) {
-  const std::optional<Sizes> declared = site.ShapeInPlaceOf(input);
-  return declared ? *declared : site.Values(input);
+Shape TargetShape(Site& site, size_t input) {
+  const std::optional<Shape> declared = site.ShapeInPlaceOf(input);
+  return declared ? *declared : site.Formulas(input);
 }
 
 Term ConstantOfShape(Site& site) {
@@ -54,7 +55,7 @@ Term ConstantOfShape(Site& site) {
 }
 
 Term ShapeOp(Site& site) {
-  const Sizes shape = site.In(0).shape();
+  const Shape shape = site.In(0).shape();
   const auto place = [&](const std::string& name, int64_t otherwise) {
     const int64_t axis = site.Int(name, otherwise);
     return shape.begin() +
@@ -67,6 +68,8 @@ Term ShapeOp(Site& site) {
 Term FloatRange(Site& site) {
   const auto real = [&](size_t input) {
     const std::optional<Sizes> words = site.In(input).Words();
+    if (!words && !site.In(input).tensor().from_dims.empty())
+      throw NeedsSizes(site.In(input).tensor().from_dims);
     if (!words) throw Unsupported("its length is known only at run time");
     if (words->size() != 1) throw Invalid("its input ", input, " is not a scalar");
     return replay::AsReal(words->front());
@@ -74,47 +77,56 @@ Term FloatRange(Site& site) {
   const double length = std::max(std::ceil((real(1) - real(0)) / real(2)), 0.0);
   if (!(length < 0x1p62)) throw Invalid("it has no end");
   const Term start = site.In(0).Reshape({});
-  const Term steps = Term::Iota(site.network(), static_cast<int64_t>(length)).Cast(start.dtype());
+  const Term steps =
+      Term::Iota(site.translation(), static_cast<int64_t>(length)).Cast(start.dtype());
   return start + steps * site.In(2).Reshape({});
 }
 
 Term RangeOp(Site& site) {
-  if (IsFloat(site.In(0).dtype())) return FloatRange(site);
+  const DType dtype = site.In(0).dtype();
+  if (IsFloat(dtype)) return FloatRange(site);
   const auto scalar = [&](size_t input) {
-    const Sizes values = site.Values(input);
+    const Shape values = site.Formulas(input);
     if (values.size() != 1) throw Invalid("its input ", input, " is not a scalar");
     return values[0];
   };
-  return Term::Progression(site.network(), scalar(0), scalar(1), scalar(2))
-      .Cast(site.In(0).dtype());
+  const Expr start = scalar(0);
+  const int64_t step = Fixed(scalar(2));
+  if (step == 0) throw Invalid("its step is 0");
+  const Expr span = Simplify(step > 0 ? scalar(1) - start : start - scalar(1));
+  Term counts = Term::Iota(site.translation(),
+                           Simplify(CeilDiv(Max(span, 0), Max(step, Expr(0) - step))), dtype);
+  if (step != 1) counts = counts * counts.LikeSize(step);
+  return start.Is(0) ? counts : counts + counts.LikeSize(start);
 }
 
 Term ReshapeOp(Site& site) {
   const Term x = site.In(0);
   const bool zero_copies = site.Int("allowzero", 0) == 0;
   if (const auto declared = site.ShapeInPlaceOf(1)) return x.Reshape(*declared);
-  const Sizes given = Required(site.List("shape", 1), "shape");
-  Sizes shape = given;
+  Shape shape = site.Has(1) ? site.Formulas(1) : ToShape(Required(site.Ints("shape"), "shape"));
+  const Sizes given = site.translation().SizesOf(shape);
   for (int64_t i = 0; zero_copies && i < std::ssize(shape); ++i) {
-    if (shape[i] == 0) shape[i] = x.shape()[x.Axis(i)];
+    if (given[i] == 0 && Fixed(shape[i]) == 0) shape[i] = x.shape()[x.Axis(i)];
   }
-  if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
+  if (const auto open = std::ranges::find(shape, Expr(-1)); open != shape.end()) {
     *open = 1;
-    const int64_t rest = ElementsOf(shape);
-    if (rest == 0 || x.elements() % rest != 0) {
-      throw Invalid(SizesText(x.shape()), " cannot be reshaped to ", SizesText(given));
-    }
-    *open = x.elements() / rest;
+    const Sizes own = site.translation().SizesOf(x.shape());
+    const int64_t rest = ElementsOf(site.translation().SizesOf(shape));
+    if (rest == 0 || ElementsOf(own) % rest != 0)
+      throw Invalid(SizesText(own), " cannot be reshaped to ", SizesText(given));
+    *open = Quotient(x.shape(), shape);
   }
   return x.Reshape(shape);
 }
 
 Term Flatten(Site& site) {
   const Term x = site.In(0);
-  const Sizes shape = x.shape();
+  const Shape& shape = x.shape();
   const int64_t axis = site.Int("axis", 1);
   const auto cut = shape.begin() + (axis == x.rank() ? axis : x.Axis(axis));
-  return x.Reshape({ElementsOf({shape.begin(), cut}), ElementsOf({cut, shape.end()})});
+  return x.Reshape(
+      {model::ElementsIn({shape.begin(), cut}), model::ElementsIn({cut, shape.end()})});
 }
 
 Term Squeeze(Site& site) {
@@ -122,10 +134,10 @@ Term Squeeze(Site& site) {
   if (const auto declared = site.ShapeInPlaceOf(1)) return x.Reshape(*declared);
   std::set<int64_t> axes;
   for (const int64_t axis : site.List("axes", 1).value_or(Sizes{})) axes.insert(x.Axis(axis));
-  Sizes shape;
+  Shape shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t size = x.shape()[axis];
-    if (axes.empty() ? size != 1 : !axes.contains(axis)) shape.push_back(size);
+    const Expr& size = x.shape()[axis];
+    if (axes.empty() ? Fixed(size) != 1 : !axes.contains(axis)) shape.push_back(size);
   }
   return x.Reshape(shape);
 }
@@ -141,89 +153,129 @@ Term Unsqueeze(Site& site) {
       throw Invalid("the axes ", SizesText(given), " are not distinct axes of rank ", rank);
     }
   }
-  Sizes shape = x.shape();
+  Shape shape = x.shape();
   for (const int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
   return x.Reshape(shape);
 }
 
+// A bound that is a formula is taken not to be clamped, if it is not at the sizes in hand. The
+// service then makes that a condition.
+Term SliceAxis(const Term& x, int64_t axis, const Expr& start, const Expr& end, int64_t step) {
+  const Expr& extent = x.shape()[axis];
+  const Translation& translation = x.translation();
+  const auto is_inside = [&](Expr& place) {
+    if (place.constant().value_or(0) < 0) place += extent;
+    if (place.constant() > translation.SizeOf(extent))
+      place = Fixed(place) > INT32_MAX ? extent : Min(place, extent);
+    return translation.SizeOf(place) >= 0 &&
+           translation.SizeOf(place) <= translation.SizeOf(extent);
+  };
+  Expr first = start;
+  Expr last = end;
+  if ((start.constant() && end.constant()) || step < 1 || !is_inside(first) || !is_inside(last) ||
+      translation.SizeOf(last - first) < 0)
+    return x.Slice(axis, Fixed(start), Fixed(end), step);
+  return x.Narrow(axis, first, CeilDiv(Simplify(last - first), step), step);
+}
+
 Term SliceOp(Site& site) {
   Term x = site.In(0);
-  const Sizes starts = Required(site.List("starts", 1), "starts");
-  const Sizes ends = Required(site.List("ends", 2), "ends");
+  const auto bounds = [&](const std::string& name, size_t input) {
+    return site.Has(input) ? site.Formulas(input) : ToShape(Required(site.Ints(name), name));
+  };
+  const Shape starts = bounds("starts", 1);
+  const Shape ends = bounds("ends", 2);
   const Sizes axes = site.List("axes", 3).value_or(AxesBetween(0, std::ssize(starts)));
   const Sizes steps = site.List("steps", 4).value_or(Sizes(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {
     throw Invalid("its starts, ends, axes and steps differ in length");
   }
-  for (size_t i = 0; i < starts.size(); ++i) {
-    x = x.Slice(x.Axis(axes[i]), starts[i], ends[i], steps[i]);
-  }
+  for (size_t i = 0; i < starts.size(); ++i)
+    x = SliceAxis(x, x.Axis(axes[i]), starts[i], ends[i], steps[i]);
   return x;
 }
 
 Term Split(Site& site) {
   const Term x = site.In(0);
   const int64_t axis = x.Axis(site.Int("axis", 0));
-  const int64_t extent = x.shape()[axis];
+  const Expr& extent = x.shape()[axis];
   const int parts = site.output_count();
   if (site.Int("num_outputs", parts) != parts) throw Invalid("num_outputs is not ", parts);
-  Sizes sizes = site.List("split", 1).value_or(Sizes{});
-  if (sizes.empty()) {
-    sizes.assign(parts, replay::StepsIn(extent, parts));
-    if (site.opset() >= 18) sizes.back() = extent - sizes[0] * (parts - 1);
+  Shape lengths = site.Has(1) ? site.Formulas(1) : ToShape(site.Ints("split").value_or(Sizes{}));
+  if (lengths.empty()) {
+    lengths.assign(parts, Simplify(CeilDiv(extent, parts)));
+    if (site.opset() >= 18) lengths.back() = Simplify(extent - lengths[0] * (parts - 1));
   }
-  replay::Wide total = 0;
-  for (const int64_t size : sizes) total += size;
-  if (std::ssize(sizes) != parts || total != extent || std::ranges::min(sizes) < 0) {
-    throw Invalid("it cuts ", extent, " into ", SizesText(sizes), " for ", parts, " outputs");
+  const Sizes sizes = site.translation().SizesOf(lengths);
+  const int64_t whole = site.translation().SizeOf(extent);
+  if (std::ssize(sizes) != parts || !Sum(ToShape(sizes)).Is(whole) || std::ranges::min(sizes) < 0) {
+    throw Invalid("it cuts ", whole, " into ", SizesText(sizes), " for ", parts, " outputs");
   }
-  int64_t start = sizes[0];
-  const Term first = x.Slice(axis, 0, start);
-  for (int i = 1; i < parts; start += sizes[i++]) {
-    site.Give(i, x.Slice(axis, start, start + sizes[i]));
-  }
-  return first;
+  Expr start = lengths[0];
+  for (int i = 1; i < parts; start += lengths[i++]) site.Give(i, x.Narrow(axis, start, lengths[i]));
+  return x.Narrow(axis, 0, lengths[0]);
 }
 
 Term TileOp(Site& site) {
   const Term x = site.In(0);
-  const Sizes repeats = site.Values(1);
+  const Shape repeats = site.Formulas(1);
   if (std::ssize(repeats) != x.rank()) throw Invalid("it needs one repeat for each axis");
-  Sizes spaced;
-  Sizes repeated;
-  Sizes merged;
+  Shape spaced;
+  Shape repeated;
+  Shape merged;
   for (size_t axis = 0; axis < repeats.size(); ++axis) {
-    const int64_t size = x.shape()[axis];
+    const Expr& size = x.shape()[axis];
     spaced.insert(spaced.end(), {1, size});
     repeated.insert(repeated.end(), {repeats[axis], size});
-    merged.push_back(ElementsOf({repeats[axis], size}));
+    merged.push_back(model::ElementsIn({repeats[axis], size}));
   }
   return x.Reshape(spaced).Expand(repeated).Reshape(merged);
+}
+
+// The margins of the other modes are slices of the input.
+Term PadWithItself(const Term& x, const std::string& mode, int64_t axis, int64_t before,
+                   int64_t after) {
+  if (before == 0 && after == 0) return x;
+  const int64_t extent = x.translation().SizeOf(x.shape()[axis]);
+  const int64_t widest = mode == "edge" && extent > 0 ? INT64_MAX
+                         : mode == "wrap"             ? extent
+                                                      : extent - 1;
+  if (std::min(before, after) < 0 || std::max(before, after) > widest)
+    throw Unsupported("it crops, or pads by more than the axis holds");
+  const auto margin = [&](int64_t width, bool is_first) {
+    Shape shape = x.shape();
+    shape[axis] = width;
+    if (mode == "edge") return x.Narrow(axis, is_first ? 0 : x.shape()[axis] - 1, 1).Expand(shape);
+    if (mode == "wrap") return x.Narrow(axis, is_first ? x.shape()[axis] - width : 0, width);
+    return x.Narrow(axis, is_first ? 1 : x.shape()[axis] - 1 - width, width)
+        .Slice(axis, -1, INT64_MIN, -1);
+  };
+  std::vector<Term> parts = {x};
+  if (before > 0) parts.insert(parts.begin(), margin(before, true));
+  if (after > 0) parts.push_back(margin(after, false));
+  return Term::Concat(parts, axis);
 }
 
 Term Pad(Site& site) {
   Term x = site.In(0);
   const std::string mode = site.Text("mode", "constant");
-  if (mode != "constant") throw Unsupported("its mode is ", Quote(mode), ", not constant");
-  const Sizes pads = Required(site.List("pads", 1), "pads");
+  const Sizes given = Required(site.List("pads", 1), "pads");
   const Sizes axes = site.Has(3) ? site.Values(3) : AxesBetween(0, x.rank());
-  if (pads.size() != 2 * axes.size()) throw Invalid("it needs two pads for each axis");
-  const Term value = site.Has(2) ? site.In(2).Reshape({}) : x.Like(site.Float("value", 0));
-  for (size_t i = 0; i < pads.size(); ++i) {
-    if (pads[i] == 0) continue;
-    const int64_t axis = x.Axis(axes[i % axes.size()]);
-    const bool before = i < axes.size();
-    Sizes margin = x.shape();
-    const int64_t extent = std::exchange(margin[axis], pads[i]);
-    if (pads[i] < -extent) throw Unsupported("it crops more than the axis holds");
-    if (pads[i] < 0) {
-      x = before ? x.Slice(axis, -pads[i], extent) : x.Slice(axis, 0, extent + pads[i]);
-    } else {
-      const Term fill = value.Expand(margin);
-      x = Term::Concat({before ? fill : x, before ? x : fill}, axis);
-    }
+  if (given.size() != 2 * axes.size()) throw Invalid("it needs two pads for each axis");
+  Sizes pads(2 * x.rank());
+  for (size_t i = 0; i < given.size(); ++i)
+    pads[x.Axis(axes[i % axes.size()]) + (i < axes.size() ? 0 : x.rank())] = given[i];
+  const Term value = site.Has(2) ? site.In(2) : x.Like(site.Float("value", 0));
+  if (mode == "constant") {
+    v1::Node node = NodeOf("Pad");
+    node.mutable_pads()->Add(pads.begin(), pads.end());
+    return Term::Apply(node, {x, value});
   }
+  if (mode != "edge" && mode != "reflect" && mode != "wrap")
+    throw Invalid("its mode is ", Quote(mode));
+  for (int64_t axis = 0; axis < x.rank(); ++axis)
+    x = PadWithItself(x, mode, axis, pads[axis], pads[x.rank() + axis]);
   return x;
 }
 
@@ -231,8 +283,8 @@ Term MoveBlocks(Site& site) {
   const Term x = site.In(0);
   const int64_t b = site.Int("blocksize");
   if (x.rank() != 4 || b < 1) throw Invalid("it needs rank 4 and a positive block size");
-  const Sizes shape = x.shape();
-  const auto [n, c, h, w] = std::tuple(shape[0], shape[1], shape[2], shape[3]);
+  const Shape& shape = x.shape();
+  const auto [n, c, h, w] = std::tuple(shape[0], Fixed(shape[1]), shape[2], shape[3]);
   const int64_t area = ElementsOf({b, b});
   if (site.op() == "SpaceToDepth") {
     return x.Reshape({n, c, h / b, b, w / b, b})
@@ -257,7 +309,7 @@ Term Dropout(Site& site) {
   }
   const Term x = site.In(0);
   const DType mask = site.opset() < 10 ? x.dtype() : DType::kBool;
-  site.Give(1, Term::Integers(site.network(), {1}, {}).Cast(mask).Expand(x.shape()));
+  site.Give(1, Term::Integers(site.translation(), {1}, {}).Cast(mask).Expand(x.shape()));
   return x;
 }
 
@@ -268,7 +320,7 @@ void AddShapeExpansions(Expansions& table) {
   table["ConstantOfShape"] = ConstantOfShape;
   table["Shape"] = ShapeOp;
   table["Size"] = [](Site& site) {
-    return Term::Integers(site.network(), {site.In(0).elements()}, {});
+    return Term::Integers(site.translation(), {site.In(0).elements()}, {});
   };
   table["Range"] = RangeOp;
   table["Identity"] = [](Site& site) { return site.In(0); };

@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/onnx/network.h"
+#include "client/onnx/translation.h"
 
 namespace tilesmith::importer {
 
@@ -18,8 +19,14 @@ struct ModelSource {
   std::filesystem::path data_set;
 };
 
-// Reads a model and expands its nodes. One that cannot be expanded is listed in `left_out`; a
+struct Imported {
+  std::unique_ptr<Translation> translation;
+  // Dims that could not stay symbolic, each with the node that needs its size.
+  std::map<std::string, std::string> fixed_dims;
+};
+
+// Reads a model and translates its nodes. One that cannot be translated becomes an External node; a
 // faulty file or node, or a dim with no size, is INVALID_ARGUMENT.
-absl::StatusOr<Network> Import(const ModelSource& source);
+absl::StatusOr<Imported> Import(const ModelSource& source);
 
 }  // namespace tilesmith::importer

@@ -5,6 +5,7 @@
 #include <bit>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -137,19 +138,20 @@ Tensor ReadConstant(const TensorProto& proto, const fs::path& model, int64_t max
   }
   tensor.dtype = *dtype;
   tensor.shape.assign(proto.dims().begin(), proto.dims().end());
-  const int64_t elements = ElementsOf(tensor.shape);
+  const int64_t elements = ElementsOf(Fixed(tensor.shape));
   const int64_t size = elements * BytesOf(*dtype);
   if (elements > max_elements) return tensor;
   if (proto.data_location() == TensorProto::EXTERNAL) {
-    tensor.bytes = ExternalBytes(proto, model, size);
+    if (auto bytes = ExternalBytes(proto, model, size))
+      tensor.bytes = std::make_shared<std::string>(*std::move(bytes));
     return tensor;
   }
   std::string bytes = proto.raw_data().empty() ? ListedBytes(proto, *dtype) : proto.raw_data();
   if (std::ssize(bytes) == size) {
-    tensor.bytes = std::move(bytes);
+    tensor.bytes = std::make_shared<std::string>(std::move(bytes));
   } else if (!bytes.empty()) {
     throw Invalid("the tensor ", Quote(proto.name()), " has ", bytes.size(), " B, but ",
-                  NameOf(*dtype), " ", SizesText(tensor.shape), " takes ", size);
+                  NameOf(*dtype), " ", ShapeText(tensor.shape), " takes ", size);
   }
   return tensor;
 }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "client/onnx/network.h"
+#include "client/onnx/translation.h"
 #include "onnx/onnx_pb.h"
 
 namespace tilesmith::importer {

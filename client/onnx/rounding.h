@@ -1,5 +1,5 @@
-// How far rounding alone can move a network's outputs. Worst-case bounds grow so fast from layer to
-// layer that they would soon accept anything, so this samples instead: it evaluates the network
+// How far rounding alone can move a model's outputs. Worst-case bounds grow so fast from layer to
+// layer that they would soon accept anything, so this samples instead: it evaluates the model
 // with every rounding made at random, and compares with a plain evaluation. Neither uses a plan, so
 // a wrong plan cannot widen the result.
 #pragma once
@@ -8,15 +8,15 @@
 #include <random>
 #include <vector>
 
-#include "client/onnx/network.h"
+#include "client/onnx/translation.h"
 #include "core/replay/number.h"
 
 namespace tilesmith::importer {
 
 class RoundingSampler {
  public:
-  // `network` must outlive it, and have no node that was left out. The samples are seeded.
-  explicit RoundingSampler(const Network& network);
+  // `translation` must outlive it, and have no node that was left out. The samples are seeded.
+  explicit RoundingSampler(const Translation& translation);
 
   void AddSample();
 
@@ -26,10 +26,10 @@ class RoundingSampler {
  private:
   using Words = std::vector<replay::Word>;
 
-  // By place in Network::outputs. One that cannot be evaluated is empty.
+  // By place in the translation's outputs. One that cannot be evaluated is empty.
   std::vector<Words> Evaluate(bool at_random);
 
-  const Network& network_;
+  const Translation& translation_;
   std::mt19937_64 random_;
   std::vector<Words> plain_;
   std::vector<std::vector<double>> spreads_;

@@ -13,9 +13,9 @@ bool Site::Has(size_t input) const {
 Term Site::In(size_t input) {
   if (!Has(input)) throw Invalid("its input ", input, " is missing");
   inputs_read_.insert(input);
-  const Tensor& tensor = network().tensors[context_.inputs[input]];
+  const Tensor& tensor = translation()[context_.inputs[input]];
   if (!tensor.unknown.empty()) throw Unsupported(Quote(tensor.name), " ", tensor.unknown);
-  return {network(), context_.inputs[input]};
+  return {translation(), context_.inputs[input]};
 }
 
 std::vector<Term> Site::AllInputs() {
@@ -24,22 +24,24 @@ std::vector<Term> Site::AllInputs() {
   return terms;
 }
 
-Sizes Site::Values(size_t input) {
+Shape Site::Formulas(size_t input) {
   const Term term = In(input);
   const std::string name = Quote(context_.node.input(static_cast<int>(input)));
   if (IsFloat(term.dtype())) throw Unsupported(name, " is not an integer");
-  if (auto words = term.Words()) return *std::move(words);
-  throw Unsupported(
-      "it needs the values of ", name, ", which are ",
-      network().StorageOf(term.id()).is_constant ? "absent" : "known only at run time");
+  if (auto formulas = term.Formulas()) return *std::move(formulas);
+  if (!term.tensor().from_dims.empty()) throw NeedsSizes(term.tensor().from_dims);
+  throw Unsupported("it needs the values of ", name, ", which are ",
+                    term.tensor().is_constant ? "absent" : "known only at run time");
 }
 
 std::optional<Sizes> Site::List(const std::string& attribute, size_t input) {
   return Has(input) ? Values(input) : Ints(attribute);
 }
 
-std::optional<Sizes> Site::ShapeInPlaceOf(size_t input) {
-  if (!Has(input) || network().StorageOf(context_.inputs[input]).bytes) return std::nullopt;
+std::optional<Shape> Site::ShapeInPlaceOf(size_t input) {
+  if (!Has(input)) return std::nullopt;
+  if (const Tensor& tensor = translation()[context_.inputs[input]]; tensor.bytes || tensor.formulas)
+    return std::nullopt;
   inputs_read_.insert(input);
   return context_.declared_shape;
 }
@@ -83,7 +85,7 @@ std::optional<Term> Site::TensorAttribute(const std::string& name) {
   Tensor tensor = context_.read_constant(attribute->t());
   if (!tensor.unknown.empty()) throw Unsupported("its ", name, " ", tensor.unknown);
   tensor.name.clear();
-  return Term(network(), network().Add(std::move(tensor)));
+  return Term(translation(), translation().Add(std::move(tensor)));
 }
 
 std::vector<TensorId> Site::Finish(const Term& first) {
@@ -109,10 +111,11 @@ std::vector<TensorId> Site::Finish(const Term& first) {
   return outputs;
 }
 
-Sizes AxesBetween(int64_t begin, int64_t end) {
-  Sizes axes;
-  for (int64_t axis = begin; axis < end; ++axis) axes.push_back(axis);
-  return axes;
+Term Site::Apply(const v1::Node& node, std::vector<std::optional<Term>> inputs, int results) {
+  while (!inputs.back()) inputs.pop_back();
+  const std::vector<Term> terms = Term::ApplyForResults(translation(), node, inputs, results);
+  for (int i = 1; i < results; ++i) Give(i, terms[i]);
+  return terms[0];
 }
 
 }  // namespace tilesmith::importer

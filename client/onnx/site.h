@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "client/onnx/network.h"
+#include "client/onnx/term.h"
+#include "core/model/term.h"
 #include "onnx/onnx_pb.h"
 
 namespace tilesmith::importer {
@@ -18,31 +19,35 @@ namespace tilesmith::importer {
 class Site {
  public:
   struct Context {
-    Network& network;
+    Translation& translation;
     const onnx::NodeProto& node;
     int64_t opset = 0;
     std::vector<TensorId> inputs;  // -1 for one that is omitted.
     // What the model declares for the first output, if it does.
-    std::optional<Sizes> declared_shape;
+    std::optional<Shape> declared_shape;
     std::function<Tensor(const onnx::TensorProto&)> read_constant;
   };
 
   explicit Site(Context context) : context_(std::move(context)) {}
 
-  Network& network() const { return context_.network; }
+  Translation& translation() const { return context_.translation; }
   const std::string& op() const { return context_.node.op_type(); }
   int64_t opset() const { return context_.opset; }
   int output_count() const { return context_.node.output_size(); }
 
   bool Has(size_t input) const;
   Term In(size_t input);
+  std::optional<Term> Optional(size_t input) {
+    return Has(input) ? std::optional(In(input)) : std::nullopt;
+  }
   std::vector<Term> AllInputs();
   // The values of an integer input that gives shapes or axes.
-  Sizes Values(size_t input);
+  Shape Formulas(size_t input);
+  Sizes Values(size_t input) { return Fixed(Formulas(input)); }
   // A list that older opsets give as an attribute and newer ones as an input.
   std::optional<Sizes> List(const std::string& attribute, size_t input);
   // The declared shape of the result, if the values of `input` are not at hand.
-  std::optional<Sizes> ShapeInPlaceOf(size_t input);
+  std::optional<Shape> ShapeInPlaceOf(size_t input);
 
   // Null if it is not set. Throws Invalid if it has another type.
   const onnx::AttributeProto* Find(const std::string& name,
@@ -56,6 +61,8 @@ class Site {
   // For what has no bearing on inference.
   void Ignore(const std::string& attribute) { attributes_read_.insert(attribute); }
 
+  // Sends one of the service's ops, whose results are this node's. Gives the first.
+  Term Apply(const v1::Node& node, std::vector<std::optional<Term>> inputs, int results = 1);
   // Gives an output after the first.
   void Give(int output, const Term& value) { outputs_[output] = value.id(); }
   // One for each output; -1 for one that is omitted.
@@ -75,13 +82,22 @@ using Expansions = std::map<std::string, Expansion>;
 
 // Elementwise ops, reductions and normalisations.
 void AddMathExpansions(Expansions& table);
+// Products, convolutions and pooling.
 void AddProductExpansions(Expansions& table);
+void AddAttentionExpansions(Expansions& table);
+void AddEinsumExpansion(Expansions& table);
 // Constants, shapes and data movement.
 void AddShapeExpansions(Expansions& table);
 // Scans, rankings, and ops that compute with indices.
 void AddIndexingExpansions(Expansions& table);
 
-// The axes from `begin` up to `end`.
-Sizes AxesBetween(int64_t begin, int64_t end);
+using model::AxesBetween;
+
+// [extent, 1, ...] of this rank: a vector that broadcasts along the later axes.
+inline Shape AlongAxis(const Expr& extent, int64_t rank) {
+  Shape shape(rank, 1);
+  shape[0] = extent;
+  return shape;
+}
 
 }  // namespace tilesmith::importer

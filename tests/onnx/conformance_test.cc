@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <iostream>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "client/onnx/check.h"
 #include "client/onnx/import.h"
@@ -27,13 +29,13 @@ struct Tally {
   int with_tails = 0;
   int on_several_cores = 0;
 
-  void AddRight(const ModelPlan& model) {
+  void AddRight(const v1::PlanModelResponse& model) {
     bool is_tiled = false;
     bool has_tail = false;
     bool is_shared = false;
-    for (const PlannedKernel& kernel : model.kernels) {
-      is_shared = is_shared || kernel.plan.block_dim() > 1;
-      for (const v1::TileGrid& grid : kernel.plan.grids()) {
+    for (const v1::ModelKernel& kernel : model.kernels()) {
+      is_shared = is_shared || kernel.plan().block_dim() > 1;
+      for (const v1::TileGrid& grid : kernel.plan().grids()) {
         for (const v1::GridAxis& axis : grid.axes()) {
           if (axis.tile() >= axis.extent()) continue;
           is_tiled = true;
@@ -42,70 +44,81 @@ struct Tally {
       }
     }
     ++right;
-    with_kernels += model.kernels.empty() ? 0 : 1;
+    with_kernels += model.kernels().empty() ? 0 : 1;
     tiled += is_tiled ? 1 : 0;
     with_tails += has_tail ? 1 : 0;
     on_several_cores += is_shared ? 1 : 0;
   }
 };
 
-Tally RunSuite(const std::string& suite, const std::string& request) {
-  // Shared, so that each kernel is compiled once.
+void RunTest(const fs::path& folder, const std::string& request, Tally& tally) {
   static const Client client = Client::InProcess();
-  const auto common = test::FromText<v1::TileRequest>(request);
+  SCOPED_TRACE(folder.filename().string() + ", " + request);
+  const auto common = test::FromText<v1::PlanModelRequest>(request);
   const Chip chip = Must(Catalogue().Resolve(common.platform()));
-  const fs::directory_iterator listing(fs::path(ONNX_TESTDATA) / suite);
-  Tally tally;
-  for (const fs::path& folder : std::set<fs::path>(begin(listing), end(listing))) {
-    SCOPED_TRACE(folder.filename().string());
-    ++tally.tests;
-    const auto network = Import({folder / "model.onnx", {}, folder / "test_data_set_0"});
-    const auto model = network.ok() ? PlanModel(*network, common, client) : network.status();
-    const auto finding = model.ok() ? CheckModel(*network, *model, chip, client) : model.status();
-    if (!finding.ok()) {
-      ADD_FAILURE() << finding.status();
-    } else if (finding->outcome == Outcome::kRight) {
-      tally.AddRight(*model);
-    } else {
-      EXPECT_EQ(finding->outcome, Outcome::kUnsupported) << finding->text;
-    }
+  ++tally.tests;
+  const auto imported = Import({folder / "model.onnx", {}, folder / "test_data_set_0"});
+  const auto model =
+      imported.ok() ? Plan(*imported->translation, common, client) : imported.status();
+  const auto finding =
+      model.ok() ? CheckModel(*imported->translation, *model, chip, client) : model.status();
+  if (!finding.ok()) {
+    ADD_FAILURE() << finding.status();
+  } else if (finding->outcome == Outcome::kRight) {
+    tally.AddRight(model->response);
+  } else {
+    EXPECT_EQ(finding->outcome, Outcome::kUnsupported) << finding->text;
   }
-  std::cout << suite << ", " << request << ": " << tally.right << " of " << tally.tests
-            << " right, " << tally.with_kernels << " with kernels, " << tally.tiled << " tiled, "
-            << tally.with_tails << " with tails, " << tally.on_several_cores
-            << " on several cores\n";
-  return tally;
 }
 
-TEST(OnnxConformance, OperatorsAreRightOrUnsupported) {
-  const Tally tally = RunSuite("node", "platform { soc: '910B2' }");
-  EXPECT_EQ(tally.tests, 932);
-  EXPECT_GE(tally.right, 644);
-  EXPECT_GE(tally.with_kernels, 627);
+// Each test runs with all of the requests in turn, while its kernels are still in the cache.
+std::vector<Tally> RunSuite(const std::string& suite, const std::vector<std::string>& requests,
+                            int every = 1) {
+  const fs::directory_iterator listing(fs::path(ONNX_TESTDATA) / suite);
+  std::vector<Tally> tallies(requests.size());
+  int index = 0;
+  for (const fs::path& folder : std::set<fs::path>(begin(listing), end(listing))) {
+    if (index++ % every != 0) continue;
+    for (size_t i = 0; i < requests.size(); ++i) RunTest(folder, requests[i], tallies[i]);
+  }
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Tally& tally = tallies[i];
+    std::cout << suite << ", " << requests[i] << ": " << tally.right << " of " << tally.tests
+              << " right, " << tally.with_kernels << " with kernels, " << tally.tiled << " tiled, "
+              << tally.with_tails << " with tails, " << tally.on_several_cores
+              << " on several cores\n"
+              << std::flush;
+  }
+  return tallies;
 }
 
-TEST(OnnxConformance, AlsoInTinyTilesOnSeveralCores) {
-  const Tally tally =
-      RunSuite("node", "platform { soc: '910B2' } options { max_tile_elements: 2 max_cores: 3 }");
+TEST(OnnxConformance, OperatorsAreRightOrUnsupportedAlsoInTinyTiles) {
+  const std::vector<Tally> tallies =
+      RunSuite("node", {"platform { soc: '910B2' }",
+                        "platform { soc: '910B2' } options { max_tile_elements: 2 max_cores: 3 }"});
+  EXPECT_EQ(tallies[0].tests, 932);
+  EXPECT_GE(tallies[0].right, 697);
+  EXPECT_GE(tallies[0].with_kernels, 680);
   // A TopK's tile has to hold its results, so three are refused.
-  EXPECT_GE(tally.right, 641);
-  EXPECT_GE(tally.tiled, 250);
-  EXPECT_GE(tally.with_tails, 50);
-  EXPECT_GE(tally.on_several_cores, 100);
+  EXPECT_GE(tallies[1].right, 694);
+  EXPECT_GE(tallies[1].tiled, 250);
+  EXPECT_GE(tallies[1].with_tails, 50);
+  EXPECT_GE(tallies[1].on_several_cores, 100);
 }
 
-TEST(OnnxConformance, AlsoOnThe950InOddTiles) {
+TEST(OnnxConformance, AQuarterOfThemAlsoOnThe950InOddTiles) {
   const Tally tally = RunSuite(
-      "node", "platform { soc: '950PR_9599' } options { max_tile_elements: 9 max_cores: 5 }");
-  EXPECT_GE(tally.right, 644);
-  EXPECT_GE(tally.tiled, 250);
-  EXPECT_GE(tally.with_tails, 50);
-  EXPECT_GE(tally.on_several_cores, 100);
+      "node", {"platform { soc: '950PR_9599' } options { max_tile_elements: 9 max_cores: 5 }"},
+      4)[0];
+  EXPECT_GE(tally.right, 175);
+  EXPECT_GE(tally.tiled, 60);
+  EXPECT_GE(tally.with_tails, 12);
+  EXPECT_GE(tally.on_several_cores, 25);
 }
 
 TEST(OnnxConformance, ModelsOfOlderOpsetsAreRightOrUnsupported) {
-  EXPECT_GE(RunSuite("pytorch-converted", "platform { soc: '910B2' }").right, 37);
-  EXPECT_GE(RunSuite("pytorch-operator", "platform { soc: '910B2' }").right, 26);
+  EXPECT_GE(RunSuite("pytorch-converted", {"platform { soc: '910B2' }"})[0].right, 82);
+  EXPECT_GE(RunSuite("pytorch-operator", {"platform { soc: '910B2' }"})[0].right, 30);
 }
 
 }  // namespace

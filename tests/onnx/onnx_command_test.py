@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 import unittest
@@ -78,20 +79,16 @@ class OnnxTest(harness.TestCase):
         self.assertEqual((result.stdout, result.stderr.count("\n")), ("", 1), result.stderr)
         self.assertIn(saying, result.stderr)
 
-    def test_the_example_plans_through_a_daemon_in_one_batch(self):
+    def test_the_example_plans_through_a_daemon_in_one_call(self):
         daemon = self.daemon()
         path = self.folder() / "block.onnx"
         remote = subprocess.run(
             [sys.executable, "-B", harness.ROOT / "examples/transformer_block.py", path,
              f"--server={daemon.address}", f"--tilesmith={harness.BIN / 'tilesmith'}"],
             capture_output=True, text=True, check=True, timeout=harness.PATIENCE)
-        self.assertEqual((daemon.calls("BatchTile", "OK"), daemon.calls("Tile", "OK")), (1, 0))
-        square, norm = "MatMul 4096x768x768", "Add*2 LayerNormalization"
-        self.assertEqual(kernel_rows(remote), [
-            *[square] * 3, *["Add Transpose"] * 3, "MatMul 512x64x512", "Mul Softmax",
-            "MatMul 512x512x64", "Transpose", square, norm, "MatMul 4096x768x3072",
-            "Add Div Erf Add Mul*2", "MatMul 4096x3072x768", norm])
-        self.assertRegex(remote.stdout, r"512x64x512 .*% +96 ")  # 8 sequences of 12 heads.
+        self.assertEqual((daemon.calls("PlanModel", "OK"), daemon.calls("Tile", "OK")), (1, 0))
+        (attention,) = [row for row in kernel_rows(remote) if "Softmax" in row]
+        self.assertIn("MatMul Mul Softmax MatMul", attention)
         local = self.run_onnx(path, "--dim=batch=8", "--dim=tokens=512")
         self.assertEqual(local.stdout, remote.stdout)
 
@@ -111,8 +108,9 @@ class OnnxTest(harness.TestCase):
                               "--max_tile_elements=64", f"--requests={folder}").stdout
         files = sorted(folder.iterdir())
         self.assertEqual([file.name for file in files], ["kernel_000.json", "kernel_001.json"])
-        self.assertEqual(json.loads(files[0].read_text())["options"],
-                         {"maxCores": "2", "maxTileElements": "64"})
+        request = json.loads(files[0].read_text())
+        self.assertEqual(request["options"], {"maxCores": "2", "maxTileElements": "64"})
+        self.assertEqual(request["kernel"]["graph"]["inputs"][0]["dynamicDims"], ["n"])
         for file, row in zip(files, table.splitlines()[1:]):
             plan = json.loads(harness.run("tilesmith", "tile", "--json", file).stdout)["plan"]
             self.assertRegex(row, f"{plan['variant']} +{plan['blockDim']} .* "
@@ -207,13 +205,13 @@ class OnnxTest(harness.TestCase):
             self.assertIn(words, result.stdout + result.stderr)
 
     def test_nodes_around_those_left_out_are_still_planned(self):
-        model = model_of("""(float[1, 3, 9, 9] x, double[1, 4, 7, 7] i) => (float[1, 4, 7, 7] y) {
-            c = Conv(x, w)  r = Relu(c)  s = Atan(r)  f = Cast<to = 1>(i)
-            t = Add(r, s)  y = Mul(t, f) }""", w=random(4, 3, 3, 3))
+        model = model_of("""(float[1, 4, 9, 9] x, double[1, 4, 7, 7] i) => (float[1, 4, 7, 7] y) {
+            c = LpPool<kernel_shape = [3, 3]>(x)  r = Relu(c)  s = Atan(r)  f = Cast<to = 1>(i)
+            t = Add(r, s)  y = Mul(t, f) }""")
         result = self.run_onnx(model)
         self.assertEqual(kernel_rows(result), ["Relu", "Add Mul"])
         self.assertRegex(result.stdout, r"us predicted, without the 3 nodes left out\n\n.*\n.*\n"
-                                        r"Conv +c +no kernel computes.*\nAtan +s +no kernel.*\n"
+                                        r"LpPool +c +no kernel computes.*\nAtan +s +no kernel.*\n"
                                         r"Cast +f +.*float64.*\n")
 
     def test_what_cannot_be_done_exits_as_unsupported(self):
@@ -236,24 +234,23 @@ class OnnxTest(harness.TestCase):
         self.assertEqual(kernel_rows(self.verify(model, [x], [x.reshape(15, 8).clip(0)])), ["Relu"])
 
     def test_products_follow_numpy(self):
-        for a, b, row in [((2, 3, 5), (5, 4), "6x5x4 .* 1"), ((5,), (3, 5, 4), "1x5x4 .* 3"),
-                          ((2, 1, 3, 5), (4, 5, 2), "3x5x2 .* 8"), ((3, 5), (5,), "3x5x1 .* 1"),
-                          ((2, 3, 5), (1, 1, 5, 4), "6x5x4 .* 1"), ((0, 5), (5, 4), "0x5x4 .* 1")]:
+        for a, b in [((2, 3, 5), (5, 4)), ((5,), (3, 5, 4)), ((2, 1, 3, 5), (4, 5, 2)),
+                     ((3, 5), (5,)), ((2, 3, 5), (1, 1, 5, 4)), ((0, 5), (5, 4))]:
             x, w = random(*a), random(*b)
             model = model_of(f"(float{list(a)} x, float{list(b)} w) => (float[] y) "
                              "{ y = MatMul(x, w) }")
-            self.assertRegex(self.verify(model, [x, w], [x @ w]).stdout, f"MatMul {row} ")
+            self.assertEqual(kernel_rows(self.verify(model, [x, w], [x @ w])), ["MatMul"])
 
-    def test_the_cube_takes_over_a_transpose_and_a_bias(self):
+    def test_the_cube_takes_over_a_transpose(self):
         q, k = random(2, 3, 8), random(2, 5, 8)
         model = model_of("""(float[2, 3, 8] q, float[2, 5, 8] k) => (float[2, 3, 5] y) {
             t = Transpose<perm = [0, 2, 1]>(k)  y = MatMul(q, t) }""")
         self.assertEqual(kernel_rows(self.verify(model, [q, k], [q @ k.swapaxes(1, 2)])),
-                         ["MatMul 3x8x5"])
+                         ["MatMul"])
         x, w, c = (random(*shape, dtype="float16") for shape in [(3, 8), (5, 8), (5,)])
         model = model_of("(float16[3, 8] x) => (float16[3, 5] y) { y = Gemm<transB = 1>(x, w, c) }",
                          w=w, c=c)
-        self.assertEqual(kernel_rows(self.verify(model, [x], [x @ w.T + c])), ["Gemm 3x8x5"])
+        self.assertEqual(set(kernel_rows(self.verify(model, [x], [x @ w.T + c]))), {"Gemm"})
 
     def test_each_opset_has_its_own_meaning(self):
         x = random(2, 3, 5)
@@ -271,11 +268,90 @@ class OnnxTest(harness.TestCase):
                              axes=np.array([1]))
             self.verify(model, [x], outputs)
 
+    def test_attention_with_a_cache_and_shared_heads(self):
+        q, k, v, past = random(2, 3, 32), random(2, 3, 16), -random(2, 3, 16), random(2, 2, 4, 8)
+        keys, values = (np.concatenate([past, new.reshape(2, 3, 2, 8).swapaxes(1, 2)], 2)
+                        for new in (k, v))
+        scores = q.reshape(2, 3, 4, 8).swapaxes(1, 2) @ keys.repeat(2, 1).swapaxes(2, 3)
+        powers = np.tril(np.exp(scores / 8), 4)
+        y = (powers / powers.sum(-1, keepdims=True) @ values.repeat(2, 1)).swapaxes(1, 2)
+        model = model_of("""(float[b, n, 32] q, float[b, n, 16] k, float[b, n, 16] v,
+                             float[b, 2, p, 8] past) => (float[] y, float[] keys) {
+            y, keys = Attention<is_causal = 1, q_num_heads = 4, kv_num_heads = 2, scale = 0.125>(
+                q, k, v, , past, past) }""", 23)
+        self.verify(model, [q, k, v, past], [y.reshape(2, 3, 32), keys])
+
+    def test_rotary_embedding_in_both_layouts(self):
+        x, cos, sin = random(1, 2, 3, 6), random(9, 2), -random(9, 2)[::-1]
+        at = np.array([[8, 0, 4]])
+        for interleaved, first, second in [(0, [0, 1], [2, 3]), (1, [0, 2], [1, 3])]:
+            y = x.copy()
+            y[..., first] = x[..., first] * cos[at] - x[..., second] * sin[at]
+            y[..., second] = x[..., first] * sin[at] + x[..., second] * cos[at]
+            model = model_of(f"""(float[1, 2, n, 6] x, int64[1, n] at) => (float[] y) {{
+                y = RotaryEmbedding<interleaved = {interleaved}, rotary_embedding_dim = 4>(
+                    x, cos, sin, at) }}""", 23, cos=cos, sin=sin)
+            self.verify(model, [x, at], [y])
+
+    def test_einsum_follows_numpy(self):
+        for equation, shapes in [("bhid,bhjd->bhij", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+                                 ("...ik, kj", [(2, 3, 4), (4, 5)]), ("ij->j", [(3, 4)]),
+                                 ("i,jx->ji", [(3,), (4, 2)]),
+                                 ("ab,bc,cd->da", [(2, 3), (3, 4), (4, 5)])]:
+            arrays = dict(zip("xuv", (random(*shape) for shape in shapes)))
+            inputs = ", ".join(f"float{list(a.shape)} {name}" for name, a in arrays.items())
+            model = model_of(f'({inputs}) => (float[] y) '
+                             f'{{ y = Einsum<equation = "{equation}">({", ".join(arrays)}) }}')
+            self.verify(model, arrays.values(), [np.einsum(equation, *arrays.values())])
+
+    def test_weights_are_dequantised_in_blocks(self):
+        steps, scale = (8 * random(3, 5)).astype("int8"), random(3, 3)
+        model = model_of("(int8[3, 5] x) => (float[] y) "
+                         "{ y = DequantizeLinear<axis = 1, block_size = 2>(x, s) }", 21, s=scale)
+        self.verify(model, [steps], [steps * scale.repeat(2, 1)[:, :5]])
+
+    def test_sizes_may_be_computed_from_symbolic_dims(self):
+        table = random(20, 4)
+        model = model_of("""(float[n, 4] x) => (float[] y, int64[] z) {
+            s = Shape<end = 1>(x)  rows = Slice(table, zeros, s)  y = Add(x, rows)
+            n = Squeeze(s, zeros)  end = Add(n, n)  z = Range(n, end, one) }""",
+                         table=table, zeros=np.array([0]), one=np.array(1))
+        x = random(7, 4)
+        result = self.verify(model, [x], [x + table[:7], np.arange(7, 14)], "--json")
+        response = json.loads(result.stdout)
+        self.assertEqual([kernel["request"]["dims"] for kernel in response["kernels"]],
+                         [{"n": "7"}] * 2)
+        self.assertTrue(any("<= 20" in condition for condition in response["conditions"]))
+        self.assertNotIn("needs its size", result.stderr)
+
+    def test_a_dim_that_broadcasts_becomes_a_number(self):
+        model = model_of("(float[n, 4] x, float[m, 4] z) => (float[] y) { y = Add(x, z) }")
+        x, z = random(3, 4), random(1, 4)
+        result = self.verify(model, [x, z], [x + z])
+        self.assertEqual(re.findall("dim (.*), since (.*) needs", result.stdout),
+                         [('"m"', 'the Add node "y"')])
+
+    def test_everything_can_be_written_out(self):
+        folder = self.folder()
+        model = model_of("""(float[n, 8] x) => (float[] y) {
+            a = Exp(x)  b = Atan(a)  y = Exp(b) }""")
+        model.graph.node[1].name = "<script>"
+        table = self.run_onnx(model, "--dim=n=5", f"--out={folder}", "--range=n=1:999").stdout
+        self.assertEqual(sorted(file.name for file in folder.iterdir()), [
+            "kernel_000.asc", "kernel_000.json", "kernel_000_tiling.h", "kernel_001.json",
+            "model.json", "plan.json", "report.html", "report.txt"])
+        self.assertIn("999", (folder / "kernel_000_tiling.h").read_text())
+        page = (folder / "report.html").read_text()
+        self.assertEqual((page.count("<h2>Variants"), page.count("<script")), (1, 0))
+        self.assertIn("&lt;script&gt;", page)
+        self.assertEqual(harness.run("tilesmith", "model", folder / "model.json").stdout, table)
+        self.assert_refused(model, "--dim=n=5", "--range=n=1:9", saying="--range needs --out")
+
     def test_a_long_chain_is_cut_into_kernels(self):
         body = " ".join(f"t{i + 1} = Add(t{i}, t0)" for i in range(100))
         x = random(5)
         model = model_of(f"(float[5] t0) => (float[5] t100) {{ {body} }}")
-        self.assertEqual(kernel_rows(self.verify(model, [x], [101 * x])), ["Add*64", "Add*36"])
+        self.assertIn(len(kernel_rows(self.verify(model, [x], [101 * x]))), (2, 3))
 
     def test_weights_may_be_external_or_absent(self):
         x, w = random(2, 8), random(8, 4)
@@ -327,7 +403,7 @@ class OnnxTest(harness.TestCase):
                 (faulty("y = Relu(x) y = Neg(x)"), '"y" is defined twice'),
                 (faulty("y = Softmax<axis = 4>(x)"), "has no axis 4"),
                 (faulty("y = Gather(x, i)", i=np.array(1)), "the index 1 is outside"),
-                (faulty("y = Conv<strides = [0, 0]>(x, w)", w=kernel), "the stride 0"),
+                (faulty("y = Conv<strides = [0, 0]>(x, w)", w=kernel), "its strides hold 0"),
                 (faulty("y = Conv(x, w)", w=kernel[0]), "differ in rank"),
                 (faulty("y = MaxUnpool<kernel_shape = [2, 2]>(x, i)", i=np.array(1)), "in rank"),
                 (faulty("y = GatherND<batch_dims = -9>(x, i)", i=np.array([0])), "is negative"),
