@@ -150,6 +150,7 @@ class HeaderWriter {
       bytes = std::max(bytes, use.layout.tiling_data_bytes());
     }
     std::vector<std::string> nodes;
+    nodes.reserve(plan_.table.size());
     for (const range::TableNode& node : plan_.table) nodes.push_back(NodeText(node));
     std::vector<std::string> outside;
     for (size_t i = 0; i < model_.box().size(); ++i) {

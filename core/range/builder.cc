@@ -274,15 +274,15 @@ class TableBuilder {
                   "ranges, or call Tile for each shape");
   }
 
-  // Refuses a table that often breaks the promise: its user is better off with Tile.
+  // Refuses a table that is far from the best on average: its user is better off with Tile.
   absl::StatusOr<Quality> Measure() {
     constexpr int kDrawsForEachDim = 512;
-    constexpr double kPromisedExcess = 0.15;
+    constexpr double kMostMeanExcess = 0.1;
     const int64_t last_unit =
         std::min(budget_.spent() + budget_.limit() / 16, budget_.limit() / 4 * 3);
     Quality quality;
     Sizes worst;
-    size_t misses = 0;
+    double total = 0;  // No one shape decides it.
     std::vector<int64_t> registers;
     for (int i = 0; i < kDrawsForEachDim * varying_dims_ && budget_.spent() < last_unit; ++i) {
       const Sizes sizes = sampler_.Draw(model_.box());
@@ -293,12 +293,13 @@ class TableBuilder {
       TS_RETURN_IF_ERROR(
           budget_.Spend((1 + std::ssize(row.choices)) * UnitsToRun(code.code().prelude().size())));
       const double excess = std::max(Excess(registers[code.cost()], sample->best_cost), 0.0);
-      misses += excess > kPromisedExcess ? 1 : 0;
+      total += std::min(excess, 2.0);
       if (excess > quality.worst_excess) worst = sizes;
       quality.worst_excess = std::max(quality.worst_excess, excess);
       quality.mean_excess += (excess - quality.mean_excess) / static_cast<double>(++quality.shapes);
     }
-    if (misses > std::max<size_t>(quality.shapes / 32, 3)) return NoFormula(worst);
+    if (total > kMostMeanExcess * std::max(static_cast<double>(quality.shapes), 32.0))
+      return NoFormula(worst);
     return quality;
   }
 

@@ -209,7 +209,7 @@ absl::StatusOr<int64_t> LargestWorkspace(const Model& model, const Table& table,
   for (const auto& [row, box] : *rows) add(row, box);
   for (int splits = 0; !parts.empty() && parts.begin()->first > needed; ++splits) {
     const Part part = parts.begin()->second;
-    const absl::Status status = prover.Charge(part.box);
+    absl::Status status = prover.Charge(part.box);
     if (absl::IsCancelled(status)) return status;
     if (!status.ok() || splits == kMaxSplits) return parts.begin()->first;
     parts.erase(parts.begin());

@@ -69,22 +69,27 @@ Expr TileCount(const std::vector<Expr>& extents, const Expr& size) {
 // The smallest size that makes at most `count` tiles.
 Expr SizeForCount(absl::Span<const Expr> extents, const Expr& count) {
   const absl::Span<const Expr> inner = extents.first(extents.size() - 1);
-  const Expr cuts_outermost = Product(inner) * CeilDiv(extents.back(), count);
+  Expr cuts_outermost = Product(inner) * CeilDiv(extents.back(), count);
   if (inner.empty()) return cuts_outermost;
   return Select(LessEqual(count, extents.back()), cuts_outermost,
                 SizeForCount(inner, Max(count / extents.back(), 1)));
 }
 
 void AddFactors(const Expr& product, std::vector<Expr>& factors) {
-  if (product.op() != ExprOp::kMul) return factors.push_back(product);
+  if (product.op() != ExprOp::kMul) {
+    factors.push_back(product);
+    return;
+  }
   for (const Expr& factor : product.args()) AddFactors(factor, factors);
 }
 
 class FormulaBuilder {
  public:
-  FormulaBuilder(const TuningSpace& space, const Bindings& options,
-                 const std::vector<int64_t>& largest)
-      : space_(space), largest_(largest), known_(options), formulas_(space.variables.size()) {
+  FormulaBuilder(const TuningSpace& space, Bindings options, const std::vector<int64_t>& largest)
+      : space_(space),
+        largest_(largest),
+        known_(std::move(options)),
+        formulas_(space.variables.size()) {
     for (const Variable& variable : space.variables) open_.insert(variable.name);
     for (const Variable& variable : space.variables) {
       std::vector<Expr>& extents = extents_.emplace_back();

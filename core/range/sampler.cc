@@ -41,7 +41,7 @@ Sampler::Sampler(const Model& model, WorkBudget& budget)
       budget_(budget),
       guards_(model.kernel().dims(), GuardsOf(model)),
       all_(model.variants().size()),
-      random_(1) {
+      random_(1) {  // NOLINT(bugprone-random-generator-seed): answers must repeat.
   std::iota(all_.begin(), all_.end(), 0);
 }
 
@@ -136,7 +136,7 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
 absl::Status Sampler::NoPlan(const Sizes& sizes) const {
   Effort effort;
   effort.should_stop = [&] { return absl::IsCancelled(budget_.Spend(1 << 10)); };
-  const absl::Status status = model_.kernel().Solve(sizes, {}, effort).status();
+  absl::Status status = model_.kernel().Solve(sizes, {}, effort).status();
   if (absl::IsCancelled(status) || (!status.ok() && sizes.empty())) return status;
   if (status.ok()) {
     return Refuse(v1::REASON_BUDGET, "ranges", "only a long search finds a plan for ",

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "core/search/search.h"
@@ -28,7 +29,7 @@ class Search::BestFirst {
     std::array<Split, kLanes / 2> splits;
     size_t count = 0;
     while (count < splits.size() && !queue_.empty()) {
-      std::pop_heap(queue_.begin(), queue_.end());
+      std::ranges::pop_heap(queue_, std::less());
       const OpenBox box = queue_.back();
       queue_.pop_back();
       if (!ranking.MayAdmit(RankOf(box))) {
@@ -132,7 +133,7 @@ class Search::BestFirst {
       for (size_t i = 0; i < variables_.size(); ++i) boxes_.push_back(boxes_[split.start + i]);
       boxes_[start + split.variable] = whole.lower + half;
       queue_.push_back({rank->objective, rank->tiebreak, start});
-      std::push_heap(queue_.begin(), queue_.end());
+      std::ranges::push_heap(queue_, std::less());
     }
   }
 

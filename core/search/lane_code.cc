@@ -17,12 +17,14 @@ struct FourWide {
   using Bits [[gnu::vector_size(32)]] = int64_t;
 };
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
+
 // A quotient of integers within kLargestInLane is never rounded onto a whole number that it is not,
 // so its floor and ceiling are exact.
 template <typename Width, size_t... kVector>
 [[gnu::flatten]] inline uint32_t RunSteps(absl::Span<const LaneCode::Step> steps, Lanes* slots) {
   using Op = LaneCode::Op;
-  using Vector = typename Width::Vector;
+  using Vector = Width::Vector;
   constexpr size_t kWidth = sizeof(Vector) / sizeof(double);
   const Vector zero = {};
   const Vector one = zero + 1;
@@ -112,6 +114,8 @@ template <typename Width, size_t... kVector>
   return ((failures(largest[kVector] + 0) << kWidth * kVector) | ...);
 }
 
+// NOLINTEND(modernize-avoid-c-arrays)
+
 #ifdef __x86_64__
 [[gnu::target("avx2"), gnu::flatten]] uint32_t RunWithAvx2(absl::Span<const LaneCode::Step> steps,
                                                            Lanes* slots, size_t lanes) {
@@ -123,6 +127,7 @@ template <typename Width, size_t... kVector>
 
 LaneSlots::LaneSlots(size_t count) {
   size_t size = (count + 1) * sizeof(Lanes);
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would clear them.
   bytes_ = std::make_unique_for_overwrite<std::byte[]>(size);
   void* start = bytes_.get();
   first_ = static_cast<Lanes*>(std::align(alignof(Lanes), count * sizeof(Lanes), start, size));

@@ -37,7 +37,7 @@ class LaneSlots {
   Lanes& operator[](size_t slot) const { return first_[slot]; }
 
  private:
-  std::unique_ptr<std::byte[]> bytes_;
+  std::unique_ptr<std::byte[]> bytes_;  // NOLINT(modernize-avoid-c-arrays)
   Lanes* first_;
 };
 
