@@ -80,9 +80,10 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> Compile(const v1::Kernel& kernel
       return CompileMatmul(kernel.matmul(), chip, budget);
     case v1::Kernel::kSpace:
       return CompileSpace(kernel.space(), chip, budget);
-    default:
-      return Malformed("kernel", "is missing; give one of graph, packV2, matmul or space");
+    case v1::Kernel::KIND_NOT_SET:
+      break;
   }
+  return Malformed("kernel", "is missing; give one of graph, packV2, matmul or space");
 }
 
 }  // namespace tilesmith

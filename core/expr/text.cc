@@ -276,7 +276,7 @@ absl::StatusOr<std::string> FormulaWriter::Write(const Expr& expr) {
   std::string text = Printer(Printer::Names::kCpp).Print(expr, room_bytes_);
   if (text.size() > room_bytes_) {
     return Refuse(v1::REASON_LIMIT, field_, "its formulas pass the limit of ", kMaxFormulaBytes,
-                  " bytes of formulas; split it, or use fewer dynamic dims");
+                  " bytes; split it, or use fewer dynamic dims");
   }
   room_bytes_ -= text.size();
   return text;

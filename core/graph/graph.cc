@@ -217,6 +217,9 @@ class GraphReader {
       graph_.checks.push_back({Less(0, bytes), std::move(error)});
     }
     for (const DimCheck& check : graph_.checks) extents.push_back(check.holds);
+    // The memory of an empty view has lost its strides.
+    for (const Value& value : graph_.values)
+      extents.insert(extents.end(), value.strides.begin(), value.strides.end());
     graph_.dims = SymbolsOf(extents);
     return CheckLimit(graph_.dims.size(), kMaxDims, "dynamic dims", kGraphField);
   }

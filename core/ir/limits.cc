@@ -139,13 +139,16 @@ class LimitFinder {
     }
     if (!transfer.whole_blocks) return;
     const Expr aligned = Equal(whole_row * width % kBlockBytes + pitch * width % kBlockBytes, 0);
+    blocks_.Add(Or(Equal(whole_row, 0), Equal(row * width % kBlockBytes, 0)));
+    // A guard knows only the dims, but the rows of partial results depend on the plan.
+    const auto is_dim = [&](const std::string& name) { return program_.names.Name(name) != name; };
+    if (!std::ranges::all_of(SymbolsOf({aligned}), is_dim)) return blocks_.Add(aligned);
     constexpr size_t kMostListed = 8;
     if (aligned.Is(0) && !never_aligned_) limits_.aligned.clear();
     if (!aligned.Is(1) && !never_aligned_ && limits_.aligned.size() < kMostListed)
       limits_.aligned.push_back({transfer.tensor, whole_row * width, pitch * width});
     never_aligned_ = never_aligned_ || aligned.Is(0);
     aligned_.Add(aligned);
-    blocks_.Add(Or(Equal(whole_row, 0), Equal(row * width % kBlockBytes, 0)));
   }
 
   const Program& program_;

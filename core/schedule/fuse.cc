@@ -152,7 +152,7 @@ std::optional<OpId> Fuser::Elementwise(const Value& value, const TensorIndex& in
 // A reduction joins the nest if it reduces the nest's reduced axes and keeps all of the others. Any
 // other would be computed again for every tile.
 std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context context) {
-  const bool splits = policy_.reductions == Policy::Reductions::kSplit;
+  const bool splits = Splits();
   const bool ranks = value.op == Op::kTopK;
   AxisList results;
   if (ranks && !value.type.shape.back().Is(1)) {
@@ -197,13 +197,17 @@ std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context
   return Add({.action = Action::kBestValue, .inputs = {indices}, .axes = axes}, value);
 }
 
+bool Fuser::Splits() const {
+  return policy_.reductions == Policy::Reductions::kSplit && !nest_.keeps_rows_whole;
+}
+
 bool Fuser::HasRoomBeside(const Value& reduction) const {
   if (reduction.op != Op::kTopK) return ranking_ == nullptr;
   return reductions_ == 0 || (ranking_ != nullptr && ranking_->origin == reduction.origin);
 }
 
 std::optional<OpId> Fuser::Scan(const Value& value, const TensorIndex& index, Context context) {
-  const bool splits = policy_.reductions == Policy::Reductions::kSplit;
+  const bool splits = Splits();
   const auto axis = PlainAxis(index.by_axis[value.axes[0]], value.type.shape[value.axes[0]]);
   AxisSet axes = 0;
   for (const Affine& place : index.by_axis) axes |= place.axes();
@@ -328,16 +332,26 @@ OpId Fuser::GatherOnChip(const Value& gather, AxisId base, TensorIndex in_table,
 }
 
 // Loads each run from the place in the table that its index gives.
-OpId Fuser::LookUp(const Value& gather, const TensorIndex& in_table, const Affine& in_indices) {
+OpId Fuser::LookUp(const Value& gather, const TensorIndex& in_table, TensorIndex in_indices) {
   const Value& table = graph_[gather.inputs[0]];
   const bool is_view = table.op == Op::kView;
   const Shape strides = is_view ? table.strides : StridesOf(table.type.shape);
   const int axis = gather.axes[0];
-  const TensorId picks = storage_.Require(gather.inputs[1]);
+  // Indices that repeat along an axis leave whole runs along it.
+  ValueId indices = gather.inputs[1];
+  for (; graph_[indices].op == Op::kExpand; indices = graph_[indices].inputs[0]) {
+    const Value& source = graph_[graph_[indices].inputs[0]];
+    if (source.op == Op::kConstant) break;
+    in_indices = *BeforeBroadcast(in_indices, graph_[indices].type.shape, source.type.shape);
+  }
+  const Value& held = graph_[indices];
+  const Affine address = held.op == Op::kView ? AddressOf(in_indices.by_axis, held.strides)
+                                              : Flatten(in_indices, held.type.shape);
+  const TensorId picks = storage_.Require(held.op == Op::kView ? held.inputs[0] : indices);
   return Load(gather.type.dtype,
               {.tensor = storage_.Require(is_view ? table.inputs[0] : gather.inputs[0]),
                .address = AddressOf(in_table.by_axis, strides),
-               .lookups = {{picks, in_indices, table.type.shape[axis], strides[axis]}}});
+               .lookups = {{picks, address, table.type.shape[axis], strides[axis]}}});
 }
 
 OpId Fuser::Gather(const Value& value, const TensorIndex& index, Context context) {
@@ -348,19 +362,17 @@ OpId Fuser::Gather(const Value& value, const TensorIndex& index, Context context
   in_table.by_axis.erase(in_table.by_axis.begin() + axis,
                          in_table.by_axis.begin() + axis + picking.size());
   in_table.by_axis.emplace(in_table.by_axis.begin() + axis);
-  const Affine in_indices = Flatten(picking, indices);
+  const TensorIndex in_indices{.by_axis = {picking.begin(), picking.end()}};
   const bool along_rows = axis + 1 == in_table.by_axis.size() && !nest_.order.empty() &&
-                          Has(in_indices.axes(), nest_.order.back());
+                          Has(Flatten(picking, indices).axes(), nest_.order.back());
   if (!along_rows || !GathersOnChip(value)) return LookUp(value, in_table, in_indices);
-  return GatherOnChip(value, nest_.order.back(), std::move(in_table),
-                      {.by_axis = {picking.begin(), picking.end()}}, context);
+  return GatherOnChip(value, nest_.order.back(), std::move(in_table), in_indices, context);
 }
 
 OpId Fuser::GatherElements(const Value& value, const TensorIndex& index, Context context) {
   TensorIndex in_table = index;
   const Affine place = std::exchange(in_table.by_axis[value.axes[0]], {});
-  if (place.terms.empty() || !GathersOnChip(value))
-    return LookUp(value, in_table, Flatten(index, value.type.shape));
+  if (place.terms.empty() || !GathersOnChip(value)) return LookUp(value, in_table, index);
   return GatherOnChip(value, place.terms.back().first, std::move(in_table), index, context);
 }
 

@@ -81,6 +81,7 @@ class Fuser {
   std::optional<OpId> Compute(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Elementwise(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Reduce(const Value& value, TensorIndex index, Context context);
+  bool Splits() const;
   bool HasRoomBeside(const Value& reduction) const;
   std::optional<OpId> Scan(const Value& value, const TensorIndex& index, Context context);
   OpId View(const Value& value, const TensorIndex& index, Context context);
@@ -92,7 +93,7 @@ class Fuser {
   bool GathersOnChip(const Value& gather) const;
   OpId GatherOnChip(const Value& gather, AxisId base, TensorIndex in_table,
                     const TensorIndex& in_indices, Context context);
-  OpId LookUp(const Value& gather, const TensorIndex& in_table, const Affine& in_indices);
+  OpId LookUp(const Value& gather, const TensorIndex& in_table, TensorIndex in_indices);
   std::optional<OpId> Iota(const Value& value, const TensorIndex& index);
   OpId Load(DType dtype, Access access);
   OpId Add(NestOp op, const Value& value);

@@ -151,10 +151,11 @@ struct Nest {
   // Whether short rows move as one run: those of the regular transfers, and of the others.
   bool packs_rows = false;
   bool packs_source_rows = false;
-  bool scans = false;        // It was shaped for a CumSum.
-  bool split = false;        // Cores share the reduced axes, each taking a part.
-  bool joins_parts = false;  // Its reduced axis runs over the parts of the nest before.
-  bool resumes = false;      // It has the tiles and parts of the nest two before.
+  bool keeps_rows_whole = false;  // Its rows are short, and whole whatever the policy.
+  bool scans = false;             // It was shaped for a CumSum.
+  bool split = false;             // Cores share the reduced axes, each taking a part.
+  bool joins_parts = false;       // Its reduced axis runs over the parts of the nest before.
+  bool resumes = false;           // It has the tiles and parts of the nest two before.
   int stage = 0;
   std::optional<Contraction> product;  // With one, it runs on the cube.
 

@@ -27,6 +27,11 @@ constexpr int kMaxRecomputedDepth = 8;
 constexpr int kOpsPerBand = 256;
 constexpr int kReductionsPerBand = 6;
 
+// Rows of up to so many elements are not split just because another reduction needs to be. Nor does
+// a huge graph loop over them, since its passes would multiply the work of compiling it.
+constexpr int64_t kMaxShortRowElements = 8192;
+constexpr size_t kValuesOfHugeGraph = 16384;
+
 struct Root {
   ValueId value;
   TensorId tensor;
@@ -43,7 +48,13 @@ struct Form {
   bool is_reduced = false;  // The root lacks the reduced axes.
   Expr ranked = 1;          // A TopK gives it so many places in their stead.
   bool scans = false;
+  bool keeps_rows_whole = false;
 };
+
+bool ReducesShortRows(const Value& reduction, const Shape& before) {
+  const auto row = absl::MakeConstSpan(before).subspan(reduction.axes[0]);
+  return row.size() == reduction.axes.size() && LessEqual(Product(row), kMaxShortRowElements).Is(1);
+}
 
 Shape WithoutOnes(Shape shape) {
   std::erase(shape, Expr(1));
@@ -68,12 +79,17 @@ class Partitioner final : public Storage {
       };
       const auto found = std::ranges::find_if(partition_.tensors, is_input);
       const auto first_output = std::ssize(partition_.tensors) - std::ssize(graph_.outputs);
+      const ValueId result = graph_.outputs[output];
+      if (graph_[result].op == Op::kScatterND && facts_[result].uses == 0 &&
+          pending_.count(result) == 1) {
+        final_scatters_.push_back(result);
+      }
       if (found != partition_.tensors.end())
         partition_.in_place.emplace_back(first_output + output, found - partition_.tensors.begin());
     }
     for (const ValueId product : stored_) Require(product);
     while (!pending_.empty()) {
-      const Root top = Take(Latest());
+      const Root top = Take(Next());
       if (IsCopiedInParts(top.value)) {
         AddParts(top);
         TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp * std::ssize(graph_[top.value].inputs)));
@@ -127,6 +143,7 @@ class Partitioner final : public Storage {
     bool is_read = false;
     int computations = 0;
     int uses = 0;
+    bool follows_in_place_input = false;
     int ops_deep = 0;
     int reductions_deep = 0;
     // Its axes, split as finely as the reshapes before it need in order to be fused. None is 1.
@@ -159,6 +176,8 @@ class Partitioner final : public Storage {
   }
 
   void Survey() {
+    std::set<int> in_place_inputs;
+    for (const auto& [output, input] : graph_.in_place) in_place_inputs.insert(input);
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
       const Value& value = graph_[id];
       Facts& facts = facts_[id];
@@ -168,6 +187,7 @@ class Partitioner final : public Storage {
                                value.op == Op::kReshape || value.op == Op::kExpand;
       for (const ValueId input : value.inputs) {
         ++facts_[input].uses;
+        facts.follows_in_place_input |= facts_[input].follows_in_place_input;
         facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
         facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
         facts.product = std::max(facts.product, facts_[input].product);
@@ -177,6 +197,7 @@ class Partitioner final : public Storage {
       }
       if (kind == OpKind::kReduction) {
         facts.reduction = id;
+        has_long_reduction_ |= !ReducesShortRows(value, graph_[value.inputs[0]].type.shape);
         facts.product.reset();
         ++facts.reductions_deep;
       } else if (kind == OpKind::kProduct) {
@@ -184,6 +205,7 @@ class Partitioner final : public Storage {
       } else if (value.op == Op::kInput) {
         facts.tensor = AddTensor(value.type, TensorRole::kInput, value.origin);
         facts.is_read = true;
+        facts.follows_in_place_input = in_place_inputs.contains(value.origin);
       }
     }
   }
@@ -210,6 +232,17 @@ class Partitioner final : public Storage {
     const TensorId tensor = AddTensor(graph_[value].type, role, position);
     if (!facts_[value].tensor) facts_[value].tensor = tensor;
     pending_.emplace(value, Root{value, tensor, 0, StridesOf(graph_[value].type.shape)});
+  }
+
+  // A scatter in place goes first if nothing reads it, so that it runs after all that read the old
+  // values.
+  Pending::iterator Next() {
+    while (!final_scatters_.empty()) {
+      const auto root = pending_.find(final_scatters_.back());
+      final_scatters_.pop_back();
+      if (root != pending_.end()) return root;
+    }
+    return Latest();
   }
 
   // Of the latest value's roots, the one that the others can copy from goes last, so it runs first.
@@ -258,6 +291,19 @@ class Partitioner final : public Storage {
              facts_[value.inputs[0]].uses == 1 && !facts_[value.inputs[0]].tensor &&
              !Find(root.value);
     }
+    if (value.op == Op::kTranspose || value.op == Op::kReshape) {
+      // A scatter writes only its updates, wherever its result is to lie.
+      ValueId source = value.inputs[0];
+      while (facts_[source].uses == 1 && graph_[source].op == Op::kReshape)
+        source = graph_[source].inputs[0];
+      const bool keeps_axes =
+          value.op == Op::kTranspose ||
+          WithoutOnes(value.type.shape) == WithoutOnes(graph_[value.inputs[0]].type.shape);
+      if (keeps_axes && graph_[source].op == Op::kScatterND && facts_[source].uses == 1 &&
+          !facts_[source].tensor && !Find(root.value)) {
+        return true;
+      }
+    }
     const bool flips = value.op == Op::kSlice && value.step.Is(-1) &&
                        value.type.shape == graph_[value.inputs[0]].type.shape;
     return (flips || (policy_.transpose_on_chip && value.op == Op::kTranspose)) &&
@@ -270,6 +316,13 @@ class Partitioner final : public Storage {
     if (move.op == Op::kTranspose) {
       for (size_t axis = 0; axis < root.strides.size(); ++axis)
         before.strides[move.axes[axis]] = root.strides[axis];
+    } else if (move.op == Op::kReshape) {
+      before.strides.clear();
+      size_t axis = 0;
+      for (const Expr& extent : graph_[before.value].type.shape) {
+        while (!extent.Is(1) && move.type.shape[axis].Is(1)) ++axis;
+        before.strides.push_back(extent.Is(1) ? 1 : root.strides[axis++]);
+      }
     } else {
       Expr& stride = before.strides[move.axes[0]];
       before.offset = Simplify(root.offset + (move.type.shape[move.axes[0]] - 1) * stride);
@@ -281,6 +334,8 @@ class Partitioner final : public Storage {
   // The data is stored first, and so its nest is built later.
   void BuildScatter(const Root& root) {
     const Value& scatter = graph_[root.value];
+    // In place, the updates must all be known before the first is written.
+    if (facts_[scatter.inputs[2]].follows_in_place_input) Require(scatter.inputs[2]);
     BuildNest({scatter.inputs[2], root.tensor, root.offset, root.strides, false, &scatter});
     pending_.emplace(scatter.inputs[0],
                      Root{scatter.inputs[0], root.tensor, root.offset, root.strides, false});
@@ -315,7 +370,8 @@ class Partitioner final : public Storage {
     Form form{.extents = is_reduced ? WithoutOnes(before) : own.extents,
               .is_reduced = is_reduced,
               .ranked = reduction.op == Op::kTopK ? reduction.type.shape.back() : 1,
-              .scans = scans};
+              .scans = scans,
+              .keeps_rows_whole = KeepsShortRowsWhole() && ReducesShortRows(reduction, before)};
     AxisId next = 0;
     for (int axis = 0; axis < std::ssize(before); ++axis) {
       for (Expr covered = 1; covered != before[axis]; ++next) {
@@ -323,14 +379,23 @@ class Partitioner final : public Storage {
         if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
       }
     }
-    return form.is_reduced || scans || policy_.reductions != Policy::Reductions::kSplit ? form
-                                                                                        : own;
+    return form.is_reduced || scans || !Splits(form) ? form : own;
+  }
+
+  bool KeepsShortRowsWhole() const {
+    return policy_.reductions == Policy::Reductions::kSplit
+               ? has_long_reduction_
+               : graph_.values.size() >= kValuesOfHugeGraph;
+  }
+
+  bool Splits(const Form& form) const {
+    return policy_.reductions == Policy::Reductions::kSplit && !form.keeps_rows_whole;
   }
 
   // Takes the roots that can share the loops of `form`, which may gain their reduced axes.
   std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, Form& form) {
     std::vector<std::pair<Root, bool>> companions;
-    const bool split = policy_.reductions == Policy::Reductions::kSplit;
+    const bool split = Splits(form);
     int tries = top.scatter == nullptr && !IsProduct(top.value) ? kRootsTriedPerNest : 0;
     for (auto next = pending_.begin();
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {
@@ -364,7 +429,7 @@ class Partitioner final : public Storage {
     std::vector<std::pair<Root, bool>> roots = TakeCompanions(top, form);
     roots.emplace(roots.begin(), top, form.is_reduced);
 
-    Nest nest{.scans = form.scans};
+    Nest nest{.keeps_rows_whole = form.keeps_rows_whole, .scans = form.scans};
     for (AxisId axis = 0; axis < std::ssize(form.extents); ++axis) {
       nest.axes.push_back({form.extents[axis], axis, Has(form.reduced, axis)});
       nest.order.push_back(axis);
@@ -408,6 +473,8 @@ class Partitioner final : public Storage {
   const std::set<ValueId>& stored_;
   std::vector<Facts> facts_;
   Pending pending_;
+  std::vector<ValueId> final_scatters_;
+  bool has_long_reduction_ = false;
   int64_t computations_ = 0;
   int band_ = 0;  // Of the nest in hand.
   Partition partition_;

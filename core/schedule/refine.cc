@@ -112,15 +112,16 @@ bool Refine(Partition& partition, const Policy& policy) {
       continue;
     }
     for (const AxisId axis : nest.Ordered(nest.ReducedAxes()))
-      nest.axes[axis].whole |= keeps_rows_whole;
+      nest.axes[axis].whole |= keeps_rows_whole || nest.keeps_rows_whole;
     achieved.short_rows_outside |= ChooseLayout(policy, packing, nest, partition.guard);
     achieved.transpose_on_chip |= nest.transposes;
     achieved.pack_rows |= nest.packs_rows;
     achieved.pack_source_rows |= nest.packs_source_rows;
     loops_over_reduced_axes |= std::ranges::any_of(
         nest.order, [&](AxisId axis) { return nest.axes[axis].reduced && !nest.axes[axis].whole; });
+    const bool splits = policy.reductions == Reductions::kSplit && !nest.keeps_rows_whole;
     partition.nests.push_back(std::move(nest));
-    if (policy.reductions == Reductions::kSplit) SplitLastNest(partition);
+    if (splits) SplitLastNest(partition);
   }
   AssignStages(partition);
   const bool only_whole_rows = policy.pack_rows && !keeps_rows_whole && !loops_over_reduced_axes;

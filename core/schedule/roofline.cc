@@ -22,6 +22,8 @@ namespace {
 struct Need {
   bool all = false;
   Expr elements;
+  uint32_t whole_axes =
+      0;  // A set of axes, every index along which is needed for some index of the rest.
   // What static slices take of each axis: the length of each, by its start.
   std::map<int, std::map<int64_t, int64_t>> ranges;
 
@@ -78,6 +80,34 @@ Expr ProductCycles(const Graph& graph, const Value& value, const Expr& elements,
   const Expr& width = value.type.shape.back();
   const Expr scores = elements / Max(width, 1) * KeysSeen(graph, value) / (value.is_causal ? 2 : 1);
   return MultiplyCycles(first.dtype, scores / kPerFractal, first.shape.back() + width, 0, chip);
+}
+
+// GatherElements takes all of its table's other axes, and a reduction all that it reduces. So a
+// gather from a softmax still needs every row, and all of each.
+void PassBackAxes(const Value& value, const Need& own, const Value& input, bool is_first,
+                  Need& need) {
+  const OpKind kind = InfoOf(value.op).kind;
+  const bool passes =
+      value.op == Op::kGatherElements
+          ? own.all && is_first && value.type.shape[value.axes[0]].constant() > 0
+          : own.whole_axes != 0 && kind != OpKind::kMovement && value.op != Op::kCumSum;
+  if (!passes) return;
+  const Shape& shape = input.type.shape;
+  const auto skipped = std::ssize(value.type.shape) - std::ssize(shape);
+  uint32_t whole = 0;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const bool is_own = std::ranges::count(value.axes, axis) > 0;
+    bool is_whole = false;
+    if (value.op == Op::kGatherElements) {
+      is_whole = !is_own && shape[axis] == value.type.shape[axis];
+    } else {
+      is_whole =
+          (kind == OpKind::kReduction && is_own) || (own.whole_axes >> (axis + skipped) & 1U) != 0;
+    }
+    whole |= is_whole || shape[axis].Is(1) ? 1U << axis : 0;
+  }
+  if (std::popcount(whole) > std::popcount(need.whole_axes)) need.whole_axes = whole;
+  need.all = need.all || std::cmp_equal(std::popcount(whole), shape.size());
 }
 
 // `count` is how many elements `value` reads.
@@ -225,8 +255,10 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
       for (const int axis : value.axes) count *= graph[value.inputs[0]].type.shape[axis];
     }
     if (needs[id].all && kind == OpKind::kReduction) count = ElementsOf(graph[value.inputs[0]]);
-    for (const ValueId input : value.inputs)
+    for (const ValueId input : value.inputs) {
       PassBack(value, needs[id].all, count, graph[input], needs[input]);
+      PassBackAxes(value, needs[id], graph[input], input == value.inputs[0], needs[input]);
+    }
     if (value.op == Op::kInput) bytes.push_back(count * BytesOf(value.type.dtype));
     if (kind == OpKind::kMovement || expanded[id] || has_several_results) continue;
     // Reducing n values takes n - 1 steps.

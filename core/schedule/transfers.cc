@@ -171,6 +171,19 @@ void TransferBuilder::Append(const NestOp& op, const Plan& plan, ir::Transfer tr
                              ir::Block& block) {
   const ir::Program& program = tiles_.program();
   ir::Block* inner = &block;
+  // A stride of 0 lets a load leave the loop of its axis, so it would run even if that is empty.
+  const auto skip_if_empty = [&](TensorId id) {
+    const ir::Tensor& tensor = program.tensors[id];
+    const bool may_be_empty_view = tensor.elements.Is(0) || tensor.elements.op() == ExprOp::kSelect;
+    if (tensor.role != TensorRole::kInput || !may_be_empty_view ||
+        (nest_.LoopAxes() & ~op.axes) == 0) {
+      return;
+    }
+    inner->push_back({ir::Branch{Less(0, tensor.elements)}});
+    inner = inner->back().body();
+  };
+  skip_if_empty(op.access.tensor);
+  for (const Lookup& lookup : op.access.lookups) skip_if_empty(lookup.tensor);
   std::vector<Expr> within(nest_.axes.size());
   for (size_t depth = 0; depth < plan.loops.size(); ++depth) {
     const AxisId axis = plan.loops[depth];

@@ -68,7 +68,9 @@ absl::Status SetNumbers(const ScopeUse& scope, const Bindings& bindings, v1::Occ
 }
 
 absl::Status SetFormulas(const ScopeUse& scope, const Bindings& bindings, Symbols symbols,
-                         FormulaWriter& writer, v1::Occupancy& occupancy) {
+                         Author author, FormulaWriter& writer, v1::Occupancy& occupancy) {
+  // Written out in full, a graph's formula can be huge. Its program has the same in shared parts.
+  constexpr int64_t kMaxOwnFormulaSize = 4096;
   std::vector<Expr> sizes = {scope.total_bytes};
   for (const BufferUse& use : scope.buffers) sizes.push_back(use.bytes);
   // A number stands beside the whole formula; otherwise only the unbound names remain in it.
@@ -76,7 +78,9 @@ absl::Status SetFormulas(const ScopeUse& scope, const Bindings& bindings, Symbol
   const std::vector<Expr> simplified = SimplifyAll(sizes, symbols);
   for (size_t i = 0; i < sizes.size(); ++i) {
     const bool grew = simplified[i].size() > 2 * sizes[i].size();
-    TS_ASSIGN_OR_RETURN(std::string text, writer.Write(grew ? sizes[i] : simplified[i]));
+    const Expr& formula = grew ? sizes[i] : simplified[i];
+    if (author == Author::kTilesmith && formula.size() > kMaxOwnFormulaSize) continue;
+    TS_ASSIGN_OR_RETURN(std::string text, writer.Write(formula));
     *(i == 0 ? occupancy.mutable_expression()
              : occupancy.mutable_buffers(i - 1)->mutable_expression()) = std::move(text);
   }
@@ -116,7 +120,7 @@ absl::StatusOr<v1::ComputeOccupancyResponse> OccupancyFormulas(const TuningSpace
   FormulaWriter writer(kSpaceField);
   auto occupancy = response.mutable_occupancy()->begin();
   for (const ScopeUse& scope : OccupancyOf(space)) {
-    TS_RETURN_IF_ERROR(SetFormulas(scope, bindings, symbols, writer, *occupancy++));
+    TS_RETURN_IF_ERROR(SetFormulas(scope, bindings, symbols, space.author, writer, *occupancy++));
   }
   return response;
 }

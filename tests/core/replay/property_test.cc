@@ -1,5 +1,6 @@
 // Plans random graphs with every variant and replays each plan. TILESMITH_GRAPHS and
 // TILESMITH_PRODUCTS set how many of each kind, and TILESMITH_FIRST_SEED the first seed.
+// TILESMITH_VARIANTS bounds how many variants are forced.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -146,7 +147,11 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
   if (!best.ok()) return Excuse(best.status(), counts);
   ++counts["graphs planned"];
   TS_RETURN_IF_ERROR(ReplayAll(engine, request, *described, *best, counts));
-  for (const v1::Variant& variant : described->variants()) {
+  const int count = described->variants_size();
+  const auto drawn = static_cast<int>(request.kernel().ByteSizeLong() % count);
+  for (int step = 1; step <= std::min<int64_t>(count, Setting("TILESMITH_VARIANTS", count));
+       ++step) {
+    const v1::Variant& variant = described->variants((drawn + step) % count);
     if (variant.tiling_key() == best->plan().tiling_key()) continue;
     request.mutable_options()->set_tiling_key(variant.tiling_key());
     const absl::StatusOr<v1::TileResponse> forced = engine.Tile(request);
@@ -155,9 +160,7 @@ absl::Status PlanAndReplay(const Engine& engine, v1::TileRequest request, Counts
                                    : Excuse(forced.status(), refusals));
     ++counts[forced.ok() ? "other variants forced" : "other variants refused"];
   }
-  const v1::Variant& variant = described->variants(
-      static_cast<int>(request.kernel().ByteSizeLong() % described->variants_size()));
-  return TryPins(engine, request, *described, variant, counts);
+  return TryPins(engine, request, *described, described->variants(drawn), counts);
 } catch (const std::exception& error) {
   return absl::UnknownError(error.what());
 }

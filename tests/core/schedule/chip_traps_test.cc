@@ -58,6 +58,14 @@ TEST(ChipTraps, OnlyChipsWithoutAHardwareBarrierAllotASoftwareOne) {
   EXPECT_THAT(ProgramOf(Trap("910b_two_stages")), Not(HasSubstr("softwareBarrier")));
 }
 
+TEST(ChipTraps, PartialResultsNeedWholeBlocksOnlyInThePlansThatHaveThem) {
+  const v1::TileRequest request = GraphRequest(
+      "x int32 a b 64; c = Concat x x | axis: 2; t = Transpose c | perm: [2, 1, 0];"
+      "y = ReduceSum t | axes: 2; -> y",
+      "platform { soc: '310P3' } dims { key: 'a' value: 1 } dims { key: 'b' value: 1 }");
+  EXPECT_GT(PlanAndReplay(request).block_dim(), 0);
+}
+
 TEST(ChipTraps, ABarrierNeverSpansMoreThanThePhysicalCores) {
   v1::TileRequest request = Trap("96_cores_two_stages");
   EXPECT_THAT(SharedEngine().Tile(request).status().message(), HasSubstr("would hang"));

@@ -40,6 +40,55 @@ TEST(Serving, AnUpdateInPlaceCostsNoMoreInALargerCache) {
   EXPECT_GT(cycles(1 << 16, ""), 10 * cycles(1 << 16, in_place));
 }
 
+TEST(Serving, ACacheThatIsReadOrRearrangedIsStillUpdatedInPlace) {
+  const std::vector<std::string> updates = {
+      "old = GatherElements cache wide; sum = Add old keys; new = ScatterND cache at sum; -> new",
+      "new = ScatterND cache at keys; old = GatherElements cache wide; -> new old",
+      "t = Transpose cache | perm: [1, 0, 2]; k = Slice keys | axes: 0 starts: 0 ends: 2;"
+      "pair = Concat at at | axis: 1; rows = Reshape k | shape: [8, 128];"
+      "s = ScatterND t pair rows; new = Transpose s | perm: [1, 0, 2]; -> new",
+      "a = Slice cache | starts: 0 ends: 1; b = Slice cache | starts: 1 ends: 99999;"
+      "s = ScatterND b at keys; new = Concat a s | axis: 0; -> new"};
+  for (const std::string& nodes : updates) {
+    const auto request = [&](int slots) {
+      return GraphRequest(absl::StrCat("cache float32 ", slots, " 4 128; at int64 8 1;",
+                                       "keys float32 8 4 128; i int64 8 1 1;",
+                                       "wide = Expand i | shape: [8, 4, 128];", nodes),
+                          "kernel { graph { in_place { key: 'new' value: 'cache' } } }");
+    };
+    EXPECT_LT(PlanAndReplay(request(65536)).cost().microseconds(), 20) << nodes;
+    EXPECT_FALSE(ReplayEveryVariant(request(20)).empty());
+  }
+}
+
+TEST(Serving, AnEmptyViewIsNeverRead) {
+  for (const char* rows : {"0", "n"}) {
+    v1::TileRequest request =
+        GraphRequest(absl::StrCat("x float32 ", rows, " 5; y = ReduceSum x | axes: 0; -> y"),
+                     "dims { key: 'n' value: 0 } dims { key: 'step' value: 1 }");
+    for (const char* stride : {"0", "step"})
+      request.mutable_kernel()->mutable_graph()->mutable_inputs(0)->add_strides(stride);
+    EXPECT_FALSE(ReplayEveryVariant(request).empty());
+  }
+}
+
+TEST(Serving, AGatherFromASoftmaxIsBoundByAllOfItsInput) {
+  const v1::Plan plan = PlanAndReplay(
+      GraphRequest("x float32 512 32000; i int64 512 1; m = ReduceMax x | axes: 1 keep_dims: true;"
+                   "d = Sub x m; y = GatherElements d i | axis: 1; -> y"));
+  const v1::Plan maximum =
+      PlanAndReplay(GraphRequest("x float32 512 32000; y = ReduceMax x | axes: 1; -> y"));
+  EXPECT_GE(plan.cost().lower_bound_cycles(), maximum.cost().lower_bound_cycles());
+}
+
+TEST(Layouts, ShortRowsStayWholeBesideAReductionThatSplits) {
+  EXPECT_LT(OverRoofline(
+                GraphRequest("v float32 20000000; x float32 8192 2048; total = ReduceSum v;"
+                             "m = ReduceMax x | axes: 1 keep_dims: true; d = Sub x m;"
+                             "s = ReduceSum d | axes: 1 keep_dims: true; y = Div d s; -> total y")),
+            1.25);
+}
+
 TEST(Serving, AnOutputInPlaceIsRightEvenIfItsInputIsReadElsewhere) {
   const std::string options =
       "kernel { graph { in_place { key: 'y' value: 'x' } } } options { max_tile_elements: 64 }";
