@@ -142,7 +142,7 @@ class CubeModel {
   Expr Store(int64_t output_bytes) const {
     const Expr& n = work_.b.extent;
     // The elements of an average fractal that are not padding, which is not stored.
-    const Expr filled = (kFractalRows * work_.a.extent / m_.whole) * (kFractalRows * n / n_.whole);
+    const Expr filled = kFractalRows * kFractalRows * work_.a.extent / m_.whole * n / n_.whole;
     return StoreCycles({.bytes = area_ / (kFractalRows * kFractalRows) * (filled * output_bytes),
                         .row_bytes = Min(n_.base, n) * output_bytes,
                         .pitch_bytes = n * output_bytes,

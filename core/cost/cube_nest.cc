@@ -5,10 +5,11 @@
 namespace tilesmith {
 namespace {
 
-// Two sides of equal speed lose this share of it to each other, in 64ths. The loss falls with the
-// square of their ratio. It is fitted to the two rows of grouped_dequant_gelu with four slots.
-constexpr int64_t kEqualSidesLoss = 24;
-constexpr int64_t kRatioUnit = 64;
+// Two sides of like speed hold each other up: together they take this share, in 16ths, of the sum
+// of their times. It is fitted to the pipes' times of grouped_dequant_gelu with four slots.
+constexpr int64_t kShareOfBothSides = 11;
+// A side that is far faster overlaps all of its work but one block, or this part of it.
+constexpr int64_t kMostHandovers = 32;
 
 }  // namespace
 
@@ -52,11 +53,9 @@ CubeNestTime TimeOf(const CubeNestWork& work, const Expr& copies, const Expr& su
 }
 
 Expr PairedCycles(const Expr& cube, const Expr& vector, const Expr& handovers) {
-  const Expr slower = Max(Max(cube, vector), 1);
-  const Expr faster = Min(cube, vector);
-  const Expr contention = faster * kEqualSidesLoss / slower * faster / kRatioUnit;
-  // One block of the faster side overlaps nothing.
-  return slower + Max(contention, faster / Max(handovers, 1));
+  const Expr one_leads =
+      Max(cube, vector) + Min(cube, vector) / Max(Min(handovers, kMostHandovers), 1);
+  return Max(one_leads, (cube + vector) * kShareOfBothSides / 16);
 }
 
 }  // namespace tilesmith

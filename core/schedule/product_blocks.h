@@ -56,7 +56,7 @@ class ProductBlocks {
   // The block in hand, but for its bias and its store.
   BlockProduct Product() const;
 
-  // But for the stores' traffic. They are of `dtype`, to rows `pitch` apart.
+  // Its stores are of `dtype`, to rows `pitch` apart. Their share of `gm_bytes` is left out.
   CubeNestWork Work(DType dtype, const Expr& pitch) const;
   Grid grid() const;
 
@@ -64,6 +64,8 @@ class ProductBlocks {
   ProductSide MakeSide(size_t side, const char* name, const Expr& block) const;
   void Locate(const Expr& item, const Expr& first_row, const Expr& row_end, const Expr& row_blocks,
               ir::Block& block) const;
+  Expr PeriodOf(size_t side) const;
+  Expr KeepsOnePanel(const Expr& period) const;
   ir::Block WalkGroups(const Expr& core, ir::Block body, ir::Block finish) const;
   void AppendLoad(size_t side, const Expr& start, const Expr& size, ir::Block& block) const;
   Expr GmBytes(size_t side) const;

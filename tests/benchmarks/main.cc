@@ -23,6 +23,7 @@ struct Section {
 
 constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundTrips},
                                                    {"searches", MeasureSearches},
+                                                   {"cube_searches", MeasureCubeSearches},
                                                    {"tiling_functions", MeasureTilingFunctions},
                                                    {"bounded_work", MeasureBoundedWork},
                                                    {"models", MeasureModels},

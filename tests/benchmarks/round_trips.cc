@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 #include <stdexcept>
 
 #include "absl/strings/str_cat.h"
@@ -144,24 +145,29 @@ std::vector<SearchTime> TimeSearches(const std::vector<Workload>& workloads) {
   return times;
 }
 
-void ReportSearches(const std::string& what, const std::vector<Workload>& workloads,
-                    Summary& summary) {
-  const std::vector<SearchTime> times = TimeSearches(workloads);
-  const auto at = [&](size_t percentile) -> const SearchTime& {
-    return times[std::max<size_t>((times.size() * percentile + 99) / 100, 1) - 1];
-  };
+const SearchTime& AtPercentile(const std::vector<SearchTime>& times, size_t percentile) {
+  return times[std::max<size_t>((times.size() * percentile + 99) / 100, 1) - 1];
+}
+
+void PrintSearches(const std::string& what, const std::vector<SearchTime>& times) {
   std::vector<Row> rows = {
       {"Percentile", "Kernel", "Engine, us", "Round trip, us", "Health, us", "Ratio"}};
   for (const size_t percentile : {10, 50, 75, 90, 99, 100}) {
-    const SearchTime& time = at(percentile);
+    const SearchTime& time = AtPercentile(times, percentile);
     rows.push_back({absl::StrCat(percentile), time.name, Fixed(time.engine_us),
                     Fixed(Median(time.samples.tile_us)), Fixed(Median(time.samples.health_us)),
                     Times(time.samples.Ratio())});
   }
   PrintTable(absl::StrCat("Uncached Tile: ", times.size(), " ", what), rows);
+}
+
+void ReportSearches(const std::string& what, const std::vector<Workload>& workloads,
+                    Summary& summary) {
+  const std::vector<SearchTime> times = TimeSearches(workloads);
+  PrintSearches(what, times);
   const std::string figure = absl::StrCat("Uncached Tile of ", what, " / health check, ");
-  summary.AtMost(figure + "median", at(50).samples.Ratio(), 1.5);
-  summary.AtMost(figure + "99th percentile", at(99).samples.Ratio(), 5);
+  summary.AtMost(figure + "median", AtPercentile(times, 50).samples.Ratio(), 1.5);
+  summary.AtMost(figure + "99th percentile", AtPercentile(times, 99).samples.Ratio(), 5);
 }
 
 }  // namespace
@@ -169,6 +175,22 @@ void ReportSearches(const std::string& what, const std::vector<Workload>& worklo
 void MeasureSearches(Summary& summary) {
   ReportSearches("graph workloads", WorkloadsOf(v1::Kernel::kGraph), summary);
   ReportSearches("random kernels", RandomKernels(360), summary);
+}
+
+void MeasureCubeSearches(Summary& summary) {
+  std::vector<Workload> workloads;
+  for (const auto& file :
+       std::filesystem::directory_iterator(test::SourcePath("tests/data/requests/cube"))) {
+    auto given = test::FromJson<v1::TileRequest>(test::ReadFile(file.path()));
+    given.mutable_options()->set_brief(true);
+    for (const v1::TileRequest& request : AtEachSize(given))
+      workloads.push_back(
+          {absl::StrCat(file.path().stem().string(), ", ", DimsOf(request)), request});
+  }
+  const std::vector<SearchTime> times = TimeSearches(workloads);
+  PrintSearches("products and attentions", times);
+  summary.AtMost("Uncached Tile of products and attentions / health check, worst",
+                 times.back().samples.Ratio(), 10);
 }
 
 void MeasureRoundTrips(Summary& summary) {

@@ -8,6 +8,7 @@ namespace tilesmith::bench {
 // Against real daemons on loopback.
 void MeasureRoundTrips(Summary& summary);
 void MeasureSearches(Summary& summary);
+void MeasureCubeSearches(Summary& summary);
 void MeasureBoundedWork(Summary& summary);
 
 // In process.

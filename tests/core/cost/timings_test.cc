@@ -1,6 +1,6 @@
-// Whole plans against published device timings. Each line of timings.jsonl has a request, the time
-// that its source measured, and whether its group was held out when the parameters were fitted.
-// `compared` says how much of the source's tiling the request pins.
+// Whole plans against published device timings. Each line of timings.jsonl and fused_timings.jsonl
+// has a request, the time that its source measured, and whether its group was held out when the
+// parameters were fitted. `compared` says how much of the source's tiling the request pins.
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -25,7 +25,8 @@ struct Comparison {
   v1::Kernel kernel;
   bool held_out = false;
   double measured_us = 0;
-  double ratio = 0;  // Predicted over measured.
+  double ratio = 0;       // Predicted over measured.
+  bool is_fused = false;  // A graph that uses the cube.
 };
 
 Comparison Compare(const Engine& engine, const google::protobuf::Struct& row) {
@@ -52,6 +53,10 @@ std::vector<double> Ratios(const std::function<bool(const Comparison&)>& is_want
     const Engine engine;
     std::vector<Comparison> rows;
     for (const auto& row : test::ReadCases("timings.jsonl")) rows.push_back(Compare(engine, row));
+    for (const auto& row : test::ReadCases("fused_timings.jsonl")) {
+      rows.push_back(Compare(engine, row));
+      rows.back().is_fused = true;
+    }
     return rows;
   }();
   std::vector<double> ratios;
@@ -72,7 +77,7 @@ double Median(const std::vector<double>& sorted) {
 void ExpectMedians(v1::Kernel::KindCase kind, double from_us, double to_us, double error = 0.25) {
   for (const bool held_out : {false, true}) {
     const std::vector<double> ratios = Ratios([&](const Comparison& row) {
-      return row.kernel.kind_case() == kind && row.held_out == held_out &&
+      return row.kernel.kind_case() == kind && !row.is_fused && row.held_out == held_out &&
              row.measured_us >= from_us && row.measured_us < to_us;
     });
     std::cout << absl::StrFormat("median of %d: %.2f\n", ratios.size(), Median(ratios));
@@ -92,6 +97,23 @@ TEST(PublishedTimings, LargerVectorKernels) {
 TEST(PublishedTimings, SmallProducts) { ExpectMedians(v1::Kernel::kMatmul, 0, 10); }
 
 TEST(PublishedTimings, LargerProducts) { ExpectMedians(v1::Kernel::kMatmul, 10, kAnyLength); }
+
+TEST(PublishedTimings, FusedKernels) {
+  for (const bool held_out : {false, true}) {
+    const std::vector<double> ratios =
+        Ratios([&](const Comparison& row) { return row.is_fused && row.held_out == held_out; });
+    std::cout << absl::StrFormat("median of %d: %.2f\n", ratios.size(), Median(ratios));
+    EXPECT_NEAR(Median(ratios), 1, 0.25) << (held_out ? "held out" : "fitted");
+  }
+}
+
+TEST(PublishedTimings, NoLongAttentionIsPredictedFarFasterThanTheBestPublished) {
+  const std::vector<double> ratios = Ratios([](const Comparison& row) {
+    return absl::StrContains(row.group, "attention") && row.measured_us > 200;
+  });
+  ASSERT_EQ(ratios.size(), 7);
+  EXPECT_GT(ratios.front(), 0.75);
+}
 
 TEST(PublishedTimings, EveryProductWhoseRowsStartInsideABlock) {
   const std::vector<double> ratios = Ratios([](const Comparison& row) {

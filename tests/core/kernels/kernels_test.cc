@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "client/run/runner.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -75,6 +76,23 @@ TEST_P(OnChip, ProductsExpertsAndAttentionRunRight) {
                                      "max_cores: 3 buffer_copies: 1"});
   EXPECT_EQ(emulated.kernels, 9);
   EXPECT_THAT(emulated.variants_left_out, testing::IsEmpty());
+}
+
+// Each dtype and orientation has moves of its own, and some pitches have loads of their own.
+TEST_P(OnChip, EveryWayIntoTheCubeRunsRight) {
+  std::string graph;
+  for (const char* dtype : {"float16", "float32", "int8"}) {
+    graph += absl::StrReplaceAll(
+        "a$ $ 37 70; b$ $ 70 45; s$ = Transpose a$; t$ = Transpose b$; y$ = MatMul a$ b$;"
+        "c$ $ 45 37; u$ = MatMul c$ a$; v$ = MatMul t$ s$; w$ = MatMul s$ a$; -> y$ u$ v$ w$;",
+        {{"$", dtype}});
+  }
+  const std::vector<v1::TileRequest> requests = {
+      Here(GraphRequest(graph)),
+      Here(GraphRequest(
+          "w float32 19 65540; x float32 3 19; b = Slice w | axes: 1 starts: 7 ends: 40;"
+          "y = MatMul x b; z = Transpose b; p = MatMul z b; -> y p"))};
+  EXPECT_EQ(EmulateEveryVariant(requests, {"", "max_cores: 2 max_tile_elements: 1100"}).plans, 4);
 }
 
 void EmulateRandom(RandomGraph (*make)(uint64_t), int64_t wanted,

@@ -1,0 +1,210 @@
+// The form of plans on the cube. Each is replayed too.
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/error.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "tests/core/schedule/plans.h"
+#include "tests/support/data.h"
+
+namespace tilesmith::test {
+namespace {
+
+using testing::HasSubstr;
+
+// Of the first variant, on both chips.
+v1::Program ProgramOf(const std::string& graph, const std::string& rest = "") {
+  v1::TileRequest request = GraphRequest(graph, rest);
+  EXPECT_FALSE(ReplayEveryVariant(request).empty());
+  v1::Program program = VariantsOf(request).at(0).program();
+  request.mutable_platform()->set_soc("Ascend950PR_9599");
+  EXPECT_FALSE(ReplayEveryVariant(request).empty());
+  return program;
+}
+
+int MultipliesIn(const google::protobuf::RepeatedPtrField<v1::Step>& steps) {
+  int count = 0;
+  for (const v1::Step& step : steps) {
+    count += step.has_multiply() ? 1 : 0;
+    if (step.has_loop()) count += MultipliesIn(step.loop().steps());
+  }
+  return count;
+}
+
+TEST(CubeCases, AreOneLaunchOfOneStageUnlessTheySplit) {
+  for (const auto& [name, request] : RequestsIn("cube")) {
+    const v1::Plan plan = PlanAndReplay(request);
+    const bool splits = name == "lora_gradient" || name == "attention_long_decode";
+    EXPECT_EQ(plan.grids_size(), splits ? 2 : 1) << name;
+    EXPECT_EQ(plan.block_dim(), 24) << name;
+    EXPECT_LE(plan.cost().lower_bound_cycles(), plan.cost().cycles()) << name;
+  }
+}
+
+TEST(CubeProducts, FoldTheirOperandsMovesAndTheirResultsTranspose) {
+  for (const char* graph :
+       {"a float16 3 40 50; b float16 35 40; s = Transpose a | perm: [0, 2, 1]; t = Transpose b;"
+        "y = MatMul s t; -> y",
+        "a int8 37 100; b int8 70 4 9; s = Slice a | axes: 1 starts: 11 ends: 81;"
+        "t = Reshape b | shape: [70, 36]; y = MatMul s t; -> y",
+        "a float32 2 21 3 19; b float32 19 23; s = Transpose a | perm: [0, 2, 1, 3];"
+        "p = MatMul s b; y = Transpose p | perm: [0, 1, 3, 2]; -> y",
+        "a bfloat16 33; b bfloat16 5 33 18; y = MatMul a b; -> y"}) {
+    EXPECT_EQ(ProgramOf(graph).cores(), v1::Program::CORES_CUBE) << graph;
+  }
+}
+
+TEST(CubeProducts, CopyAnOperandThatHasNoRows) {
+  EXPECT_EQ(ProgramOf("a float16 20 66; b float16 33 17; s = Slice a | axes: 1 starts: 0 ends: 66 "
+                      "steps: 2; y = MatMul s b; -> y")
+                .stages_size(),
+            2);
+}
+
+TEST(CubeProducts, TakeABatchOfSingleRowsAsOneMatrix) {
+  const v1::Plan plan =
+      PlanAndReplay(GraphRequest("a float16 40 1 64; b float16 64 48; y = MatMul a b; -> y"));
+  EXPECT_EQ(plan.grids(0).axes(0).name(), "m");
+  EXPECT_EQ(plan.grids(0).axes(0).extent(), 40);
+}
+
+TEST(CubeProducts, NeedNoVectorCoreForWhatTheStoreDoesExactly) {
+  const std::string inputs = "a bfloat16 37 50; b bfloat16 50 41; c float32 41; h bfloat16 41;";
+  const auto cores_for = [&](const char* nodes) { return ProgramOf(inputs + nodes).cores(); };
+  EXPECT_EQ(cores_for("p = MatMul a b | to: 'float32'; s = Add c p; r = Relu s;"
+                      "y = Cast r | to: 'bfloat16'; -> y"),
+            v1::Program::CORES_CUBE);
+  EXPECT_EQ(cores_for("p = MatMul a b; y = Relu p; -> y"), v1::Program::CORES_CUBE);
+  // These round the sums before they go on.
+  EXPECT_EQ(cores_for("p = MatMul a b; y = Add p h; -> y"), v1::Program::CORES_MIXED);
+  EXPECT_EQ(cores_for("p = MatMul a b; y = Cast p | to: 'float32'; -> y"),
+            v1::Program::CORES_MIXED);
+}
+
+TEST(CubeProducts, AreComputedOnceHoweverManyNestsReadThem) {
+  const v1::Program program = ProgramOf(
+      "a float32 19 30; b float32 30 26; p = MatMul a b; y = Exp p; z = Transpose p; -> y z");
+  int multiplies = 0;
+  for (const v1::Stage& stage : program.stages()) multiplies += MultipliesIn(stage.cube_steps());
+  EXPECT_EQ(multiplies, 1);
+}
+
+TEST(CubeProducts, ChainInStages) {
+  EXPECT_EQ(ProgramOf("x float16 21 40; u float16 40 50; d float16 50 40; p = MatMul x u;"
+                      "r = Mul p p; q = MatMul r d; y = Add q x; -> y")
+                .stages_size(),
+            2);
+}
+
+TEST(CubeProducts, MayOverwriteTheirOperand) {
+  EXPECT_EQ(ProgramOf("a float32 40 24; b float32 24 24; y = MatMul a b; -> y",
+                      "kernel { graph { in_place { key: 'y' value: 'a' } } }")
+                .stages_size(),
+            2);
+}
+
+TEST(CubeProducts, HoldEitherOperandOverAnyRunOfBlocks) {
+  for (const int held : {1, 2}) {
+    for (const int cores : {1, 4, 7, 11, 24}) {
+      const v1::Plan plan = PlanAndReplay(GraphRequest(
+          "a float16 2 70 45; b float16 45 40; c float16 2 1 40; p = MatMul a b; y = Add p c; -> y",
+          absl::StrCat("options { pin { key: 'block_m' value: 16 } pin { key: 'block_n' value: 16 }"
+                       "pin { key: 'block_k' value: 32 } pin { key: 'held' value: ",
+                       held, " } pin { key: 'cores' value: ", cores, " } }")));
+      EXPECT_EQ(plan.block_dim(), cores);
+    }
+  }
+}
+
+TEST(CubeProducts, WorkOnNothing) {
+  const std::string graph =
+      "a float16 b m k; w float16 k 20; c float32 20; p = MatMul a w | to: 'float32';"
+      "y = Add p c; -> y";
+  const auto dims = [](int b, int k) {
+    return absl::StrCat("dims { key: 'm' value: 5 } dims { key: 'b' value: ", b,
+                        " } dims { key: 'k' value: ", k, " }");
+  };
+  EXPECT_EQ(PlanAndReplay(GraphRequest(graph, dims(0, 8))).block_dim(), 0);
+  EXPECT_EQ(PlanAndReplay(GraphRequest(graph, dims(2, 0))).block_dim(), 1);
+  for (const char* empty :
+       {"a int8 5 0; b int8 0 7; y = MatMul a b; -> y",
+        "x float16 5 8; w float16 0 8 7; e int64 0; y = GroupedMatMul x w e; -> y",
+        "q float16 1 2 3 8; k float16 1 2 0 8; y = Attention q k k; -> y"}) {
+    EXPECT_GT(PlanAndReplay(GraphRequest(empty)).block_dim(), 0) << empty;
+  }
+}
+
+TEST(CubeAttention, NeedsNoMoreWorkspaceForMoreTokens) {
+  const auto workspace = [](int tokens) {
+    return Must(SharedEngine().Tile(GraphRequest(
+                    "q float16 1 32 n 128; y = Attention q q q; -> y",
+                    absl::StrCat("options { pin { key: 'block_keys' value: 512 } pin { key: "
+                                 "'block_queries' value: 128 } } dims { key: 'n' value: ",
+                                 tokens, " }"))))
+        .plan()
+        .workspace_bytes();
+  };
+  EXPECT_EQ(workspace(131072), workspace(8192));
+}
+
+TEST(CubeAttention, FoldsTheTransposesOfAModel) {
+  EXPECT_EQ(ProgramOf("x float16 2 19 4 24; c float16 2 35 2 24; m bool 2 1 1 35;"
+                      "q = Transpose x | perm: [0, 2, 1, 3]; k = Transpose c | perm: [0, 2, 1, 3];"
+                      "a = Attention q k k m; t = Transpose a | perm: [0, 2, 1, 3];"
+                      "y = Reshape t | shape: [2, 19, 96]; -> y")
+                .stages_size(),
+            1);
+}
+
+TEST(CubeAttention, StacksTheHeadsOfAShortQuery) {
+  const v1::Plan plan = PlanAndReplay(
+      GraphRequest("q float16 24 8 2 32; k float16 24 1 50 32; y = Attention q k k; -> y"));
+  EXPECT_EQ(plan.grids(0).axes(2).name(), "group");
+  EXPECT_EQ(plan.grids(0).axes(2).tile(), 8);
+}
+
+TEST(CubeOps, RefuseBadInputByNode) {
+  struct Case {
+    const char* graph;
+    absl::StatusCode code;
+    const char* cause;
+  };
+  constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
+  constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
+  for (const auto& [graph, code, cause] : std::vector<Case>{
+           {"a float16 4 5; b float16 6 7; y = MatMul a b", kInvalid, "are 5 and 6"},
+           {"a float16 4 k; b float16 6 7; y = MatMul a b", kInvalid, "are k and 6"},
+           {"a float16 2 4 5; b float16 3 5 7; y = MatMul a b", kInvalid, "clash"},
+           {"a float16; b float16 6 7; y = MatMul a b", kInvalid, "no scalars"},
+           {"a float16 4 5; b float32 5 7; y = MatMul a b", kInvalid, "Cast one"},
+           {"a int32 4 5; b int32 5 7; y = MatMul a b", kUnimplemented, "int8, float16"},
+           {"a float16 4 5; b float16 5 7; y = MatMul a b | to: 'int32'", kUnimplemented, "a Cast"},
+           {"x int8 4 5; w int8 2 5 7; e int64 3; y = GroupedMatMul x w e", kInvalid, "one G"},
+           {"x int8 4 5; w int8 2 5 7; e float32 2; y = GroupedMatMul x w e", kInvalid, "int64"},
+           {"q float16 1 6 4 8; v float16 1 4 4 8; y = Attention q v v", kInvalid, "do not divide"},
+           {"q float16 6 4 8; y = Attention q q q", kInvalid, "[B, H, Sq, D]"},
+           {"q float16 1 1 4 8; m bool 4 3; y = Attention q q q m", kInvalid, "does not broadcast"},
+           {"q float16 1 1 4 8; m int8 4 4; y = Attention q q q m", kInvalid, "mask is int8"},
+           {"q int8 1 1 4 8; y = Attention q q q", kInvalid, "int8"}}) {
+    v1::TileRequest request = GraphRequest(absl::StrCat(graph, "; -> y"));
+    if (!request.kernel().graph().inputs(0).dynamic_dims().empty())
+      (*request.mutable_dims())["k"] = 5;
+    const absl::Status status = SharedEngine().Tile(request).status();
+    EXPECT_EQ(status.code(), code) << status;
+    EXPECT_THAT(std::string(status.message()), HasSubstr(cause));
+    EXPECT_EQ(DetailOf(status).field(), "kernel.graph.nodes[0]") << status;
+  }
+}
+
+TEST(CubeOps, AreRefusedOnAChipWhoseCubeIsNotPlannedFor) {
+  const absl::Status status =
+      SharedEngine()
+          .Tile(GraphRequest("a float16 16 16; y = MatMul a a; -> y", "platform { soc: '310P3' }"))
+          .status();
+  EXPECT_TRUE(absl::IsUnimplemented(status)) << status;
+}
+
+}  // namespace
+}  // namespace tilesmith::test
