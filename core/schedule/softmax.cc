@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/schedule/piece_calls.h"
+#include "core/target/cube.h"
 
 namespace tilesmith {
 namespace {
@@ -141,7 +142,8 @@ class OnlineSoftmax {
     const Expr query = define(queries_, blocks_.queries, "queries_before", number % across);
     if (!for_each_stretch) return loop;
     const Expr& stretches = blocks_.mean_stretches;
-    loop.axes.push_back({blocks_.mean_keys, blocks_.keys.tile, stretches, blocks_.keys.start,
+    const Expr mean_stretch = Align(CeilDiv(blocks_.mean_keys, stretches), kFractalRows);
+    loop.axes.push_back({blocks_.mean_keys, mean_stretch, stretches, blocks_.keys.start,
                          blocks_.keys.size, /*on_ladder=*/true});
     loop.turns_on_core = *loop.turns_on_core * stretches;
     context_.Define(
