@@ -115,6 +115,8 @@ ValueId Legalizer::Compute(Value value) {
     return Cast(Add(std::move(value)), dtype);
   }
   const DType dtype = DTypeOf(value.inputs[FirstDataInput(value.op)]);
+  if (const auto narrowed = dtype == DType::kInt64 ? Narrowed(value) : std::nullopt)
+    return *narrowed;
   if (const auto simpler =
           kind == OpKind::kReduction ? RewriteReduction(value) : Simplified(value, dtype))
     return *simpler;
@@ -211,6 +213,7 @@ std::optional<ValueId> Legalizer::RewriteReduction(const Value& value) {
     if (value.op != Op::kArgMax) return Cast(input, value.type.dtype);
     return Add({.op = Op::kExpand, .type = value.type, .inputs = {Integer(DType::kInt64, 0)}});
   }
+  if (value.op == Op::kTopK) return TopKOfBestGroups(value);
   const auto sum = [&](ValueId terms) {
     return Compute({.op = Op::kReduceSum,
                     .type = {DType::kFloat32, value.type.shape},

@@ -3,15 +3,23 @@
 #include <bit>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "core/base/dtype.h"
 #include "core/graph/legalizer.h"
 
 namespace tilesmith {
+namespace {
+
+// A reciprocal is scaled by this, so that no estimate of a quotient is too far from zero.
+constexpr double kShortfall = 1 - 0x1p-21;
+
+}  // namespace
 
 ValueId Legalizer::Divide(const Value& value) {
   using enum DType;
   if (const auto shifted = DivideByPowerOfTwo(value)) return *shifted;
+  if (const auto narrowed = DivideInt64BySmallConstant(value)) return *narrowed;
   const DType dtype = value.type.dtype;
   const bool is_narrow = BytesOf(dtype) <= 2;
   const DType wide = is_narrow ? kInt32 : dtype == kUint32 ? kInt64 : dtype;
@@ -24,7 +32,7 @@ ValueId Legalizer::Divide(const Value& value) {
   } else {
     const ValueId a = operand(0, wide);
     const ValueId b = operand(1, wide);
-    quotient = wide == kUint64 ? UnsignedLongQuotient(a, b) : SignedQuotient(a, b);
+    quotient = wide == kUint64 ? Uint64Quotient(a, b) : SignedQuotient(a, b);
   }
   if (value.op == Op::kDiv) return Cast(quotient, dtype);
   const ValueId remainder =
@@ -52,11 +60,41 @@ std::optional<ValueId> Legalizer::DivideByPowerOfTwo(const Value& value) {
   return ShiftBy(raised, std::countr_zero(static_cast<uint64_t>(divisor)), /*left=*/false);
 }
 
+// Two of SignedQuotient's rounds leave less than 2^23 plus the divisor, with the dividend's sign.
+// That fits int32, so the second remainder needs only low words, and int32 does the rest.
+std::optional<ValueId> Legalizer::DivideInt64BySmallConstant(const Value& value) {
+  using enum DType;
+  constexpr int64_t kMaxDivisor = int64_t{1} << 30;
+  const DType dtype = value.type.dtype;
+  const int64_t divisor = IntegerIn(value.inputs[1]).value_or(0);
+  if ((dtype != kInt64 && dtype != kUint32) || divisor == 0 || divisor < -kMaxDivisor ||
+      divisor > kMaxDivisor)
+    return std::nullopt;
+  const ValueId a = Cast(value.inputs[0], kInt64);
+  const std::pair key(a, divisor);
+  if (!divisions_.contains(key)) {
+    const ValueId reciprocal = Real(kShortfall / static_cast<double>(divisor));
+    const auto estimate = [&](ValueId dividend) {
+      return Cast(Apply(Op::kMul, {Cast(dividend, kFloat32), reciprocal}), kInt64);
+    };
+    const ValueId first = estimate(a);
+    const ValueId rest = Apply(Op::kSub, {a, WithInteger(Op::kMul, first, divisor)});
+    const ValueId second = estimate(rest);
+    const ValueId left =
+        Apply(Op::kSub, {Cast(rest, kInt32), WithInteger(Op::kMul, Cast(second, kInt32), divisor)});
+    const ValueId most = Apply(Op::kAdd, {first, second});
+    divisions_[key] = {most, left};
+  }
+  const auto [most, left] = divisions_[key];
+  const ValueId last = Apply(value.op, {left, Integer(kInt32, divisor)}, {.fmod = value.fmod});
+  if (value.op == Op::kMod) return Cast(last, dtype);
+  return Cast(Apply(Op::kAdd, {most, Cast(last, kInt64)}), dtype);
+}
+
 // Each round estimates what is left of the quotient, and gains 20 bits. The reciprocal is a little
 // small, so the remainder keeps the dividend's sign and cannot overflow. The last round aims one
 // too high, and steps back if the remainder changed sign.
 ValueId Legalizer::SignedQuotient(ValueId a, ValueId b) {
-  constexpr double kShortfall = 1 - 0x1p-21;
   const DType dtype = DTypeOf(a);
   const auto real = [&](ValueId id) { return Cast(id, DType::kFloat32); };
   const auto clamped_product = [&](ValueId x, ValueId y, int64_t most) {
@@ -84,7 +122,7 @@ ValueId Legalizer::SignedQuotient(ValueId a, ValueId b) {
 
 // Half of the dividend fits an int64, and twice its quotient is at most one short. A divisor that
 // looks negative goes into that half no times.
-ValueId Legalizer::UnsignedLongQuotient(ValueId a, ValueId b) {
+ValueId Legalizer::Uint64Quotient(ValueId a, ValueId b) {
   const ValueId half = Cast(ShiftBy(a, 1, /*left=*/false), DType::kInt64);
   const ValueId times = WithInteger(Op::kMax, SignedQuotient(half, Cast(b, DType::kInt64)), 0);
   const ValueId twice = Cast(Apply(Op::kAdd, {times, times}), DType::kUint64);

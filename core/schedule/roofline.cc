@@ -254,6 +254,9 @@ Expr RooflineCycles(const Graph& graph, const Chip& chip) {
     if (kind == OpKind::kReduction && !has_several_results) {
       for (const int axis : value.axes) count *= graph[value.inputs[0]].type.shape[axis];
     }
+    // Any of a TopK's results depends on its whole row.
+    if (value.op == Op::kTopK)
+      count = count / value.type.shape.back() * graph[value.inputs[0]].type.shape.back();
     if (needs[id].all && kind == OpKind::kReduction) count = ElementsOf(graph[value.inputs[0]]);
     for (const ValueId input : value.inputs) {
       PassBack(value, needs[id].all, count, graph[input], needs[input]);

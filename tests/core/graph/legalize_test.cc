@@ -149,6 +149,23 @@ TEST_P(Legalized, ElementwiseOpsKeepTheirMeaning) {
   }
 }
 
+TEST(Legalize, DividesInt64BySmallConstantsExactly) {
+  const Target& target = TargetNamed("Ascend910B2");
+  for (Operation operation :
+       {Operation{Op::kDiv}, Operation{Op::kMod}, Operation{.op = Op::kMod, .fmod = true}}) {
+    operation.operands = operation.result = DType::kInt64;
+    for (const Word divisor : {3, 48, -48, 1000003, -(1 << 30), (1 << 30) - 1, (1 << 30) + 1}) {
+      std::vector<Operands> drawn = DrawOperands(operation, 1500);
+      // Multiples of the divisor and their neighbours, of every size.
+      for (size_t i = 0; i < 1500; ++i) {
+        const Word near = drawn[i][0] / 2 / divisor * divisor + static_cast<Word>(i % 3) - 1;
+        drawn.push_back({near, 0, 0});
+      }
+      ExpectSameMeaning(Lowered(target, operation, divisor), operation, drawn, divisor);
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Chips, Legalized,
                          testing::Values("Ascend910B2", "Ascend950PR_9599", "Ascend310P3",
                                          "Ascend310B1", "Ascend910A"));

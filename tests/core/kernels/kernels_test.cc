@@ -63,6 +63,42 @@ TEST_P(OnChip, ServingOpsRunRight) {
   EXPECT_EQ(EmulateEveryVariant(SmallRequestsIn("serving_ops"), BestAndCrowded()).kernels, 10);
 }
 
+TEST_P(OnChip, Int64OfKnownRangeRunsInInt32OnlyWhereItFits) {
+  const std::string iotas =
+      "i = Iota | shape: [1, 70] axis: 1; j = Iota | shape: 33; r = Reshape j | shape: [33, 1]; ";
+  const std::string widened = "x int32 300; w = Cast x | to: 'int64'; ";
+  const std::vector<std::string> narrow = {
+      iotas + "y = LessOrEqual i r; -> y",
+      iotas +
+          "d = Sub r i; a = Abs d; c = Constant | int_value: 7; m = Mod d c; q = Div d c; "
+          "p = Mul m q; near = Less a c; y = Where near p d; -> y",
+      "x bool 3 700; w = Cast x | to: 'int64'; y = CumSum w | axis: 1; s = ReduceSum w; -> y s"};
+  const std::vector<std::string> wide = {
+      widened + "a = Add w w; n = Neg w; m = Mul w w; s = CumSum w; -> a n m s",
+      widened + "c = Constant | int_value: -1; y = Div w c; -> y",
+      iotas + "c = Constant | int_value: 31200000; m = Mul i c; y = Greater m r; -> m y",
+      "x uint32 300; w = Cast x | to: 'int64'; c = Constant | int_value: 5; y = Max w c; -> y"};
+  std::vector<v1::TileRequest> requests;
+  for (const std::string& graph : narrow) {
+    requests.push_back(Here(GraphRequest(graph)));
+    EXPECT_THAT(Must(KernelText(requests.back(), "k")), testing::Not(testing::HasSubstr("Int64s")));
+  }
+  for (const std::string& graph : wide) requests.push_back(Here(GraphRequest(graph)));
+  EXPECT_GE(EmulateEveryVariant(requests, {""}).plans, std::ssize(requests));
+}
+
+TEST_P(OnChip, TopKOfLongRowsSortsOnlyItsBestGroups) {
+  // Bytes tie often. The last has a dynamic number of rows, and groups that are not whole blocks.
+  const std::vector<v1::TileRequest> requests = {
+      Here(GraphRequest("x float32 2 16384; v,i = TopK x | k: 20; -> v i")),
+      Here(GraphRequest("x int8 2 1 16384; v,i = TopK x | k: 90 smallest: true; -> v i")),
+      Here(GraphRequest("x float16 n 16399; v,i = TopK x | k: 3; -> v i",
+                        "dims { key: 'n' value: 3 }"))};
+  for (const v1::TileRequest& request : requests)
+    EXPECT_THAT(Must(KernelText(request, "k")), testing::HasSubstr("FreshValue(workspace"));
+  EXPECT_GE(EmulateEveryVariant(requests, {""}).plans, std::ssize(requests));
+}
+
 TEST_P(OnChip, EveryOpRunsRightOnEveryDType) {
   const std::vector<v1::TileRequest> requests = EveryOpOnEveryDType(GetParam());
   EXPECT_GE(EmulateEveryVariant(requests, {""}).plans, std::ssize(requests));

@@ -110,6 +110,25 @@ TEST(Serving, FewLongRowsAreScannedAndRankedOnManyCores) {
             8);
 }
 
+TEST(Serving, SamplingAndIndexArithmeticStayNearTheTimeToMoveTheirData) {
+  const std::vector<std::pair<std::string, int64_t>> graphs_and_bytes = {
+      {"x float32 64 151936; v,i = TopK x | k: 50; -> v i", 4 * 64 * 151936},
+      {"x int32 1024 8192; v,i = TopK x | k: 16; -> v i", 4 * 1024 * 8192},
+      {"x bool 512 8192; w = Cast x | to: 'int64'; y = CumSum w | axis: 1; -> y", 9 * 512 * 8192},
+      {"x int64 4000000; c = Constant | int_value: 48; q = Div x c; r = Mod x c; -> q r",
+       24 * 4000000},
+      {"i = Iota | shape: [1, 8192] axis: 1; j = Iota | shape: [8192, 1]; y = Less i j; -> y",
+       8192 * 8192}};
+  for (const auto& [graph, bytes] : graphs_and_bytes) {
+    // A copy of half as many bytes moves as many.
+    const v1::Plan copy =
+        PlanAndReplay(GraphRequest(absl::StrCat("x int16 ", bytes / 4, "; y = Neg x; -> y")));
+    const v1::Cost cost = PlanAndReplay(GraphRequest(graph)).cost();
+    EXPECT_LT(cost.cycles(), 6 * copy.cost().cycles()) << graph;
+    EXPECT_GT(cost.lower_bound_cycles(), 0.9 * copy.cost().lower_bound_cycles()) << graph;
+  }
+}
+
 TEST(Serving, RefusalsNameTheNodeAndWhatWouldWork) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"x float32 9000; y,i = TopK x | k: 2049; -> y", "2048"},
