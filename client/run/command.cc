@@ -1,16 +1,19 @@
 #include "client/run/command.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <filesystem>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -62,6 +65,51 @@ absl::StatusOr<KernelSource> ReadSource(const std::string& path) {
   return Malformed(path, "defines no NAME_enqueue; start from a file that `generate` wrote");
 }
 
+// What the comments of a generated file say of it. A file written by hand may say nothing.
+struct Origin {
+  std::optional<int> arch;
+  std::vector<std::string> fingerprints;
+};
+
+Origin OriginOf(absl::string_view text) {
+  Origin origin;
+  std::array<absl::string_view, 2> before;
+  for (absl::string_view word :
+       absl::StrSplit(text, absl::ByAnyChar(" \t\r\n/"), absl::SkipEmpty())) {
+    const bool is_fingerprint = before[0] == "the" && before[1] == "fingerprint";
+    before = {before[1], word};
+    if (is_fingerprint && absl::ConsumeSuffix(&word, ".")) origin.fingerprints.emplace_back(word);
+    int arch = 0;
+    if (!origin.arch && absl::ConsumePrefix(&word, "(dav-") && absl::ConsumeSuffix(&word, "),") &&
+        absl::SimpleAtoi(word, &arch))
+      origin.arch = arch;
+  }
+  return origin;
+}
+
+// The best plan among the variants that `source` has.
+absl::StatusOr<v1::TileResponse> PlanFor(const KernelSource& source, v1::TileRequest request,
+                                         const Chip& chip, const Client& client) {
+  if (source.file_name.empty()) return client.Tile(request);
+  const Origin origin = OriginOf(source.text);
+  if (origin.arch && *origin.arch != chip.arch) {
+    return Malformed(source.file_name, "is for another chip: it was generated for dav-",
+                     *origin.arch, ", and the ", chip.soc, " is dav-", chip.arch,
+                     "; generate it again, or choose its chip with --soc");
+  }
+  if (origin.fingerprints.empty()) return client.Tile(request);
+  request.mutable_options()->mutable_fingerprints()->Assign(origin.fingerprints.begin(),
+                                                            origin.fingerprints.end());
+  absl::StatusOr<v1::TileResponse> response = client.Tile(request);
+  const v1::ErrorDetail detail = DetailOf(response.status());
+  if (detail.reason() != v1::REASON_NO_COMPILED_VARIANT) return response;
+  return Refuse(detail.reason(), source.file_name,
+                detail.field() == "options.fingerprints"
+                    ? "was generated for another graph, or by another release; generate it again"
+                    : "has no variant that suits these dims and options; generate it again, with "
+                      "a --range that holds the dims or with none");
+}
+
 std::filesystem::path DataPath(const std::string& folder, absl::string_view side, size_t index) {
   return std::filesystem::path(folder) / absl::StrCat(side, index, ".bin");
 }
@@ -107,20 +155,25 @@ std::string CyclesTable(const Cycles& counted, const v1::Cost& cost) {
 
 absl::StatusOr<int> RunKernel(const RunArguments& arguments, const cli::Session& session) {
   TS_ASSIGN_OR_RETURN(auto request, arguments.file.Read<v1::TileRequest>());
+  if (request.kernel().kind_case() != v1::Kernel::KIND_NOT_SET && !request.kernel().has_graph()) {
+    return Refuse(v1::REASON_UNSUPPORTED, "kernel",
+                  "only a graph has a kernel to run; for a product, write a graph with a MatMul");
+  }
   // The pipes' cycles are not in a brief plan.
   request.mutable_options()->set_brief(false);
   TS_ASSIGN_OR_RETURN(KernelSource source, arguments.source.empty()
                                                ? Generate(request, session.client)
                                                : ReadSource(arguments.source));
   source.tensors = request.kernel().graph().inputs_size() + request.kernel().graph().outputs_size();
-  TS_ASSIGN_OR_RETURN(const v1::TileResponse response, session.client.Tile(request));
+  TS_ASSIGN_OR_RETURN(const Chip chip, session.catalogue.Resolve(request.platform()));
+  TS_ASSIGN_OR_RETURN(const v1::TileResponse response,
+                      PlanFor(source, request, chip, session.client));
   const v1::Plan& plan = response.plan();
   TS_ASSIGN_OR_RETURN(const replay::Model model, ModelToEmulate(request));
   std::vector<std::string> inputs;
   if (!arguments.data.empty()) {
     TS_ASSIGN_OR_RETURN(inputs, ReadInputs(arguments.data, model));
   }
-  TS_ASSIGN_OR_RETURN(const Chip chip, session.catalogue.Resolve(request.platform()));
   TS_ASSIGN_OR_RETURN(const Runner runner, Runner::Compile({source}, chip));
 
   Cycles cycles;

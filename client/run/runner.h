@@ -86,7 +86,8 @@ class Runner {
                   .l0a_bytes = chip.l0a_bytes,
                   .l0b_bytes = chip.l0b_bytes,
                   .l0c_bytes = chip.l0c_bytes,
-                  .bt_bytes = chip.bt_bytes} {}
+                  .bt_bytes = chip.bt_bytes,
+                  .starts_saturating = true} {}
 
   emulator::Module module_;
   emulator::Hardware hardware_;

@@ -11,7 +11,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "core/base/stable_hash.h"
 
 namespace tilesmith {
 namespace {
@@ -99,7 +98,6 @@ class DeviceLibrary {
   }
 
   bool Defines(absl::string_view name) const { return definitions_.contains(name); }
-  const std::string& hash() const { return hash_; }
 
  private:
   struct Paragraph {
@@ -113,14 +111,12 @@ class DeviceLibrary {
 #include "device_files.inc"
     });
     std::vector<Tokens> tokens;
-    std::string code;
     for (const auto& [file, contents] : kFiles) {
       for (const absl::string_view text : SplitParagraphs({contents.data(), contents.size()})) {
         tokens.push_back(Tokenize(text));
         for (const absl::string_view name : NamesDefinedBy(tokens.back()))
           definitions_[name].push_back(paragraphs_.size());
         paragraphs_.push_back({file, text});
-        for (const absl::string_view token : tokens.back()) absl::StrAppend(&code, token, " ");
       }
     }
     for (size_t i = 0; i < paragraphs_.size(); ++i) {
@@ -129,7 +125,6 @@ class DeviceLibrary {
         return used >= i && paragraphs_[used].file == paragraphs_[i].file;
       });
     }
-    hash_ = StableHash(code);
   }
 
   // In the library's order.
@@ -154,7 +149,6 @@ class DeviceLibrary {
 
   std::vector<Paragraph> paragraphs_;
   absl::flat_hash_map<absl::string_view, std::vector<size_t>> definitions_;
-  std::string hash_;
 };
 
 }  // namespace
@@ -164,7 +158,5 @@ std::string DeviceDefinitionsFor(absl::string_view code) {
 }
 
 bool IsDeviceLibraryName(absl::string_view name) { return DeviceLibrary::Get().Defines(name); }
-
-const std::string& DeviceLibraryHash() { return DeviceLibrary::Get().hash(); }
 
 }  // namespace tilesmith

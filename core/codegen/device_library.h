@@ -21,7 +21,4 @@ std::string DeviceDefinitionsFor(absl::string_view code);
 // Whether the library defines `name`, which a kernel then cannot use for anything else.
 bool IsDeviceLibraryName(absl::string_view name);
 
-// Changes with any of the library's code, but not with its comments or layout.
-const std::string& DeviceLibraryHash();
-
 }  // namespace tilesmith

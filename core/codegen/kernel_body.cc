@@ -13,7 +13,9 @@
 #include "core/base/overloaded.h"
 #include "core/codegen/call_text.h"
 #include "core/codegen/cube_text.h"
+#include "core/codegen/kernel_comments.h"
 #include "core/ir/expr_writer.h"
+#include "core/target/instructions.h"
 
 namespace tilesmith {
 namespace {
@@ -60,6 +62,15 @@ bool HasWord(const std::string& text, const std::string& word) {
   return false;
 }
 
+// The loops that raise and lower flags do not.
+bool TouchesTiles(const ir::Statement& nest) {
+  bool touches = false;
+  ForEachStatement(nest, [&](const ir::Statement& statement) {
+    ForEachAccess(statement, [&](const ir::TileAccess&) { touches = true; });
+  });
+  return touches;
+}
+
 class BodyWriter {
  public:
   BodyWriter(const ir::Program& program, const Chip& chip, absl::Span<const std::string> dims)
@@ -76,7 +87,7 @@ class BodyWriter {
       if (!tile.offset_bytes.Is(0)) shared_.insert(tile.buffer);
     }
     std::string body = Tensors();
-    body += "\n" + Line("TPipe pipe;");
+    body += "\n" + Modes() + Line("TPipe pipe;");
     if (program_.uses_cube_cores() && program_.uses_vector_cores()) {
       body += Guarded("ASCEND_IS_AIC", true);
       body += Guarded("ASCEND_IS_AIV", false);
@@ -98,6 +109,10 @@ class BodyWriter {
 
   std::string Constant(const std::string& name, const std::string& value) const {
     return Line("const int64_t ", name, " = ", value, ";");
+  }
+
+  std::string Comment(const std::string& text) const {
+    return text.empty() ? "" : Line("// ", text);
   }
 
   std::string Text(const Expr& expr) { return exprs_.Text(expr); }
@@ -129,6 +144,22 @@ class BodyWriter {
                                               NameOf(flag.source), "_", NameOf(flag.target)));
   }
 
+  std::string Modes() const {
+    const auto has_dtype = [&](auto is_wanted) {
+      return std::ranges::any_of(program_.tensors, is_wanted, &ir::Tensor::dtype) ||
+             std::ranges::any_of(program_.tiles, [&](const ir::Tile& tile) {
+               return !tile.is_scratch && is_wanted(tile.dtype);
+             });
+    };
+    std::string text;
+    if (has_dtype([](DType dtype) { return IsFloat(dtype) && BytesOf(dtype) == 2; }))
+      text += Line("const IeeeHalves ieee_halves;");
+    if (TargetOf(chip_).instructions->inherits_cast_mode && program_.uses_vector_cores() &&
+        has_dtype([](DType dtype) { return IsInteger(dtype); }))
+      text += Line("const SaturatingCasts saturating_casts;");
+    return text;
+  }
+
   // All that one kind of core does.
   std::string Side(bool on_cube) {
     const std::vector<ir::Block>& stages = on_cube ? program_.cube_stages : program_.stages;
@@ -137,8 +168,9 @@ class BodyWriter {
       if (&stage != stages.data())
         text += "\n" +
                 Line(program_.uses_cube_cores() ? "SyncAll</*isAIVOnly=*/false>();" : "SyncAll();");
+      std::string comment = Comment(StageComment(program_, &stage - stages.data(), on_cube));
       for (const ir::Statement& nest : stage) {
-        text += "\n" + PlainTiles(nest);
+        text += "\n" + (TouchesTiles(nest) ? std::exchange(comment, "") : "") + PlainTiles(nest);
         text += StatementText(nest);
       }
     }
@@ -162,6 +194,9 @@ class BodyWriter {
           statement.node);
     });
     std::string text;
+    std::string about_workspace =
+        Line("// The vendor's library owns the first ", chip_.library_workspace_bytes,
+             " B of the workspace. This kernel's arrays follow.");
     for (ir::TensorId id = 0; id < std::ssize(program_.tensors); ++id) {
       const ir::Tensor& tensor = program_.tensors[id];
       const std::string address =
@@ -169,6 +204,7 @@ class BodyWriter {
               ? "workspace + " + Text(chip_.library_workspace_bytes + tensor.offset_bytes)
               : stems_[id] + "_address";
       if (!is_used[id]) continue;
+      if (tensor.role == Role::kWorkspace) text += std::exchange(about_workspace, "");
       text += Line("const auto ", TensorName(id), " = TensorAt<", DeviceTypeName(tensor.dtype),
                    ">(", address, ");");
     }
@@ -188,9 +224,11 @@ class BodyWriter {
           Line("TileBuffer<TPosition::", buffer.position(), "> ", buffer.name, "(pipe, ",
                buffer.is_queue() ? List({buffer.bytes, buffer.copies}) : Text(buffer.bytes), ");");
     }
+    const std::vector<std::string> comments = SharedFlagComments(program_);
     for (int id = 0; id < std::ssize(program_.flags); ++id) {
       const ir::Buffer& queue = program_.buffers[program_.flags[id].queue];
       if (queue.on_cube() != on_cube) continue;
+      text += Comment(comments[id]);
       text += Line("const CopyEvent<", EventOf(id), "> ", FlagName(id),
                    queue.copies.Is(1) ? "(pipe, /*has_two_copies=*/false);" : "(pipe);");
     }

@@ -22,7 +22,7 @@ struct KernelVariant {
 };
 
 // All that a graph's kernel is generated from.
-struct KernelSource {
+struct KernelPrograms {
   Chip chip;
   std::vector<std::string> dims;
   std::vector<KernelVariant> variants;
@@ -30,7 +30,7 @@ struct KernelSource {
 
 // One Ascend C file with a kernel for each variant, and the host function `name`_enqueue, which
 // launches a plan. UNIMPLEMENTED for a chip that has no generator.
-absl::StatusOr<std::string> GenerateKernelFile(const KernelSource& source, absl::string_view name,
+absl::StatusOr<std::string> GenerateKernelFile(const KernelPrograms& source, absl::string_view name,
                                                WorkBudget& budget);
 
 }  // namespace tilesmith

@@ -43,7 +43,7 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileGraph(const v1::Graph& me
                                                              const Chip& chip, WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(LoweredGraph lowered, LowerGraph(message, chip, budget));
   LoweredKernel& kernel = lowered.kernel;
-  KernelSource all{.chip = chip, .dims = kernel.dims};
+  KernelPrograms all{.chip = chip, .dims = kernel.dims};
   for (size_t index = 0; index < kernel.variants.size(); ++index) {
     const Variant& variant = kernel.variants[index];
     all.variants.push_back({.tiling_key = *variant.space.tiling_key.constant(),
@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<CompiledKernel>> CompileGraph(const v1::Graph& me
   kernel.generate = [all = std::move(all)](absl::string_view name,
                                            const std::map<int64_t, std::string>& fingerprints,
                                            WorkBudget& spent) {
-    KernelSource wanted = all;
+    KernelPrograms wanted = all;
     std::erase_if(wanted.variants, [&](const KernelVariant& variant) {
       return !fingerprints.contains(variant.tiling_key);
     });

@@ -16,7 +16,8 @@ namespace {
 
 class Printer {
  public:
-  explicit Printer(const Program& program) : program_(program), exprs_(program, CppName) {}
+  explicit Printer(const Program& program)
+      : program_(program), exprs_(program, CppName, ExprWriter::Terms::kHashed) {}
 
   std::string Run() {
     for (TensorId id = 0; id < std::ssize(program_.tensors); ++id) {

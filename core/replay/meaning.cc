@@ -223,7 +223,7 @@ Meaning MeaningOf(Op op) {
     case kReciprocal: return Curve([](double x) { return 1 / x; }, kRelative);
     case kLeakyRelu: return Curve(kLeakyRamp, kRelative);
     case kSigmoid: return Curve([](double x) { return 1 / (1 + std::exp(-x)); }, kRelative);
-    case kTanh: return Curve([](double x) { return std::tanh(x); }, Accuracy::kAbsolute);
+    case kTanh: return Curve([](double x) { return std::tanh(x); }, kRelative);
     case kErf: return Curve([](double x) { return std::erf(x); }, Accuracy::kAbsolute);
     case kGelu: return Elementwise(Real(kGeluCurve), Variation::kGelu, Accuracy::kScaled);
     case kSin: return Wave([](double x) { return std::sin(x); });

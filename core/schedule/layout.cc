@@ -160,11 +160,6 @@ bool MoveShortRowsOutside(Nest& nest) {
 
 }  // namespace
 
-bool RunsBackwards(const Expr& stride) {
-  if (stride.constant()) return *stride.constant() < 0;
-  return !IsNonNegative(stride) && IsNonNegative(Simplify(0 - stride));
-}
-
 Expr Magnitude(const Expr& stride) { return RunsBackwards(stride) ? Simplify(0 - stride) : stride; }
 
 void FindMemoryOrders(Nest& nest) {

@@ -7,14 +7,14 @@
 
 #include "core/schedule/fuse.h"
 #include "core/schedule/nest.h"
+#include "core/target/strides.h"
 
 namespace tilesmith {
 
 // Runs shorter than a cache line waste most of what they move.
 inline constexpr int64_t kShortRunBytes = 512;
 
-// Whether a stride is known to be negative, and its size either way.
-bool RunsBackwards(const Expr& stride);
+// The size of a stride, whichever way it runs.
 Expr Magnitude(const Expr& stride);
 
 // Sets each transfer's `memory_order`.

@@ -89,7 +89,7 @@ MaybeImplementation Arithmetic(const Target& target, const Call& given, Instruct
   if (widens) return MapFloats(recipe.Run(kFloat32, {kDiv}), "QuotientOf");
   if (!has_instruction) {
     if (dtype != kInt64 || instruction == kDiv) return std::nullopt;
-    return LongArithmetic(recipe, instruction);
+    return Int64Arithmetic(recipe, instruction);
   }
   const auto literals = std::ranges::count_if(
       call.inputs, [](const CallInput& input) { return std::holds_alternative<Literal>(input); });

@@ -1,4 +1,4 @@
-// The recipes of core/codegen/device/compare.h, and of the comparisons in longs.h.
+// The recipes of core/codegen/device/compare.h, and of the comparisons in int64.h.
 #include <optional>
 #include <string>
 #include <utility>
@@ -81,14 +81,14 @@ MaybeImplementation Compare(Recipe recipe, Relation relation, bool swaps) {
         .Calls(absl::StrCat("OrderWords<", BoolText(negates), ">"));
   }
   if (dtype != kInt64) return std::nullopt;
-  SplitLongs(recipe, 0);
+  SplitInt64s(recipe, 0);
   if (orders) {
-    LongsAtMost(recipe);
+    Int64sAtMost(recipe);
   } else {
     recipe.TakeArrays(kFloat16).Run(kInt32, {kCompare}, 2).RunShort({kAnd});
   }
   return recipe.InChunks(2048).Calls(absl::StrCat(
-      "CompareLongs<", orders ? "LongsAtMost" : "LongsEqual", ", ", BoolText(negates), ">"));
+      "CompareInt64s<", orders ? "Int64sAtMost" : "Int64sEqual", ", ", BoolText(negates), ">"));
 }
 
 MaybeImplementation Where(Recipe recipe) {
@@ -96,12 +96,12 @@ MaybeImplementation Where(Recipe recipe) {
   const DType dtype = call.outputs[0].dtype;
   BoolsToBits(recipe).Require(LiteralAt(call, 0) == nullptr && BytesOf(dtype) > 1);
   if (BytesOf(dtype) == 8) {
-    SplitLongs(recipe, 1);
-    JoinLongs(recipe);
+    SplitInt64s(recipe, 1);
+    JoinInt64s(recipe);
     return recipe.InChunks(2048)
         .TakeArrays(kFloat16)
         .Run(kInt32, {kSelect}, 2)
-        .Calls("ChooseLongs");
+        .Calls("ChooseInt64s");
   }
   // Select takes a float as its second choice, so that one needs no array.
   const bool inverts = LiteralAt(call, 1) != nullptr;

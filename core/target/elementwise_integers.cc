@@ -1,4 +1,4 @@
-// The recipes of core/codegen/device/bitwise.h, integers.h and longs.h.
+// The recipes of core/codegen/device/bitwise.h, integers.h and int64.h.
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,7 +15,7 @@ namespace {
 using enum DType;
 using enum Instruction;
 
-void AddLongs(Recipe& recipe) {
+void AddInt64s(Recipe& recipe) {
   recipe.Run(kInt32, {kAnd, kOr, kAdd, kAdd, kNot, kAnd, kOr, kShiftRight, kAdd});
 }
 
@@ -41,13 +41,13 @@ MaybeImplementation ShiftAll(Recipe recipe, int64_t bits) {
   recipe.TakeArrays(kInt32, 4).RunOnParts(kGatherMask, kInt64, kInt32, 2);
   recipe.Run(kInt32, {kShiftLeft, kShiftRight});
   if (bits < 32) recipe.Run(kInt32, {kShiftLeft, kOr});
-  JoinLongs(recipe);
-  return recipe.InChunks(2048).Calls(absl::StrCat("ShiftAllLongs<", shift, ">"));
+  JoinInt64s(recipe);
+  return recipe.InChunks(2048).Calls(absl::StrCat("ShiftAllInt64s<", shift, ">"));
 }
 
 }  // namespace
 
-void SplitLongs(Recipe& recipe, size_t first_input) {
+void SplitInt64s(Recipe& recipe, size_t first_input) {
   const Call& call = recipe.call();
   for (size_t i = first_input; i < call.inputs.size(); ++i) {
     recipe.TakeArrays(kInt32, 2);
@@ -59,7 +59,7 @@ void SplitLongs(Recipe& recipe, size_t first_input) {
   }
 }
 
-void JoinLongs(Recipe& recipe) {
+void JoinInt64s(Recipe& recipe) {
   recipe.Cast(kInt32, kInt64, RoundMode::kNone)
       .Run(kInt32, {kShiftRight, kAdd, kShiftLeft, kShiftRight, kShiftRight})
       .Cast(kInt32, kFloat32, RoundMode::kRint, 2)
@@ -68,32 +68,32 @@ void JoinLongs(Recipe& recipe) {
       .RunOnParts(kAdd, kInt64, kInt32, 2);
 }
 
-void LongsAtMost(Recipe& recipe) {
+void Int64sAtMost(Recipe& recipe) {
   recipe.TakeArrays(kInt32, 2)
       .TakeBits(2)
       .Run(kInt32, {kAdds, kAdds, kCompare, kMin, kCompare, kMin, kCompare})
       .RunShort({kNot, kOr, kAnd});
 }
 
-MaybeImplementation LongArithmetic(Recipe recipe, Instruction instruction) {
-  SplitLongs(recipe, 0);
-  // JoinLongs takes two arrays, once the function has freed its own.
+MaybeImplementation Int64Arithmetic(Recipe recipe, Instruction instruction) {
+  SplitInt64s(recipe, 0);
+  // JoinInt64s takes two arrays, once the function has freed its own.
   std::string function;
   if (instruction == kMin || instruction == kMax) {
-    LongsAtMost(recipe.TakeBits());
+    Int64sAtMost(recipe.TakeBits());
     recipe.Run(kInt32, {kSelect}, 2);
-    function = absl::StrCat(NameOf(instruction), "OfLongs");
+    function = absl::StrCat(NameOf(instruction), "OfInt64s");
   } else if (instruction == kMul) {
     recipe.TakeArrays(kInt32, 4).Run(kInt32, {kMul}, 7).Run(kInt32, {kAdd}, 6);
     recipe.Run(kInt32, {kShiftLeft}, 3).Run(kInt32, {kShiftRight}, 8);
-    function = "MultiplyLongs";
+    function = "MultiplyInt64s";
   } else {
-    AddLongs(recipe.TakeArrays(kInt32, 2));
+    AddInt64s(recipe.TakeArrays(kInt32, 2));
     if (instruction == kSub) recipe.Run(kInt32, {kNot}, 4);
-    function = instruction == kSub ? "SubtractLongs" : "AddLongs";
+    function = instruction == kSub ? "SubtractInt64s" : "AddInt64s";
   }
-  JoinLongs(recipe);
-  return recipe.InChunks(2048).Calls(absl::StrCat("MapLongs<", function, ">"));
+  JoinInt64s(recipe);
+  return recipe.InChunks(2048).Calls(absl::StrCat("MapInt64s<", function, ">"));
 }
 
 MaybeImplementation Bitwise(Recipe recipe, Instruction instruction) {
@@ -127,12 +127,12 @@ MaybeImplementation Shift(Recipe recipe) {
         .Run(kInt32, {kShiftLeft, kSub, kMul, kAdd}, stages)
         .Calls(absl::StrCat("ShiftEachWord<", shift, ">"));
   }
-  SplitLongs(recipe, 0);
+  SplitInt64s(recipe, 0);
   recipe.Run(kInt32, {kMaxs, kMins, kShiftLeft, kOr})
       .Run(kInt32, {kShiftLeft, kSub, kMul, kAdd}, 2 * stages)
       .Run(kInt32, {kShiftRight, kOr}, stages - 2);
-  JoinLongs(recipe);
-  return recipe.InChunks(2048).Calls(absl::StrCat("MapLongs<ShiftEachLong<", shift, ">>"));
+  JoinInt64s(recipe);
+  return recipe.InChunks(2048).Calls(absl::StrCat("MapInt64s<ShiftEachInt64<", shift, ">>"));
 }
 
 MaybeImplementation IntegerPower(Recipe recipe) {

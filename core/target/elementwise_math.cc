@@ -71,7 +71,10 @@ MaybeImplementation Sigmoid(Recipe recipe) {
 }
 
 MaybeImplementation Tanh(Recipe recipe) {
-  recipe.TakeArrays(kFloat32).Run(kFloat32, {kMins, kMuls, kExp, kAdds, kAdds, kDiv});
+  Polynomial(recipe, 3)
+      .TakeArrays(kFloat32, 2)
+      .TakeBits()
+      .Run(kFloat32, {kMul, kCompareScalar, kMul, kMins, kMuls, kExp, kAdds, kAdds, kDiv, kSelect});
   return MapFloats(FromMathLibrary(recipe), "TanhOf");
 }
 

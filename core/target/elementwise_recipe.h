@@ -101,7 +101,7 @@ MaybeImplementation RealPower(Recipe recipe);
 MaybeImplementation Remainder(Recipe recipe);
 
 // `instruction` is kAdd, kSub, kMul, kMin or kMax.
-MaybeImplementation LongArithmetic(Recipe recipe, Instruction instruction);
+MaybeImplementation Int64Arithmetic(Recipe recipe, Instruction instruction);
 MaybeImplementation Bitwise(Recipe recipe, Instruction instruction);
 MaybeImplementation Shift(Recipe recipe);
 MaybeImplementation IntegerPower(Recipe recipe);
@@ -111,9 +111,9 @@ enum class Relation : uint8_t { kEqual, kNotEqual, kLess, kLessOrEqual };
 MaybeImplementation Compare(Recipe recipe, Relation relation, bool swaps);
 MaybeImplementation Where(Recipe recipe);
 
-// The steps of longs.h and compare.h that several functions share.
-void SplitLongs(Recipe& recipe, size_t first_input);
-void JoinLongs(Recipe& recipe);
-void LongsAtMost(Recipe& recipe);
+// The steps of int64.h and compare.h that several functions share.
+void SplitInt64s(Recipe& recipe, size_t first_input);
+void JoinInt64s(Recipe& recipe);
+void Int64sAtMost(Recipe& recipe);
 
 }  // namespace tilesmith::elementwise

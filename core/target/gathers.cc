@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "core/target/instructions.h"
 #include "core/target/moves.h"
+#include "core/target/strides.h"
 
 namespace tilesmith {
 namespace {
@@ -133,17 +134,36 @@ void PriceGatherRows(const Tally& tally, const ChunkShape& shape, bool skips_lan
   PriceChunks(tally, shape, skips_lanes);
 }
 
+// `start` plus the distance from a view's lowest element to its highest.
+Expr ReachFrom(Expr start, const ExprList& extents, const View& view) {
+  for (size_t axis = 0; axis < extents.size(); ++axis) {
+    const Expr& stride = view.strides[axis];
+    start += (extents[axis] - 1) * (RunsForwards(stride).Is(1) ? stride : Max(stride, 0 - stride));
+  }
+  return start;
+}
+
 // WidenBytes of a view and of `more` elements after it. Returns its scratch.
 Expr PriceWidenBytes(const Tally& tally, const ExprList& extents, const View& src,
                      const Expr& more) {
   if (BytesOf(src.dtype) > 1) return 0;
-  Expr span = more + kBlockBytes;
-  for (size_t axis = 0; axis < extents.size(); ++axis) {
-    const Expr& stride = src.strides[axis];
-    span += (extents[axis] - 1) * (RunsForwards(stride).Is(1) ? stride : Max(stride, 0 - stride));
-  }
+  const Expr span = ReachFrom(more + kBlockBytes, extents, src);
   tally.AddCast(DType::kUint8, DType::kFloat16, 1, RepeatsFor(span, DType::kFloat16));
   return Align(2 * span, kBlockBytes);
+}
+
+// LookUp's saturating cast of int64 indices. Returns its scratch.
+Expr PriceNarrowIndices(const Tally& tally, const ExprList& extents, const View& indices) {
+  using enum Instruction;
+  if (indices.dtype != DType::kInt64) return 0;
+  const Expr span = ReachFrom(1, extents, indices);
+  if (tally.instructions().RateOfCast(DType::kInt64, DType::kInt32, RoundMode::kNone)) {
+    tally.AddCast(DType::kInt64, DType::kInt32, 1, RepeatsFor(span, DType::kInt64));
+  } else {
+    // A back end for an older chip has to part the words, and saturate by the high ones.
+    tally.Times(2).AddEach({kGatherMask, kMaxs, kMins}, DType::kInt32, 2 * span);
+  }
+  return Align(4 * span, kBlockBytes);
 }
 
 }  // namespace
@@ -221,9 +241,9 @@ std::optional<Implementation> ImplementGather(const Target& target, const Call& 
   View table = *given_table;
   View indices = *given_indices;
   if ((indices.dtype != DType::kInt32 && indices.dtype != DType::kInt64) ||
-      dst.dtype == DType::kFloat64 || IsBackwards(call.table_stride) ||
-      std::ranges::any_of(table.strides, IsBackwards) ||
-      std::ranges::any_of(indices.strides, IsBackwards))
+      dst.dtype == DType::kFloat64 || RunsBackwards(call.table_stride) ||
+      std::ranges::any_of(table.strides, RunsBackwards) ||
+      std::ranges::any_of(indices.strides, RunsBackwards))
     return std::nullopt;
   if (extents.empty() || !dst.strides.back().Is(1)) {
     extents.emplace_back(1);
@@ -231,9 +251,9 @@ std::optional<Implementation> ImplementGather(const Target& target, const Call& 
   }
   CallPrice price;
   const Tally tally(target, price);
-  const Expr scratch =
-      PriceWidenBytes(tally, extents, table, (call.table_extent - 1) * call.table_stride) +
-      PriceLookUp(tally, extents, dst, indices.strides);
+  Expr scratch = PriceNarrowIndices(tally, extents, indices);
+  scratch += PriceWidenBytes(tally, extents, table, (call.table_extent - 1) * call.table_stride);
+  scratch += PriceLookUp(tally, extents, dst, indices.strides);
   return Priced("LookUp",
                 {dst, table, indices, extents, dst.strides, table.strides, indices.strides,
                  call.table_extent, call.table_stride, ScratchArgument{}},

@@ -16,7 +16,7 @@ constexpr DTypeSet kArithmeticTypes = {kFloat16, kFloat32, kInt16, kInt32};
 constexpr DTypeSet kShorts = {kInt16, kUint16};
 constexpr DTypeSet kShortsAndWords = {kInt16, kUint16, kInt32, kUint32};
 constexpr DTypeSet kByteTypes = {kInt8, kUint8};
-constexpr DTypeSet kLongs = {kInt64, kUint64};
+constexpr DTypeSet kInt64Types = {kInt64, kUint64};
 constexpr DTypeSet kTwoOrFourBytes = kShortsAndWords | kHalfAndFloat | DTypeSet{kBfloat16};
 
 struct InstructionRow {
@@ -61,7 +61,7 @@ constexpr auto kInstructionRows = [] {
   {kBrcb, "Brcb", {kTwoOrFourBytes, Fit16(13, .0074), Fit32(13, .0146)}},
   {kCreateVecIndex, "CreateVecIndex", {kArithmeticTypes, Fit16(22, .0071), Fit32(22, .0141)}},
   {kCopy, "Copy", {kTwoOrFourBytes, Fit16(13, .0078), Fit32(13, .0157)}},
-  {kDataCopy, "DataCopy", {kTwoOrFourBytes | kByteTypes | kLongs, Fit16(12, .0076), Fit32(12, .0152)}},
+  {kDataCopy, "DataCopy", {kTwoOrFourBytes | kByteTypes | kInt64Types, Fit16(12, .0076), Fit32(12, .0152)}},
   {kGather, "Gather", {kTwoOrFourBytes, Fit16(17, .1873), Fit32(15, .1875)}},
   {kGatherMask, "GatherMask", {kTwoOrFourBytes, Fit16(14, .0156), Fit32(14, .0313)}},
   {kTranspose, "Transpose", {{kInt16, kUint16, kFloat16}, {13, 2}, {13, 2}}},
@@ -119,11 +119,11 @@ constexpr InstructionSet Make910B() {
   for (size_t i = 0; i < kInstructionCount; ++i)
     editor.table.entries.at(i) = kInstructionRows.at(i).on_910b;
   constexpr Rate kUsual = Fit32(20, .0147);
-  constexpr Rate kWithLongs = {19, .0332 * 32};
+  constexpr Rate kWithInt64 = {19, .0332 * 32};
   return editor.Cast(kFloat32, {kFloat16}, kRoundingModes | kModeNone, Fit32(20, .0087))
       .Cast(kFloat32, {kBfloat16, kInt16}, kRoundingModes, kUsual)
       .Cast(kFloat32, {kInt32, kFloat32}, kRoundingModes, kUsual)
-      .Cast(kFloat32, {kInt64}, kRoundingModes, kWithLongs)
+      .Cast(kFloat32, {kInt64}, kRoundingModes, kWithInt64)
       .Cast(kFloat16, {kFloat32}, kModeNone, kUsual)
       .Cast(kFloat16, {kInt8, kUint8}, kRoundingModes | kModeNone, Fit16(20, .0083))
       .Cast(kFloat16, {kInt16, kInt32}, kRoundingModes, kUsual)
@@ -135,9 +135,9 @@ constexpr InstructionSet Make910B() {
       .Cast(kInt16, {kFloat32}, kModeNone, kUsual)
       .Cast(kInt32, {kFloat32}, kRoundingModes | kModeNone, kUsual)
       .Cast(kInt32, {kInt16}, kModeNone, kUsual)
-      .Cast(kInt32, {kInt64}, kModeNone, kWithLongs)
-      .Cast(kInt64, {kInt32}, kModeNone, kWithLongs)
-      .Cast(kInt64, {kFloat32}, kRoundingModes, kWithLongs)
+      .Cast(kInt32, {kInt64}, kModeNone, kWithInt64)
+      .Cast(kInt64, {kInt32}, kModeNone, kWithInt64)
+      .Cast(kInt64, {kFloat32}, kRoundingModes, kWithInt64)
       .table;
 }
 
@@ -146,9 +146,10 @@ constexpr InstructionSet Make950() {
   using enum Instruction;
   TableEditor editor{Make910B()};
   editor.table.flushes_subnormals = true;
-  return editor.Set({kAdd, kSub, kMax, kMin}, kTwoOrFourBytes | kByteTypes | kLongs)
-      .Set({kMul}, kTwoOrFourBytes | kLongs)
-      .Set({kAdds, kMuls, kMaxs, kMins}, kArithmeticTypes | kLongs | DTypeSet{kBfloat16})
+  editor.table.inherits_cast_mode = false;
+  return editor.Set({kAdd, kSub, kMax, kMin}, kTwoOrFourBytes | kByteTypes | kInt64Types)
+      .Set({kMul}, kTwoOrFourBytes | kInt64Types)
+      .Set({kAdds, kMuls, kMaxs, kMins}, kArithmeticTypes | kInt64Types | DTypeSet{kBfloat16})
       .Cast(kFloat16, {kInt8, kUint8}, kRoundingModes)
       .Cast(kInt16, {kFloat16}, kRoundingModes)
       .Cast(kInt32, {kFloat32}, kRoundingModes)

@@ -60,6 +60,8 @@ struct InstructionSet {
   bool brcb_uses_library_ub = false;
   // Whether Div, Exp, Ln and Sqrt take subnormal numbers for zero.
   bool flushes_subnormals = false;
+  // Whether a kernel starts with the last one's choice of saturating or wrapping casts.
+  bool inherits_cast_mode = true;
   // Whether the API has Tanh, Erf, Gelu, Sign and Power.
   bool has_math_library = true;
   // Whether GatherMask's counter gives the length of each repeat, and not of all together.

@@ -16,6 +16,7 @@
 #include "core/expr/simplify.h"
 #include "core/target/gathers.h"
 #include "core/target/instructions.h"
+#include "core/target/strides.h"
 
 namespace tilesmith {
 namespace {
@@ -73,7 +74,7 @@ constexpr int64_t kLongRow = 128;
 BlockMove AsCopy(const Move& move) {
   Expr fits = Both(LiesOnBlocks(move.dst, 1), LiesOnBlocks(move.src, 1));
   const auto leading = absl::MakeConstSpan(move.src.strides).first(move.last());
-  if (!leading.empty() && std::ranges::all_of(leading, IsBackwards))
+  if (!leading.empty() && std::ranges::all_of(leading, RunsBackwards))
     fits = Both(fits, LessEqual(kLongRow / 2, move.extents.back()));
   return {BlockMove::Kind::kCopy, move, fits};
 }
@@ -110,7 +111,7 @@ std::optional<BlockMove> SuggestedBlockMove(const Target& target, Move move) {
     const BlockMove copy = AsCopy(move);
     return can_pack && move.IsPacked() && !copy.fits.Is(1) ? AsPack(move) : copy;
   }
-  if (IsBackwards(step)) return std::nullopt;
+  if (RunsBackwards(step)) return std::nullopt;
   const size_t row_axis = std::ranges::find(move.src.strides, Expr(1)) - move.src.strides.begin();
   if (row_axis < move.last() && move.bytes() <= 4) {
     const Expr fits = Both(Both(LiesOnBlocks(move.dst, 1), LiesOnBlocks(move.src, 0, row_axis)),
@@ -130,7 +131,7 @@ void PriceCopy(const Tally& tally, const Move& move) {
   // The repeats take the longest axis.
   std::optional<Expr> issues;
   for (size_t axis = 0; axis < move.last(); ++axis) {
-    if (IsBackwards(move.src.strides[axis])) continue;
+    if (RunsBackwards(move.src.strides[axis])) continue;
     ExprList loops(move.extents.begin(), move.extents.end() - 1);
     loops[axis] = CeilDiv(loops[axis], kMaxRepeats);
     issues = issues ? Min(*issues, Product(loops)) : Product(loops);

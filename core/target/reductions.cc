@@ -12,13 +12,14 @@
 #include "core/target/elementwise.h"
 #include "core/target/moves.h"
 #include "core/target/op_table.h"
+#include "core/target/strides.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr int64_t kPartialBytes = 8192;
-// The chunks of MapLongs.
-constexpr int64_t kLongsAtOnce = 2048;
+// The chunks of MapInt64s.
+constexpr int64_t kInt64sAtOnce = 2048;
 
 struct FoldRow {
   absl::string_view name;
@@ -166,7 +167,7 @@ Expr Folder::ScratchFor(const Expr& count) const {
 }
 
 Expr Folder::IssuesFor(const Expr& count) const {
-  return function ? CeilDiv(count, kLongsAtOnce) : 1;
+  return function ? CeilDiv(count, kInt64sAtOnce) : 1;
 }
 
 std::optional<Folder> FolderFor(const Target& target, FoldKind fold, DType dtype,
@@ -180,14 +181,14 @@ std::optional<Folder> FolderFor(const Target& target, FoldKind fold, DType dtype
                                     .outputs = {view},
                                     .inputs = {view, view}});
   if (!function) return std::nullopt;
-  absl::string_view of_longs = function->function;
-  if (!absl::ConsumePrefix(&of_longs, "MapLongs")) return std::nullopt;
+  absl::string_view of_int64s = function->function;
+  if (!absl::ConsumePrefix(&of_int64s, "MapInt64s")) return std::nullopt;
   const double few = CyclesAt(*function, 64);
-  const double per_element = (CyclesAt(*function, kLongsAtOnce) - few) / (kLongsAtOnce - 64);
+  const double per_element = (CyclesAt(*function, kInt64sAtOnce) - few) / (kInt64sAtOnce - 64);
   price.uses_library_ub |= function->uses_library_ub;
   return Folder{fold,
                 dtype,
-                absl::StrCat("LongFold", of_longs),
+                absl::StrCat("Int64Fold", of_int64s),
                 {few - 64 * per_element, per_element * kRepeatBytes / 8},
                 function};
 }
@@ -225,7 +226,7 @@ std::optional<ReducedBox> ReducedBoxOf(const Call& call, const View& input) {
   const size_t last = extents.size() - 1;
   for (size_t axis = 0; axis < last; ++axis) {
     if (IsMultipleOf(strides[axis], ElementsPerBlock(input.dtype)).Is(0) ||
-        IsBackwards(strides[axis]))
+        RunsBackwards(strides[axis]))
       return std::nullopt;
   }
   ReducedBox box = {.is_along_rows = is_reduced[last], .columns = extents[last]};

@@ -68,6 +68,17 @@ Expr PriceScanMove(const Tally& tally, DType dtype, const ScannedBox& box, int64
   return 0;
 }
 
+// What WordRounds does beside its two scans.
+void PriceCarries(const Tally& tally, const Expr& elements) {
+  using enum Instruction;
+  using enum DType;
+  tally.AddEach({kShiftRight, kShiftLeft, kSub, kShiftRight, kAdd, kGatherMask, kAdd}, kInt32,
+                2 * elements);
+  tally.AddEach({kShiftRight, kMuls}, kInt32, elements);
+  tally.AddCast(kInt32, kFloat32, 1, RepeatsFor(elements, kInt32));
+  tally.AddCast(kFloat32, kInt64, 1, RepeatsFor(elements, kInt64));
+}
+
 }  // namespace
 
 std::optional<Implementation> ImplementCumSum(const Target& target, const Call& call) {
@@ -85,16 +96,22 @@ std::optional<Implementation> ImplementCumSum(const Target& target, const Call& 
       std::tie(box->extents[0], box->extents[1], box->extents[2]);
   const Expr elements = lines * box->line;
   const Expr repeats = RepeatsFor(elements, dtype);
-  Expr work = folder->ScratchFor(elements);
+  const bool by_words = folder->function.has_value();
+  const DType added = by_words ? DType::kInt32 : dtype;
+  Expr work;
   PriceCopyBlocks(tally, dtype, box->is_along_rows ? lines : lines * length,
                   box->is_along_rows ? length : columns);
   tally.Add(Instruction::kDuplicate, DType::kInt32, 1, 1);
   const int64_t longest = kMaxTileBytes / (box->is_along_rows ? BytesOf(dtype) : kBlockBytes);
   for (int64_t steps = 1; steps < longest; steps *= 2) {
-    const Tally round = tally.When(Less(steps, length));
+    const Tally round = tally.When(Less(steps, length)).Times(by_words ? 2 : 1);
     const Expr scratch = PriceScanMove(round, dtype, *box, steps);
-    if (steps == 1) work = Max(work, scratch);
-    round.Add(folder->rate, folder->IssuesFor(elements), repeats);
+    if (steps == 1) work = scratch;
+    round.Add(Instruction::kAdd, added, 1, repeats);
+  }
+  if (by_words) {
+    PriceCarries(tally, elements);
+    work += elements * BytesOf(dtype);
   }
   if (call.exclusive) {
     PriceScanMove(tally, dtype, *box, 1);
@@ -102,7 +119,8 @@ std::optional<Implementation> ImplementCumSum(const Target& target, const Call& 
   }
   if (call.accumulate) {
     tally.Add(Instruction::kDuplicate, DType::kInt32, 1, repeats);
-    tally.Add(folder->rate, folder->IssuesFor(elements), repeats);
+    tally.Add(Instruction::kAdd, added, 1, repeats);
+    if (by_words) tally.AddEach({Instruction::kShiftRight, Instruction::kAdd}, added, 2 * elements);
     const Tally starts = tally.Times(call.exclusive ? 2 : 1);
     (box->is_along_rows ? PriceBroadcastRows : PriceCopyBlocks)(starts, dtype, lines, columns);
   }
@@ -117,7 +135,8 @@ std::optional<Implementation> ImplementCumSum(const Target& target, const Call& 
                         : call.accumulate ? "Totals::kContinued"
                                           : "Totals::kWritten"};
   return Priced(
-      absl::StrCat("RunningSums<", BoolArgument(box->is_along_rows).text, ", ", folder->type, ">"),
+      absl::StrCat("RunningSums<", BoolArgument(box->is_along_rows).text, ", ",
+                   by_words ? "WordFold, WordRounds" : folder->type, ">"),
       {call.outputs[0], *input, box->extents, box->input_strides, BoolArgument(call.exclusive), use,
        call.outputs.back(), box->totals_pitch, ScratchArgument{}},
       kBlockBytes + elements * BytesOf(dtype) + work, price);

@@ -27,15 +27,6 @@ Expr IsMultipleOf(const Expr& value, int64_t unit) {
 
 bool AreEqual(const Expr& a, const Expr& b) { return a == b || Simplify(a - b).Is(0); }
 
-bool IsBackwards(const Expr& stride) {
-  return !stride.Is(0) && IsNonNegative(Simplify(0 - stride));
-}
-
-Expr RunsForwards(const Expr& stride) {
-  if (IsNonNegative(Simplify(stride))) return 1;
-  return IsBackwards(stride) ? 0 : LessEqual(0, stride);
-}
-
 std::optional<Implementation> Priced(std::string function, std::vector<Argument> arguments,
                                      const Expr& scratch_bytes, CallPrice price) {
   if (price.lacks_instruction) return std::nullopt;

@@ -22,10 +22,6 @@ Expr Either(const Expr& a, const Expr& b);
 Expr IsMultipleOf(const Expr& value, int64_t unit);
 
 bool AreEqual(const Expr& a, const Expr& b);
-// Whether the form of a stride shows that it runs backwards.
-bool IsBackwards(const Expr& stride);
-// The condition that it does not.
-Expr RunsForwards(const Expr& stride);
 
 inline int64_t ElementsPerBlock(DType dtype) { return kBlockBytes / BytesOf(dtype); }
 inline Expr RepeatsFor(const Expr& elements, DType dtype) {

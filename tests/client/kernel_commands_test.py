@@ -66,6 +66,23 @@ class KernelCommands(TestCase):
             self.assertRegex(self.output("run", f"--source={path}", "--dim=n=1001"),
                              f"^passed: {3 * 1001} results")
 
+    def test_a_file_runs_only_the_variants_that_it_has(self):
+        graph = {"inputs": [{"name": "x", "dtype": "float32", "shape": [-1], "dynamicDims": ["n"]}],
+                 "nodes": [{"op": "ReduceSum", "inputs": ["x"], "output": "y"}], "outputs": ["y"]}
+        self.request.write_text(json.dumps(REQUEST | {"kernel": {"graph": graph}}))
+        self.output("generate", f"--out={self.work}", "--range=n=4000000:4000000")
+        self.assertNotIn("reduce_whole_rows", (self.work / "kernel.asc").read_text())
+        self.assertIn("reduce_whole_rows", self.output("run"))
+        self.assertRegex(self.output("run", f"--source={self.work / 'kernel.asc'}"), "^passed")
+
+    def test_a_file_for_another_graph_or_chip_is_refused(self):
+        self.output("generate", f"--out={self.work}")
+        source = f"--source={self.work / 'kernel.asc'}"
+        self.assertRegex(self.failure("run", source, "--soc=950PR_9599"), "another chip.*dav-2201")
+        self.request.write_text(json.dumps(REQUEST).replace("Add", "Mul"))
+        for options in [[], [f"--server={self.daemon().address}"]]:
+            self.assertIn("for another graph", self.failure("run", source, *options))
+
     def test_a_daemon_generates_what_the_process_does(self):
         daemon = self.daemon()
         self.output("generate", f"--out={self.work}", "--name=twice")
@@ -143,6 +160,7 @@ class KernelCommands(TestCase):
         for options in [["generate", out], ["run"], ["run", self.source()]]:
             self.assertIn("UNIMPLEMENTED", self.failure(*options))
         self.assertFalse((self.work / "out").exists())
+        self.assertIn("only a graph has a kernel to run", self.failure("run"))
 
 
 if __name__ == "__main__":

@@ -25,9 +25,10 @@ __aicore__ inline void WidenIndices(const LocalTensor<int64_t>& dst,
 
 // Adds 8-byte elements word by word, which is their sum if only one is not zero.
 struct WordFold {
-  static __aicore__ inline void Apply(const LocalTensor<int64_t>& dst,
-                                      const LocalTensor<int64_t>& a, const LocalTensor<int64_t>& b,
-                                      int32_t count, const LocalTensor<uint8_t>& /*scratch*/) {
+  template <typename T>
+  static __aicore__ inline void Apply(const LocalTensor<T>& dst, const LocalTensor<T>& a,
+                                      const LocalTensor<T>& b, int32_t count,
+                                      const LocalTensor<uint8_t>& /*scratch*/) {
     Add(ViewAs<int32_t>(dst), ViewAs<int32_t>(a), ViewAs<int32_t>(b), 2 * count);
   }
 };

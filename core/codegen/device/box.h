@@ -25,6 +25,14 @@ __aicore__ inline int64_t VolumeOf(const int64_t (&extents)[kRank]) {
   return volume;
 }
 
+// From a box's first element to the end of its last.
+template <int kRank>
+__aicore__ inline int64_t SpanOf(const int64_t (&extents)[kRank], const int64_t (&strides)[kRank]) {
+  int64_t span = 1;
+  for (int axis = 0; axis < kRank; ++axis) span += (extents[axis] - 1) * strides[axis];
+  return span;
+}
+
 // The offset of a box's element number `place`, counted with the last axis fastest.
 template <int kRank>
 __aicore__ inline int64_t OffsetInBox(int64_t place, const int64_t (&extents)[kRank],

@@ -1,6 +1,6 @@
 // The Gather op.
 
-// LookUp on lanes of 2 or 4 bytes, with the low words of the indices.
+// LookUp on lanes of 2 or 4 bytes, with int32 indices.
 template <typename T, typename Lane, int kRank>
 __aicore__ inline void LookUpLanes(const LocalTensor<T>& dst, const LocalTensor<Lane>& table,
                                    const LocalTensor<int32_t>& indices,
@@ -45,35 +45,39 @@ __aicore__ inline void LookUpLanes(const LocalTensor<T>& dst, const LocalTensor<
 }
 
 // dst[i] = table[i + indices[i] * entry_stride], where each side places `i` by its own strides. A
-// negative index counts from the end of the `entries`, and one out of range takes some entry.
-// Scratch: 18 B for each of up to 1,024 lanes; for 1-byte elements, also twice the table's span.
+// negative index counts from the end of the `entries`, and one out of range takes the nearest.
+// Scratch: 18 B for each of up to 1,024 lanes; for 1-byte elements, also twice the table's span;
+// and for int64 indices, half of their span.
 template <typename T, typename Index, int kRank>
 __aicore__ inline void LookUp(const LocalTensor<T>& dst, const LocalTensor<T>& table,
                               const LocalTensor<Index>& indices, const int64_t (&extents)[kRank],
                               const int64_t (&dst_strides)[kRank],
                               const int64_t (&table_strides)[kRank],
                               const int64_t (&index_strides)[kRank], int64_t entries,
-                              int64_t entry_stride, const LocalTensor<uint8_t>& scratch) {
+                              int64_t entry_stride, LocalTensor<uint8_t> scratch) {
   using Lane = typename GatheredTypes<sizeof(T)>::Src;
-  const LocalTensor<int32_t> words = ViewAs<int32_t>(indices);
-  int64_t word_strides[kRank];
-  for (int a = 0; a < kRank; ++a) word_strides[a] = index_strides[a] * (sizeof(Index) / 4);
+  const Words words = sizeof(Index) == 8 ? ViewAs<int32_t>(scratch) : ViewAs<int32_t>(indices);
+  if constexpr (sizeof(Index) == 8) {
+    // The cast saturates, so an index that is out of range stays so, on the same side.
+    const int64_t span = SpanOf(extents, index_strides);
+    Cast(words, indices, RoundMode::CAST_NONE, span);
+    scratch = scratch[align(4 * span, 32)];
+  }
   if constexpr (sizeof(T) == 1) {
-    int64_t span = (entries - 1) * entry_stride + 1;
-    for (int a = 0; a < kRank; ++a) span += (extents[a] - 1) * table_strides[a];
+    const int64_t span = (entries - 1) * entry_stride + SpanOf(extents, table_strides);
     LookUpLanes(ViewAs<uint8_t>(dst), ViewAs<Lane>(scratch), words, extents, dst_strides,
-                table_strides, word_strides, entries, 2 * entry_stride,
+                table_strides, index_strides, entries, 2 * entry_stride,
                 WidenBytes(table, span, scratch));
   } else if constexpr (sizeof(T) == 8) {
     int64_t lists[4][kRank + 1];
     AppendWordAxis(lists[0], extents, 1, 2);
     AppendWordAxis(lists[1], dst_strides, 2, 1);
     AppendWordAxis(lists[2], table_strides, 2, 1);
-    AppendWordAxis(lists[3], word_strides, 1, 0);
+    AppendWordAxis(lists[3], index_strides, 1, 0);
     LookUpLanes(ViewAs<Lane>(dst), ViewAs<Lane>(table), words, lists[0], lists[1], lists[2],
                 lists[3], entries, 8 * entry_stride, scratch);
   } else {
     LookUpLanes(ViewAs<Lane>(dst), ViewAs<Lane>(table), words, extents, dst_strides, table_strides,
-                word_strides, entries, sizeof(T) * entry_stride, scratch);
+                index_strides, entries, sizeof(T) * entry_stride, scratch);
   }
 }

@@ -81,9 +81,18 @@ __aicore__ inline void Polynomial(const Floats& dst, const Floats& x,
   Adds(dst, dst, coefficients[kTerms - 1], n);
 }
 
-// (exp(2x) - 1) / (exp(2x) + 1), which is 1 in float from x = 10 on.
+// (exp(2x) - 1) / (exp(2x) + 1), which is 1 in float from x = 10 on. Near 0 that cancels, so below
+// |x| = 0.2 it is x P(x^2), which is within 1.3e-7 of the result.
 __aicore__ inline void TanhOf(const Floats& dst, const Floats& x, Arena scratch, int32_t n) {
   const Floats power = scratch.Take<float>(n);
+  const Floats near_zero = scratch.Take<float>(n);
+  const BitMask is_near_zero = scratch.TakeBits(n);
+  Mul(power, x, x, n);
+  PipeBarrier<PIPE_V>();
+  CompareAll(is_near_zero, power, 0.04f, CMPMODE::LT, n);
+  Polynomial(near_zero, power, {0.130379653f, -0.333296961f, 1.0f}, n);
+  PipeBarrier<PIPE_V>();
+  Mul(near_zero, near_zero, x, n);
   Mins(power, x, 10.0f, n);
   PipeBarrier<PIPE_V>();
   Muls(power, power, 2.0f, n);
@@ -95,6 +104,8 @@ __aicore__ inline void TanhOf(const Floats& dst, const Floats& x, Arena scratch,
   Adds(power, power, 1.0f, n);
   PipeBarrier<PIPE_V>();
   Div(dst, dst, power, n);
+  PipeBarrier<PIPE_V>();
+  SelectBits(dst, is_near_zero, near_zero, dst, scratch, n);
 }
 
 // x P(x^2) / Q(x^2), which reaches 1 at x = 3.9.

@@ -26,12 +26,12 @@ struct VectorFold {
 
 // A fold of 64-bit integers, on a chip that has no instruction for it.
 template <auto kFunction>
-struct LongFold {
+struct Int64Fold {
   template <typename T>
   static __aicore__ inline void Apply(const LocalTensor<T>& dst, const LocalTensor<T>& a,
                                       const LocalTensor<T>& b, int32_t count,
                                       const LocalTensor<uint8_t>& scratch) {
-    MapLongs<kFunction>(dst, a, b, scratch, count);
+    MapInt64s<kFunction>(dst, a, b, scratch, count);
   }
 };
 

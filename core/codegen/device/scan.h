@@ -55,12 +55,66 @@ struct ScanSteps {
   LocalTensor<uint8_t> work;
 };
 
+// All of a scan's rounds. If it continues, it first adds the totals that are in `moved`.
+struct FoldRounds {
+  template <typename Scan>
+  static __aicore__ inline void Run(const Scan& scan, bool continues) {
+    if (continues) scan.AddMoved();
+    for (int64_t steps = 1; steps < scan.length; steps *= 2) {
+      scan.Move(steps * scan.step);
+      scan.AddMoved();
+    }
+  }
+};
+
+// The same for 64-bit integers that no instruction adds, with WordFold. It scans their words apart,
+// and then adds the low words' carries, which it finds from a scan of those words' top halves. A
+// line is too short for such a sum to overflow. It takes the size of the sums from `work`.
+struct WordRounds {
+  template <bool kAlongRows, typename T>
+  static __aicore__ inline void Run(ScanSteps<kAlongRows, WordFold, T> scan, bool continues) {
+    const int32_t n = scan.lines * scan.line;
+    const Words sums = ViewAs<int32_t>(scan.sums);
+    const Words tops = ViewAs<int32_t>(scan.work);
+    const Words spare = ViewAs<int32_t>(scan.moved);
+    scan.work = scan.work[8 * n];
+    ShiftWords<Shift::kRight>(tops, sums, 16, 2 * n);
+    PipeBarrier<PIPE_V>();
+    if (continues) {
+      scan.AddMoved();
+      ShiftWords<Shift::kRight>(spare, spare, 16, 2 * n);
+      PipeBarrier<PIPE_V>();
+      Add(tops, tops, spare, 2 * n);
+      PipeBarrier<PIPE_V>();
+    }
+    FoldRounds::Run(scan, false);
+    scan.sums = ViewAs<T>(tops);
+    FoldRounds::Run(scan, false);
+
+    // The sum of the bottom halves is what the top ones leave of the wrapped sum.
+    ShiftWords<Shift::kLeft>(spare, tops, 16, 2 * n);
+    PipeBarrier<PIPE_V>();
+    Sub(spare, sums, spare, 2 * n);
+    PipeBarrier<PIPE_V>();
+    ShiftWords<Shift::kRight>(spare, spare, 16, 2 * n);
+    PipeBarrier<PIPE_V>();
+    Add(spare, spare, tops, 2 * n);
+    PipeBarrier<PIPE_V>();
+    KeepLowBits(tops, ViewAs<int64_t>(spare), n);
+    PipeBarrier<PIPE_V>();
+    ShiftWords<Shift::kRight>(tops, tops, 16, n);
+    PipeBarrier<PIPE_V>();
+    AddToHighWords(sums, tops, 0x1p32f, ViewAs<int64_t>(spare), n);
+    PipeBarrier<PIPE_V>();
+  }
+};
+
 // What a scan does with each line's running total.
 enum class Totals { kUnused, kWritten, kContinued };
 
 // The running sums along a box's middle axis. `totals` is dense along rows, and else has padded
-// rows. Scratch: a block, the size of `dst`, and what GatherBox or the fold needs.
-template <bool kAlongRows, typename Folder, typename T>
+// rows. Scratch: a block, the size of `dst`, and what GatherBox and the rounds need.
+template <bool kAlongRows, typename Folder, typename Rounds = FoldRounds, typename T>
 __aicore__ inline void RunningSums(const LocalTensor<T>& dst, const LocalTensor<T>& src,
                                    const int64_t (&box)[3], const int64_t (&src_strides)[3],
                                    bool is_exclusive, Totals use, const LocalTensor<T>& totals,
@@ -75,14 +129,8 @@ __aicore__ inline void RunningSums(const LocalTensor<T>& dst, const LocalTensor<
   if (use == Totals::kContinued)
     Duplicate(ViewAs<int32_t>(scan.moved), 0, scan.lines * scan.line * sizeof(T) / 4);
   PipeBarrier<PIPE_V>();
-  if (use == Totals::kContinued) {
-    scan.StartFrom(totals, totals_pitch);
-    scan.AddMoved();
-  }
-  for (int64_t steps = 1; steps < scan.length; steps *= 2) {
-    scan.Move(steps * scan.step);
-    scan.AddMoved();
-  }
+  if (use == Totals::kContinued) scan.StartFrom(totals, totals_pitch);
+  Rounds::Run(scan, use == Totals::kContinued);
   if (is_exclusive) {
     scan.Move(scan.step);
     if (use == Totals::kContinued) scan.StartFrom(totals, totals_pitch);

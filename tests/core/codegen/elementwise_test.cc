@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -156,6 +157,36 @@ TEST_P(Elementwise, EveryOpAndDTypeOnDenseTiles) {
     for (const int64_t count : {1, 203, 8501}) Add(operation, DenseCase(operation, count));
   }
   RunAndCheck(700);
+}
+
+// The replayer allows some of these an absolute error, which would hide a result that cancels.
+TEST_P(Elementwise, ActivationsKeepTheirRelativeAccuracyNearZero) {
+  constexpr DType kFloat = DType::kFloat32;
+  // From 2^-40 to 1, with both signs.
+  std::vector<Operands> operands;
+  for (int step = 0; step <= 4000; ++step) {
+    const float size = std::exp2(static_cast<float>(-step) / 100);
+    for (const float x : {size, -size}) operands.push_back({replay::AsWord(x), 0, 0});
+  }
+  const std::vector<Operation> operations = {{Op::kTanh, kFloat, kFloat},
+                                             {Op::kSigmoid, kFloat, kFloat},
+                                             {Op::kErf, kFloat, kFloat},
+                                             {Op::kGelu, kFloat, kFloat},
+                                             {Op::kGelu, kFloat, kFloat, 0, /*approximate=*/true}};
+  std::vector<CallCase> cases;
+  for (const Operation& operation : operations) {
+    cases.push_back(DenseCase(operation, std::ssize(operands)));
+    cases.back().tiles[0] = TileOf(kFloat, operands, 0);
+  }
+  const std::vector<CallResult> results = RunCalls(target_, cases);
+  for (size_t i = 0; i < results.size(); ++i) {
+    ASSERT_EQ(results[i].fault, std::nullopt);
+    for (int64_t at = 0; at < std::ssize(operands); ++at) {
+      const double exact = replay::AsReal(replay::Compute(operations[i], operands[at][0], 0, 0));
+      ASSERT_NEAR(replay::AsReal(ElementAt(results[i].tiles[1], kFloat, at)) / exact, 1, 0x1p-20)
+          << results[i].text << " of " << replay::AsReal(operands[at][0]);
+    }
+  }
 }
 
 TEST_P(Elementwise, InPlaceOnEachInput) {

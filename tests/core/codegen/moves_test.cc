@@ -194,7 +194,7 @@ TEST(DeviceMoves, DuplicateFillsEveryType) {
   });
 }
 
-TEST(DeviceMoves, GatherWrapsNegativeIndicesAndStaysInItsTable) {
+TEST(DeviceMoves, GatherWrapsNegativeIndicesAndTakesTheNearestEntry) {
   CheckDrawnCalls(120, [](DrawnCall& drawn) {
     const DType dtype = DrawMovedType(drawn);
     const DType index_type = drawn.Pick({DType::kInt32, DType::kInt64});
@@ -231,15 +231,20 @@ TEST(DeviceMoves, GatherWrapsNegativeIndicesAndStaysInItsTable) {
     drawn.test.junk_padded = {indices.tile};
     const std::vector<int64_t> at = drawn.Offsets(indices);
     for (const int64_t offset : at) {
-      drawn.Set(indices, offset,
-                drawn.OneIn(20) ? drawn.Pick<int64_t>({INT32_MIN, -entries - 1, entries, INT32_MAX})
-                                : drawn.Between(-entries, entries - 1));
+      int64_t index = drawn.Between(-entries, entries - 1);
+      if (drawn.OneIn(20))
+        index = drawn.Pick<int64_t>({INT32_MIN, -entries - 1, entries, INT32_MAX});
+      // The low word alone may be in range, or out of it on the other side.
+      if (index_type == DType::kInt64 && drawn.OneIn(10))
+        index += drawn.Pick<int64_t>({1, -1, 2, -2, 1 << 30, -(1 << 30)}) * (int64_t{1} << 31);
+      drawn.Set(indices, offset, index);
     }
     const std::vector<int64_t> to = drawn.Offsets(dst);
     const std::vector<int64_t> from = drawn.Offsets(table);
     const int64_t stride = drawn.Value(call.table_stride);
     for (size_t i = 0; i < to.size(); ++i) {
-      const int64_t index = static_cast<int32_t>(drawn.Get(indices, at[i]));
+      auto index = static_cast<int64_t>(drawn.Get(indices, at[i]));
+      if (index_type == DType::kInt32) index = static_cast<int32_t>(index);
       const int64_t entry =
           std::clamp<int64_t>(index < 0 ? index + entries : index, 0, entries - 1);
       drawn.Expect(dst, to[i], drawn.Get(table, from[i] + entry * stride));

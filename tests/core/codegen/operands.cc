@@ -150,9 +150,9 @@ std::optional<std::string> Mismatch(const Operation& operation, const Operands& 
       replay::WithChipError(operation, Interval::Exactly(a), Interval::Exactly(b), exact);
   const DType dtype = operation.result;
   bool is_right = replay::Contains(dtype, allowed, result);
-  // The replayer leaves the sign of a zero free, but the library keeps it in all but two ops.
+  // The replayer leaves the sign of a zero free, but the library keeps it in all but one op.
   if (IsFloat(dtype) && !allowed.unspecified() && AsReal(exact.low) == 0 && AsReal(result) == 0)
-    is_right = result == exact.low || operation.op == Op::kTanh || operation.op == Op::kLeakyRelu;
+    is_right = result == exact.low || operation.op == Op::kLeakyRelu;
   if (is_right) return std::nullopt;
   std::string text = absl::StrCat(Describe(operation), " of");
   for (size_t i = 0; i < InputCountOf(operation); ++i)

@@ -1,4 +1,4 @@
-#include "core/codegen/plan_call.h"
+#include "core/plan_call/plan_call.h"
 
 #include <algorithm>
 #include <cstddef>

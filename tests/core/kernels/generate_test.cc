@@ -1,9 +1,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "client/run/runner.h"
 #include "core/base/error.h"
+#include "core/codegen/wrap_lines.h"
+#include "core/platform/chip.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/kernels/emulate.h"
@@ -13,6 +17,7 @@
 namespace tilesmith::test {
 namespace {
 
+using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -41,7 +46,7 @@ TEST(Generate, PastesOnlyWhatItUsesAndIncludesOnlyThePublicHeader) {
   EXPECT_THAT(text, Not(HasSubstr("PipeBarrier")));
   std::vector<std::string> includes;
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (line.substr(0, 1) == "#") includes.emplace_back(line);
+    if (absl::StartsWith(line, "#include")) includes.emplace_back(line);
   }
   EXPECT_THAT(includes, testing::ElementsAre("#include <cstdint>", "#include <cstring>",
                                              "#include \"kernel_operator.h\""));
@@ -53,6 +58,52 @@ TEST(Generate, GivesOnlyKernelsWithABarrierTheMixedType) {
   EXPECT_THAT(text, HasSubstr("__global__ __vector__ void k_key1("));
   EXPECT_THAT(text, HasSubstr("__schedmode__(1) __global__ __mix__(0, 1) void k_key2("));
   EXPECT_THAT(text, Not(HasSubstr("PIPE_ALL")));
+}
+
+TEST(Generate, SetsOnlyTheModesThatItsDTypesNeed) {
+  const auto text = [](const char* dtype, const char* soc) {
+    return Must(KernelText(GraphRequest(absl::StrCat("x ", dtype, " n; y = Add x x; -> y"),
+                                        absl::StrCat("platform { soc: '", soc, "' }")),
+                           "k"));
+  };
+  for (const char* soc : {"910B2", "950PR_9599"}) {
+    EXPECT_THAT(text("bfloat16", soc), HasSubstr("IeeeHalves ieee_halves;\n  TPipe"));
+    EXPECT_THAT(text("float32", soc), Not(ContainsRegex("SetCtrlSpr|SetSaturationFlag")));
+  }
+  EXPECT_THAT(text("int8", "910B2"), HasSubstr("SaturatingCasts saturating_casts;"));
+  EXPECT_THAT(text("int8", "950PR_9599"), Not(HasSubstr("SetSaturationFlag")));
+}
+
+TEST(Generate, DoesNotCompileForAnotherArchitecture) {
+  const run::KernelSource source = {
+      "k", Must(KernelText(GraphRequest("x float32 n; y = Exp x; -> y"), "k")), 2};
+  EXPECT_THAT(run::Runner::Compile({source}, {.arch = kArch950}).status().ToString(),
+              HasSubstr("This kernel is for dav-2201"));
+}
+
+TEST(Generate, WritesTextForPeople) {
+  const std::string text = Must(KernelText(
+      GraphRequest("x float16 rows cols; w float16 cols; s = Mul x w; m = ReduceMax s | axes: 1 "
+                   "keep_dims: true; d = Sub s m; y = Exp d; -> y"),
+      "k"));
+  for (const absl::string_view line : absl::StrSplit(text, '\n'))
+    EXPECT_LE(line.size(), 100) << line;
+  EXPECT_THAT(text, HasSubstr("in0_bytes = tile_rows * align(cols_dim, 16) * 2;"));
+  EXPECT_THAT(text, Not(ContainsRegex("term_[0-9a-f]{8}|, max\\(min")));
+  EXPECT_THAT(text, HasSubstr(R"(// This computes "s", "m", "d" and "y", and stores "y".)"));
+  EXPECT_THAT(text, HasSubstr("// Stage 3 of 3 computes"));
+  EXPECT_THAT(text, HasSubstr("// The MTE2_V events of in1 also guard in0"));
+  EXPECT_THAT(text, HasSubstr("library owns the first 16777216 B of the workspace"));
+}
+
+TEST(WrapLines, BreaksInFewBracketsAndKeepsCommentsComments) {
+  const std::string name(70, 'a');
+  EXPECT_EQ(WrapLines(absl::StrCat("  Call(", name, ", {size0, pitch, 1, 2, 3}, last);\n")),
+            absl::StrCat("  Call(", name, ",\n      {size0, pitch, 1, 2, 3}, last);\n"));
+  EXPECT_EQ(WrapLines(absl::StrCat("  // ", name, " b\\ ", name, "\n")),
+            absl::StrCat("  // ", name, "\n  // b\\ ", name, "\n"));
+  for (const std::string& whole : {name + name, absl::StrCat("#error ", name, ", ", name)})
+    EXPECT_EQ(WrapLines(whole), whole);
 }
 
 TEST(Generate, RefusesWhatItCannotWrite) {

@@ -1,33 +1,33 @@
 // 64-bit integers, which the 910B can only cast. They are split into an array of low words and one
 // of high words, computed on as those, and joined again.
 
-struct Longs {
+struct Int64s {
   Words low;
   Words high;
 };
 
-__aicore__ inline Longs TakeLongs(Arena& scratch, int32_t n) {
+__aicore__ inline Int64s TakeInt64s(Arena& scratch, int32_t n) {
   return {scratch.Take<int32_t>(n), scratch.Take<int32_t>(n)};
 }
 
 template <typename T>
-__aicore__ inline Longs SplitLongs(const LocalTensor<T>& src, Arena& scratch, int32_t n) {
+__aicore__ inline Int64s SplitInt64s(const LocalTensor<T>& src, Arena& scratch, int32_t n) {
   constexpr uint8_t kEven = 1;
   constexpr uint8_t kOdd = 2;
-  const Longs longs = TakeLongs(scratch, n);
+  const Int64s words = TakeInt64s(scratch, n);
   uint64_t kept = 0;
-  GatherMask(longs.low, ViewAs<int32_t>(src), kEven, true, 2 * n, GatherMaskParams(1, 1, 8, 0),
+  GatherMask(words.low, ViewAs<int32_t>(src), kEven, true, 2 * n, GatherMaskParams(1, 1, 8, 0),
              kept);
-  GatherMask(longs.high, ViewAs<int32_t>(src), kOdd, true, 2 * n, GatherMaskParams(1, 1, 8, 0),
+  GatherMask(words.high, ViewAs<int32_t>(src), kOdd, true, 2 * n, GatherMaskParams(1, 1, 8, 0),
              kept);
-  return longs;
+  return words;
 }
 template <typename T>
-__aicore__ inline Longs SplitLongs(T scalar, Arena& scratch, int32_t n) {
-  const Longs longs = TakeLongs(scratch, n);
-  Duplicate(longs.low, static_cast<int32_t>(scalar), n);
-  Duplicate(longs.high, static_cast<int32_t>(scalar >> 32), n);
-  return longs;
+__aicore__ inline Int64s SplitInt64s(T scalar, Arena& scratch, int32_t n) {
+  const Int64s words = TakeInt64s(scratch, n);
+  Duplicate(words.low, static_cast<int32_t>(scalar), n);
+  Duplicate(words.high, static_cast<int32_t>(scalar >> 32), n);
+  return words;
 }
 
 // Adds part * scale to the high words of `dst`. A float holds it exactly, and its cast to int64
@@ -44,44 +44,44 @@ __aicore__ inline void AddToHighWords(const Words& dst, const Words& part, float
   Add(dst, dst, ViewAs<int32_t>(spare), 2 * n);
 }
 
-// It spoils `longs`.
+// It spoils `words`.
 template <typename T>
-__aicore__ inline void JoinLongs(const LocalTensor<T>& dst, const Longs& longs, Arena scratch,
-                                 int32_t n) {
+__aicore__ inline void JoinInt64s(const LocalTensor<T>& dst, const Int64s& words, Arena scratch,
+                                  int32_t n) {
   const LocalTensor<int64_t> spare = scratch.Take<int64_t>(n);
   // The cast extends the low word's sign into the high word, which must make up for that.
-  Cast(ViewAs<int64_t>(dst), longs.low, RoundMode::CAST_NONE, n);
-  ShiftWords<Shift::kRight>(spare, longs.low, 31, n);
+  Cast(ViewAs<int64_t>(dst), words.low, RoundMode::CAST_NONE, n);
+  ShiftWords<Shift::kRight>(spare, words.low, 31, n);
   PipeBarrier<PIPE_V>();
-  Add(longs.high, longs.high, ViewAs<int32_t>(spare), n);
+  Add(words.high, words.high, ViewAs<int32_t>(spare), n);
   PipeBarrier<PIPE_V>();
-  ShiftWords<Shift::kLeft>(longs.low, longs.high, 16, n);
+  ShiftWords<Shift::kLeft>(words.low, words.high, 16, n);
   PipeBarrier<PIPE_V>();
-  ShiftWords<Shift::kRight>(longs.low, longs.low, 16, n);
-  ShiftWords<Shift::kRightSigned>(longs.high, longs.high, 16, n);
+  ShiftWords<Shift::kRight>(words.low, words.low, 16, n);
+  ShiftWords<Shift::kRightSigned>(words.high, words.high, 16, n);
   PipeBarrier<PIPE_V>();
-  AddToHighWords(ViewAs<int32_t>(dst), longs.low, 0x1p32f, spare, n);
-  AddToHighWords(ViewAs<int32_t>(dst), longs.high, 0x1p48f, spare, n);
+  AddToHighWords(ViewAs<int32_t>(dst), words.low, 0x1p32f, spare, n);
+  AddToHighWords(ViewAs<int32_t>(dst), words.high, 0x1p48f, spare, n);
 }
 
 // Applies a function that leaves its result in its first operand, and may spoil its second. Either
 // operand may be a scalar.
 template <auto kFunction, typename T, typename A, typename B>
-__aicore__ inline void MapLongs(const LocalTensor<T>& dst, const A& a, const B& b,
-                                const Arena& scratch, int64_t count) {
+__aicore__ inline void MapInt64s(const LocalTensor<T>& dst, const A& a, const B& b,
+                                 const Arena& scratch, int64_t count) {
   for (Chunk chunk(count, 2048); chunk.Next();) {
     Arena arena = scratch;
-    const Longs left = SplitLongs(chunk.Of(a), arena, chunk.size);
-    const Longs right = SplitLongs(chunk.Of(b), arena, chunk.size);
+    const Int64s left = SplitInt64s(chunk.Of(a), arena, chunk.size);
+    const Int64s right = SplitInt64s(chunk.Of(b), arena, chunk.size);
     PipeBarrier<PIPE_V>();
     kFunction(left, right, arena, chunk.size);
     PipeBarrier<PIPE_V>();
-    JoinLongs(chunk.Of(dst), left, arena, chunk.size);
+    JoinInt64s(chunk.Of(dst), left, arena, chunk.size);
   }
 }
 
 // The low words carry if both have their top bit, or if one has it and their sum does not.
-__aicore__ inline void AddLongs(const Longs& a, const Longs& b, Arena scratch, int32_t n) {
+__aicore__ inline void AddInt64s(const Int64s& a, const Int64s& b, Arena scratch, int32_t n) {
   const Words carry = scratch.Take<int32_t>(n);
   const Words either = scratch.Take<int32_t>(n);
   AndBits(carry, a.low, b.low, n);
@@ -102,20 +102,20 @@ __aicore__ inline void AddLongs(const Longs& a, const Longs& b, Arena scratch, i
 }
 
 // a - b is ~(~a + b).
-__aicore__ inline void SubtractLongs(const Longs& a, const Longs& b, Arena scratch, int32_t n) {
+__aicore__ inline void SubtractInt64s(const Int64s& a, const Int64s& b, Arena scratch, int32_t n) {
   NotBits(a.low, a.low, n);
   NotBits(a.high, a.high, n);
   PipeBarrier<PIPE_V>();
-  AddLongs(a, b, scratch, n);
+  AddInt64s(a, b, scratch, n);
   PipeBarrier<PIPE_V>();
   NotBits(a.low, a.low, n);
   NotBits(a.high, a.high, n);
 }
 
 // The upper half of the low words' product comes from their 16-bit halves.
-__aicore__ inline void MultiplyLongs(const Longs& a, const Longs& b, Arena scratch, int32_t n) {
-  const auto [a0, a1] = TakeLongs(scratch, n);
-  const auto [b0, b1] = TakeLongs(scratch, n);
+__aicore__ inline void MultiplyInt64s(const Int64s& a, const Int64s& b, Arena scratch, int32_t n) {
+  const auto [a0, a1] = TakeInt64s(scratch, n);
+  const auto [b0, b1] = TakeInt64s(scratch, n);
   Mul(a.high, a.high, b.low, n);
   Mul(b.high, b.high, a.low, n);
   ShiftWords<Shift::kLeft>(a0, a.low, 16, n);
@@ -155,9 +155,9 @@ __aicore__ inline void MultiplyLongs(const Longs& a, const Longs& b, Arena scrat
 }
 
 // a <= b, as signed numbers.
-__aicore__ inline void LongsAtMost(const BitMask& bits, const Longs& a, const Longs& b,
-                                   Arena scratch, int32_t n) {
-  const auto [left, right] = TakeLongs(scratch, n);
+__aicore__ inline void Int64sAtMost(const BitMask& bits, const Int64s& a, const Int64s& b,
+                                    Arena scratch, int32_t n) {
+  const auto [left, right] = TakeInt64s(scratch, n);
   const BitMask low_is_at_most = scratch.TakeBits(n);
   const BitMask high_differs = scratch.TakeBits(n);
   const int32_t bytes = ceildiv(n, 8);
@@ -176,8 +176,8 @@ __aicore__ inline void LongsAtMost(const BitMask& bits, const Longs& a, const Lo
   AndBits(bits, bits, low_is_at_most, bytes);
 }
 
-__aicore__ inline void LongsEqual(const BitMask& bits, const Longs& a, const Longs& b,
-                                  Arena scratch, int32_t n) {
+__aicore__ inline void Int64sEqual(const BitMask& bits, const Int64s& a, const Int64s& b,
+                                   Arena scratch, int32_t n) {
   const BitMask high = scratch.TakeBits(n);
   CompareAll(bits, a.low, b.low, CMPMODE::EQ, n);
   CompareAll(high, a.high, b.high, CMPMODE::EQ, n);
@@ -185,15 +185,15 @@ __aicore__ inline void LongsEqual(const BitMask& bits, const Longs& a, const Lon
   AndBits(bits, bits, high, ceildiv(n, 8));
 }
 
-// kTest is LongsEqual or LongsAtMost. Either operand may be a scalar.
+// kTest is Int64sEqual or Int64sAtMost. Either operand may be a scalar.
 template <auto kTest, bool kNegates, typename A, typename B>
-__aicore__ inline void CompareLongs(const LocalTensor<uint8_t>& dst, const A& a, const B& b,
-                                    const Arena& scratch, int64_t count) {
+__aicore__ inline void CompareInt64s(const LocalTensor<uint8_t>& dst, const A& a, const B& b,
+                                     const Arena& scratch, int64_t count) {
   for (Chunk chunk(count, 2048); chunk.Next();) {
     Arena arena = scratch;
     const BitMask bits = arena.TakeBits(chunk.size);
-    const Longs left = SplitLongs(chunk.Of(a), arena, chunk.size);
-    const Longs right = SplitLongs(chunk.Of(b), arena, chunk.size);
+    const Int64s left = SplitInt64s(chunk.Of(a), arena, chunk.size);
+    const Int64s right = SplitInt64s(chunk.Of(b), arena, chunk.size);
     PipeBarrier<PIPE_V>();
     kTest(bits, left, right, arena, chunk.size);
     PipeBarrier<PIPE_V>();
@@ -202,48 +202,49 @@ __aicore__ inline void CompareLongs(const LocalTensor<uint8_t>& dst, const A& a,
 }
 
 // Keeps `a` where a bit is set, and else takes `b`. The two Selects share the library's UB.
-__aicore__ inline void SelectLongs(const BitMask& bits, const Longs& a, const Longs& b,
-                                   const Arena& scratch, int32_t n) {
+__aicore__ inline void SelectInt64s(const BitMask& bits, const Int64s& a, const Int64s& b,
+                                    const Arena& scratch, int32_t n) {
   SelectBits(a.low, bits, a.low, b.low, scratch, n);
   PipeBarrier<PIPE_V>();
   SelectBits(a.high, bits, a.high, b.high, scratch, n);
 }
 
-__aicore__ inline void MinOfLongs(const Longs& a, const Longs& b, Arena scratch, int32_t n) {
+__aicore__ inline void MinOfInt64s(const Int64s& a, const Int64s& b, Arena scratch, int32_t n) {
   const BitMask keeps = scratch.TakeBits(n);
-  LongsAtMost(keeps, a, b, scratch, n);
+  Int64sAtMost(keeps, a, b, scratch, n);
   PipeBarrier<PIPE_V>();
-  SelectLongs(keeps, a, b, scratch, n);
+  SelectInt64s(keeps, a, b, scratch, n);
 }
 
-__aicore__ inline void MaxOfLongs(const Longs& a, const Longs& b, Arena scratch, int32_t n) {
+__aicore__ inline void MaxOfInt64s(const Int64s& a, const Int64s& b, Arena scratch, int32_t n) {
   const BitMask keeps = scratch.TakeBits(n);
-  LongsAtMost(keeps, b, a, scratch, n);
+  Int64sAtMost(keeps, b, a, scratch, n);
   PipeBarrier<PIPE_V>();
-  SelectLongs(keeps, a, b, scratch, n);
+  SelectInt64s(keeps, a, b, scratch, n);
 }
 
 // dst = condition ? a : b. Either may be a scalar.
 template <typename T, typename A, typename B>
-__aicore__ inline void ChooseLongs(const LocalTensor<T>& dst, const LocalTensor<uint8_t>& condition,
-                                   const A& a, const B& b, const Arena& scratch, int64_t count) {
+__aicore__ inline void ChooseInt64s(const LocalTensor<T>& dst,
+                                    const LocalTensor<uint8_t>& condition, const A& a, const B& b,
+                                    const Arena& scratch, int64_t count) {
   for (Chunk chunk(count, 2048); chunk.Next();) {
     Arena arena = scratch;
     const BitMask bits = arena.TakeBits(chunk.size);
-    const Longs left = SplitLongs(chunk.Of(a), arena, chunk.size);
+    const Int64s left = SplitInt64s(chunk.Of(a), arena, chunk.size);
     const Arena after_left = arena;
-    const Longs right = SplitLongs(chunk.Of(b), arena, chunk.size);
+    const Int64s right = SplitInt64s(chunk.Of(b), arena, chunk.size);
     BoolsToBits<true>(bits, chunk.Of(condition), arena, chunk.size);
     PipeBarrier<PIPE_V>();
-    SelectLongs(bits, left, right, arena, chunk.size);
+    SelectInt64s(bits, left, right, arena, chunk.size);
     PipeBarrier<PIPE_V>();
-    JoinLongs(chunk.Of(dst), left, after_left, chunk.size);
+    JoinInt64s(chunk.Of(dst), left, after_left, chunk.size);
   }
 }
 
 // By 0 to 64 bits. `dst` is apart from `src`.
 template <Shift kShift>
-__aicore__ inline void ShiftLongs(const Longs& dst, const Longs& src, uint32_t bits, int32_t n) {
+__aicore__ inline void ShiftInt64s(const Int64s& dst, const Int64s& src, uint32_t bits, int32_t n) {
   // Bits move from the word that gives to the word that takes.
   constexpr bool kLeft = kShift == Shift::kLeft;
   constexpr Shift kForth = kLeft ? Shift::kLeft : Shift::kRight;
@@ -264,25 +265,25 @@ __aicore__ inline void ShiftLongs(const Longs& dst, const Longs& src, uint32_t b
 }
 
 template <Shift kShift, typename T>
-__aicore__ inline void ShiftAllLongs(const LocalTensor<T>& dst, const LocalTensor<T>& src, T bits,
-                                     const Arena& scratch, int64_t count) {
+__aicore__ inline void ShiftAllInt64s(const LocalTensor<T>& dst, const LocalTensor<T>& src, T bits,
+                                      const Arena& scratch, int64_t count) {
   for (Chunk chunk(count, 2048); chunk.Next();) {
     Arena arena = scratch;
-    const Longs shifted = TakeLongs(arena, chunk.size);
+    const Int64s shifted = TakeInt64s(arena, chunk.size);
     const Arena after_shifted = arena;
-    const Longs longs = SplitLongs(chunk.Of(src), arena, chunk.size);
+    const Int64s words = SplitInt64s(chunk.Of(src), arena, chunk.size);
     PipeBarrier<PIPE_V>();
-    ShiftLongs<kShift>(shifted, longs, static_cast<uint32_t>(bits), chunk.size);
+    ShiftInt64s<kShift>(shifted, words, static_cast<uint32_t>(bits), chunk.size);
     PipeBarrier<PIPE_V>();
-    JoinLongs(chunk.Of(dst), shifted, after_shifted, chunk.size);
+    JoinInt64s(chunk.Of(dst), shifted, after_shifted, chunk.size);
   }
 }
 
 // A barrel shifter.
 template <Shift kShift>
-__aicore__ inline void ShiftEachLong(const Longs& a, const Longs& counts, Arena scratch,
-                                     int32_t n) {
-  const Longs shifted = TakeLongs(scratch, n);
+__aicore__ inline void ShiftEachInt64(const Int64s& a, const Int64s& counts, Arena scratch,
+                                      int32_t n) {
+  const Int64s shifted = TakeInt64s(scratch, n);
   const Words& flags = counts.high;
   // A count with any high bit shifts everything out, as 64 does.
   ClampTo(flags, counts.high, -1, 1, n);
@@ -292,7 +293,7 @@ __aicore__ inline void ShiftEachLong(const Longs& a, const Longs& counts, Arena 
   OrBits(counts.low, counts.low, flags, n);
   for (uint32_t place = 0; place <= 6; ++place) {
     PipeBarrier<PIPE_V>();
-    ShiftLongs<kShift>(shifted, a, 1U << place, n);
+    ShiftInt64s<kShift>(shifted, a, 1U << place, n);
     CountBit(flags, counts.low, place, place == 6, n);
     BlendWords(a.low, shifted.low, flags, n);
     BlendWords(a.high, shifted.high, flags, n);

@@ -19,7 +19,7 @@
 
 namespace tilesmith {
 
-struct TileOp {
+struct RequestedOp {
   const TensorType& Input(size_t index) const { return graph.values[index].type; }
   absl::Status Refusal(v1::Reason reason, absl::string_view message) const;
   // DOES_NOT_FIT if UB cannot hold `bytes`.
@@ -50,8 +50,8 @@ int64_t TileBytes(const TensorType& type);
 std::string AddScratch(v1::PlanCallResponse& response, int64_t bytes,
                        v1::Lifetime lifetime = v1::LIFETIME_CALL);
 
-absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseExpand(const TileOp& tiles);
-absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseReduction(const TileOp& tiles);
-absl::StatusOr<v1::PlanCallResponse> PlanLibraryCalls(const TileOp& tiles);
+absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseExpand(const RequestedOp& tiles);
+absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseReduction(const RequestedOp& tiles);
+absl::StatusOr<v1::PlanCallResponse> PlanDeviceLibraryCalls(const RequestedOp& tiles);
 
 }  // namespace tilesmith

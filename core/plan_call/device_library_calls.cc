@@ -14,8 +14,8 @@
 #include "core/base/error.h"
 #include "core/codegen/call_text.h"
 #include "core/codegen/device_library.h"
-#include "core/codegen/tile_op.h"
 #include "core/expr/expr.h"
+#include "core/plan_call/requested_op.h"
 #include "core/target/call.h"
 #include "core/target/reductions.h"
 #include "core/target/target.h"
@@ -36,7 +36,7 @@ ExprList ListOf(const Shape& shape) { return {shape.begin(), shape.end()}; }
 
 class LibraryCalls {
  public:
-  explicit LibraryCalls(const TileOp& tiles)
+  explicit LibraryCalls(const RequestedOp& tiles)
       : tiles_(tiles), node_(tiles.request.node()), target_(TargetOf(tiles.chip)) {
     for (size_t i = 0; i < tiles.sources.size(); ++i)
       variables_.push_back({tiles.sources[i], tiles.Input(i).dtype});
@@ -298,7 +298,7 @@ class LibraryCalls {
     return Add(call, false);
   }
 
-  const TileOp& tiles_;
+  const RequestedOp& tiles_;
   const v1::Node& node_;
   const Target& target_;
   const TileId result_ = static_cast<TileId>(tiles_.sources.size());
@@ -315,7 +315,7 @@ class LibraryCalls {
 
 }  // namespace
 
-absl::StatusOr<v1::PlanCallResponse> PlanLibraryCalls(const TileOp& tiles) {
+absl::StatusOr<v1::PlanCallResponse> PlanDeviceLibraryCalls(const RequestedOp& tiles) {
   return LibraryCalls(tiles).Plan();
 }
 

@@ -12,8 +12,8 @@
 #include "absl/types/span.h"
 #include "core/base/error.h"
 #include "core/codegen/call_text.h"
-#include "core/codegen/tile_op.h"
 #include "core/expr/expr.h"
+#include "core/plan_call/requested_op.h"
 #include "core/target/target.h"
 #include "tilesmith/v1/program.pb.h"
 
@@ -63,7 +63,7 @@ BroadcastCall BroadcastFor(absl::Span<const BroadcastRun> axes, size_t first, si
 }
 
 // The calls that expand the tile, innermost axes first.
-std::vector<BroadcastCall> BroadcastsFor(const TileOp& tiles) {
+std::vector<BroadcastCall> BroadcastsFor(const RequestedOp& tiles) {
   const Shape& result = tiles.result.shape;
   const Shape padded = PaddedShape(result, kBlockBytes / BytesOf(tiles.dtype));
   Shape source = tiles.Input(0).shape;
@@ -89,7 +89,7 @@ std::vector<BroadcastCall> BroadcastsFor(const TileOp& tiles) {
 }
 
 // 0 if it takes none.
-int64_t ScratchOfBroadcast(const BroadcastCall& call, const TileOp& tiles) {
+int64_t ScratchOfBroadcast(const BroadcastCall& call, const RequestedOp& tiles) {
   const int64_t width = BytesOf(tiles.dtype);
   if (call.form == v1::FORM_FILL) return width == 8 ? kLeastBufferBytes : 0;
   if (call.form == v1::FORM_COPY || TargetOf(tiles.chip).autofuse_works_in_registers) return 0;
@@ -102,7 +102,7 @@ int64_t ScratchOfBroadcast(const BroadcastCall& call, const TileOp& tiles) {
 }
 
 // `scratch` is empty, or a further argument with its comma.
-void WriteBroadcast(const TileOp& tiles, const BroadcastCall& call, const std::string& to,
+void WriteBroadcast(const RequestedOp& tiles, const BroadcastCall& call, const std::string& to,
                     const std::string& from, const std::string& scratch, v1::PlannedCall& planned) {
   v1::Broadcast& broadcast = *planned.mutable_broadcast();
   broadcast.set_form(call.form);
@@ -141,7 +141,7 @@ struct ReducedTile {
   bool along_rows = false;
 };
 
-int64_t ScratchOfReduction(const TileOp& tiles, const ReducedTile& tile, int64_t width) {
+int64_t ScratchOfReduction(const RequestedOp& tiles, const ReducedTile& tile, int64_t width) {
   int64_t bytes = tile.kept * tile.reduced * width;
   const bool sums = tiles.op == Op::kReduceSum || tiles.op == Op::kReduceMean;
   if (tile.along_rows && (sums || tiles.op == Op::kReduceProd)) bytes += kBlockBytes;
@@ -156,7 +156,7 @@ int64_t ScratchOfReduction(const TileOp& tiles, const ReducedTile& tile, int64_t
 
 }  // namespace
 
-absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseExpand(const TileOp& tiles) {
+absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseExpand(const RequestedOp& tiles) {
   const std::vector<BroadcastCall> calls = BroadcastsFor(tiles);
   const int64_t width = BytesOf(tiles.dtype);
   const int64_t source_bytes = tiles.HasScalarsInTiles() ? calls[0].Elements(false) * width : 0;
@@ -179,7 +179,7 @@ absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseExpand(const TileOp& tiles) {
   return response;
 }
 
-absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseReduction(const TileOp& tiles) {
+absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseReduction(const RequestedOp& tiles) {
   TS_RETURN_IF_ERROR(tiles.CheckFits(TileBytes(tiles.Input(0))));
   const auto& axes = tiles.graph.values[1].axes;
   const Shape padded = PaddedShape(tiles.Input(0).shape, 8);

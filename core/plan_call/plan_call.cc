@@ -1,4 +1,4 @@
-#include "core/codegen/plan_call.h"
+#include "core/plan_call/plan_call.h"
 
 #include <cstddef>
 #include <cstdint>
@@ -14,9 +14,9 @@
 #include "core/base/names.h"
 #include "core/codegen/call_text.h"
 #include "core/codegen/device_library.h"
-#include "core/codegen/tile_op.h"
 #include "core/graph/read_node.h"
 #include "core/graph/scalar.h"
+#include "core/plan_call/requested_op.h"
 #include "core/target/instructions.h"
 #include "core/target/target.h"
 
@@ -49,7 +49,7 @@ absl::Status CheckTile(const Shape& shape, absl::string_view field) {
                    " is no tile on chip; use a static shape of 1 to 2^32 elements");
 }
 
-absl::StatusOr<std::vector<Operand>> ReadTiles(TileOp& tiles) {
+absl::StatusOr<std::vector<Operand>> ReadTiles(RequestedOp& tiles) {
   const v1::PlanCallRequest& request = tiles.request;
   TS_RETURN_IF_ERROR(CheckLimit(request.inputs_size(), kMaxSpaceItems, "tiles", "inputs"));
   std::vector<Operand> operands;
@@ -68,7 +68,7 @@ absl::StatusOr<std::vector<Operand>> ReadTiles(TileOp& tiles) {
   return operands;
 }
 
-absl::Status ReadTileOp(TileOp& tiles) {
+absl::Status ReadTileOp(RequestedOp& tiles) {
   const v1::PlanCallRequest& request = tiles.request;
   if (!v1::Source_IsValid(request.source()))
     return Malformed("source", "is unknown; use one such as SOURCE_LOADED");
@@ -109,11 +109,11 @@ absl::Status ReadTileOp(TileOp& tiles) {
 
 }  // namespace
 
-absl::Status TileOp::Refusal(v1::Reason reason, absl::string_view message) const {
+absl::Status RequestedOp::Refusal(v1::Reason reason, absl::string_view message) const {
   return RefuseNode(reason, request.node(), kLoneNode, message);
 }
 
-absl::Status TileOp::CheckFits(int64_t bytes) const {
+absl::Status RequestedOp::CheckFits(int64_t bytes) const {
   if (bytes <= chip.ub_bytes) return absl::OkStatus();
   v1::ErrorDetail detail;
   detail.set_reason(v1::REASON_DOES_NOT_FIT);
@@ -128,11 +128,11 @@ absl::Status TileOp::CheckFits(int64_t bytes) const {
                              chip.ub_bytes, " B; use smaller tiles, or let Tile choose them"));
 }
 
-bool TileOp::HasScalarsInTiles() const {
+bool RequestedOp::HasScalarsInTiles() const {
   return request.source() == v1::SOURCE_COMPUTED || request.source() == v1::SOURCE_LOADED;
 }
 
-std::string TileOp::WaitForScalars() const {
+std::string RequestedOp::WaitForScalars() const {
   return absl::StrFormat(
       "{\n  const auto ready = GetTPipePtr()->FetchEventID(HardEvent::%1$s);\n"
       "  SetFlag<HardEvent::%1$s>(ready);\n  WaitFlag<HardEvent::%1$s>(ready);\n}\n",
@@ -159,13 +159,13 @@ std::string AddScratch(v1::PlanCallResponse& response, int64_t bytes, v1::Lifeti
 
 absl::StatusOr<v1::PlanCallResponse> PlanCall(const v1::PlanCallRequest& request,
                                               const Chip& chip) {
-  TileOp tiles = {.request = request, .chip = chip};
+  RequestedOp tiles = {.request = request, .chip = chip};
   TS_RETURN_IF_ERROR(ReadTileOp(tiles));
   if (tiles.op == Op::kExpand) return PlanAutoFuseExpand(tiles);
   if (tiles.op != Op::kTopK && tiles.op != Op::kCumSum &&
       InfoOf(tiles.op).kind == OpKind::kReduction)
     return PlanAutoFuseReduction(tiles);
-  return PlanLibraryCalls(tiles);
+  return PlanDeviceLibraryCalls(tiles);
 }
 
 }  // namespace tilesmith
