@@ -105,7 +105,8 @@ TEST(Serving, FewLongRowsAreScannedAndRankedOnManyCores) {
   EXPECT_GT(
       PlanAndReplay(GraphRequest("x float32 2 1000000; y = CumSum x | axis: 1; -> y")).block_dim(),
       8);
-  EXPECT_GT(PlanAndReplay(GraphRequest("x float32 1 1000000; v,i = TopK x | k: 2048; -> v i"))
+  EXPECT_GT(PlanAndReplay(
+                GraphRequest("x float32 1 1000000; v,i = TopK x | k: 2048 smallest: true; -> v i"))
                 .block_dim(),
             8);
 }
