@@ -221,9 +221,10 @@ class ModelReader {
       return;
     }
     if (IsInput(output.name)) {
-      if (overwritten_.contains(base))
-        model_.Fail(Malformed("graph.outputs", Quote(output.name),
-                              " is overwritten; list an Identity of it"));
+      if (overwritten_.contains(base) || !model_.IsWhole(base))
+        model_.Fail(
+            Malformed("graph.outputs", Quote(output.name),
+                      " is an input that has strides or is overwritten; list an Identity of it"));
       return;
     }
     const auto left_out = left_out_names_.find(base);

@@ -47,6 +47,22 @@ v1::PlanModelRequest Layers(int count) {
                  "dims { key: 'n' value: 300 }");
 }
 
+// A model's output is named after its memory, so an input with strides cannot be one itself.
+v1::PlanModelRequest WithStridedOutputsCopied(v1::PlanModelRequest request) {
+  v1::Graph& graph = *request.mutable_graph();
+  for (const v1::Tensor& input : graph.inputs()) {
+    if (input.strides().empty()) continue;
+    v1::Node& copy = *graph.add_nodes();
+    copy.set_op("Identity");
+    copy.add_inputs(input.name());
+    copy.set_output("copy of " + input.name());
+    for (std::string& output : *graph.mutable_outputs()) {
+      if (output == input.name()) output = copy.output();
+    }
+  }
+  return request;
+}
+
 void ExpectRandomModelsRight(RandomGraph (*make)(uint64_t), int64_t count) {
   int64_t checked = 0;
   for (int64_t seed = 0; seed < count; ++seed) {
@@ -56,7 +72,8 @@ void ExpectRandomModelsRight(RandomGraph (*make)(uint64_t), int64_t count) {
     *request.mutable_platform() = kernel.platform();
     *request.mutable_graph() = kernel.kernel().graph();
     *request.mutable_dims() = kernel.dims();
-    const auto response = SharedClient().PlanModel(request);
+    const v1::PlanModelRequest sent = WithStridedOutputsCopied(request);
+    const auto response = SharedClient().PlanModel(sent);
     if (!response.ok() || !response->left_out().empty()) {
       // What one kernel can do, several can, except that older chips store only whole blocks.
       const bool is_old = !absl::StrContains(request.platform().soc(), "910B") &&
@@ -66,7 +83,7 @@ void ExpectRandomModelsRight(RandomGraph (*make)(uint64_t), int64_t count) {
           << ToJson(request);
       continue;
     }
-    ExpectRight({request, *response});
+    ExpectRight({sent, *response}, request);
     ++checked;
   }
   EXPECT_GE(checked, count / 2);
@@ -224,6 +241,14 @@ TEST(PlanModel, AnInputIsOverwrittenOnlyAfterItsReaders) {
   (*request.mutable_graph()->mutable_in_place())["p"] = "a";
   (*request.mutable_graph()->mutable_in_place())["q"] = "b";
   ExpectRight(Planned(request), plain);
+}
+
+TEST(PlanModel, AnInputWithStridesIsNoDenseOutput) {
+  const v1::PlanModelRequest request =
+      ModelOf("", "inputs { name: 'x' dtype: 'int8' shape: 4 strides: '2' } outputs: 'x'");
+  EXPECT_THAT(std::string(SharedClient().PlanModel(request).status().message()),
+              HasSubstr("list an Identity"));
+  ExpectRight(Planned(WithStridedOutputsCopied(request)), request);
 }
 
 TEST(PlanModel, FaultsNameTheNode) {
