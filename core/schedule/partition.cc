@@ -12,6 +12,7 @@
 #include "core/expr/simplify.h"
 #include "core/schedule/fuse_product.h"
 #include "core/schedule/in_place.h"
+#include "core/schedule/survey.h"
 
 namespace tilesmith {
 namespace {
@@ -27,11 +28,6 @@ constexpr int kMaxRecomputedDepth = 8;
 constexpr int kOpsPerBand = 256;
 constexpr int kReductionsPerBand = 6;
 
-// Rows of up to so many elements are not split just because another reduction needs to be. Nor does
-// a huge graph loop over them, since its passes would multiply the work of compiling it.
-constexpr int64_t kMaxShortRowElements = 8192;
-constexpr size_t kValuesOfHugeGraph = 16384;
-
 struct Root {
   ValueId value;
   TensorId tensor;
@@ -41,35 +37,23 @@ struct Root {
   const Value* scatter = nullptr;  // The ScatterND whose updates it is.
 };
 
-// The loops that a root would like: its own axes or, around a reduction, those of what is reduced.
-struct Form {
-  Shape extents;  // None is a static 1.
-  AxisSet reduced = 0;
-  bool is_reduced = false;  // The root lacks the reduced axes.
-  Expr ranked = 1;          // A TopK gives it so many places in their stead.
-  bool scans = false;
-  bool keeps_rows_whole = false;
-};
-
-bool ReducesShortRows(const Value& reduction, const Shape& before) {
-  const auto row = absl::MakeConstSpan(before).subspan(reduction.axes[0]);
-  return row.size() == reduction.axes.size() && LessEqual(Product(row), kMaxShortRowElements).Is(1);
-}
-
-Shape WithoutOnes(Shape shape) {
-  std::erase(shape, Expr(1));
-  return shape;
-}
-
 class Partitioner final : public Storage {
  public:
   // The products in `stored` are computed by nests that do nothing else.
-  Partitioner(const Graph& graph, const Policy& policy, const std::set<ValueId>& stored)
-      : graph_(graph), policy_(policy), stored_(stored), facts_(graph.values.size()) {}
+  Partitioner(const Graph& graph, const Survey& facts, const Policy& policy,
+              const std::set<ValueId>& stored)
+      : graph_(graph),
+        policy_(policy),
+        stored_(stored),
+        facts_(facts),
+        places_(graph.values.size()) {}
 
   absl::StatusOr<Partition> Run(WorkBudget& budget) {
     TS_RETURN_IF_ERROR(budget.Spend(kWorkPerOp / 2 * std::ssize(graph_.values)));
-    Survey();
+    for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+      if (graph_[id].op == Op::kInput)
+        places_[id] = {AddTensor(graph_[id].type, TensorRole::kInput, graph_[id].origin), true};
+    }
     for (size_t position = 0; position < graph_.outputs.size(); ++position) {
       AddRoot(graph_.outputs[position], TensorRole::kOutput, static_cast<int>(position));
     }
@@ -115,15 +99,16 @@ class Partitioner final : public Storage {
   }
 
   std::optional<TensorId> Find(ValueId value) const override {
-    const Facts& facts = facts_[value];
-    return facts.is_read || facts.ops_deep > kMaxRecomputedDepth ? facts.tensor : std::nullopt;
+    const Place& place = places_[value];
+    return place.is_read || facts_[value].ops_deep > kMaxRecomputedDepth ? place.tensor
+                                                                         : std::nullopt;
   }
 
   TensorId Require(ValueId value) override {
-    Facts& facts = facts_[BeforeReshapes(value)];
-    if (!facts.tensor) AddRoot(value, TensorRole::kWorkspace, 0);
-    facts.is_read = true;
-    return *facts.tensor;
+    Place& place = places_[BeforeReshapes(value)];
+    if (!place.tensor) AddRoot(value, TensorRole::kWorkspace, 0);
+    place.is_read = true;
+    return *place.tensor;
   }
 
   bool IsFarBehind(ValueId value) const override {
@@ -132,83 +117,17 @@ class Partitioner final : public Storage {
 
   int CountComputation(ValueId value) override {
     ++computations_;
-    return facts_[value].computations++;
+    return places_[value].computations++;
   }
 
  private:
   using Pending = std::multimap<ValueId, Root, std::greater<>>;
 
-  struct Facts {
+  struct Place {
     std::optional<TensorId> tensor;  // An input's, or that of a root that no nest has taken yet.
     bool is_read = false;
     int computations = 0;
-    int uses = 0;
-    bool follows_in_place_input = false;
-    int ops_deep = 0;
-    int reductions_deep = 0;
-    // Its axes, split as finely as the reshapes before it need in order to be fused. None is 1.
-    Shape loops;
-    std::optional<ValueId> reduction;  // A nearby one that has this shape before or after it.
-    std::optional<ValueId> product;    // The latest that it comes from with no reduction between.
   };
-
-  Shape LoopsOf(const Value& value) const {
-    Shape loops = WithoutOnes(value.type.shape);
-    const OpKind kind = InfoOf(value.op).kind;
-    if (kind == OpKind::kReduction || kind == OpKind::kProduct ||
-        (kind == OpKind::kMovement && value.op != Op::kReshape))
-      return loops;
-    for (const ValueId input : value.inputs) {
-      const bool is_in_memory = graph_[input].op == Op::kInput;
-      const bool is_whole =
-          value.op == Op::kReshape || graph_[input].type.shape == value.type.shape;
-      if (is_in_memory || !is_whole || facts_[input].loops == loops) continue;
-      loops = CommonSplit(loops, facts_[input].loops).value_or(loops);
-    }
-    return loops;
-  }
-
-  // Whether `id` has the elements of the reduction's result, or of what it reduces, in their order.
-  bool IsAround(ValueId id, const Value& reduction) const {
-    const Shape& loops = facts_[id].loops;
-    return loops == WithoutOnes(reduction.type.shape) ||
-           CommonSplit(loops, WithoutOnes(graph_[reduction.inputs[0]].type.shape)) == loops;
-  }
-
-  void Survey() {
-    std::set<int> in_place_inputs;
-    for (const auto& [output, input] : graph_.in_place) in_place_inputs.insert(input);
-    for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-      const Value& value = graph_[id];
-      Facts& facts = facts_[id];
-      facts.loops = LoopsOf(value);
-      const OpKind kind = InfoOf(value.op).kind;
-      const bool keeps_order = (kind != OpKind::kMovement && kind != OpKind::kProduct) ||
-                               value.op == Op::kReshape || value.op == Op::kExpand;
-      for (const ValueId input : value.inputs) {
-        ++facts_[input].uses;
-        facts.follows_in_place_input |= facts_[input].follows_in_place_input;
-        facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
-        facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
-        facts.product = std::max(facts.product, facts_[input].product);
-        const auto nearby = facts_[input].reduction;
-        if (keeps_order && facts.reduction < nearby && IsAround(id, graph_[*nearby]))
-          facts.reduction = nearby;
-      }
-      if (kind == OpKind::kReduction) {
-        facts.reduction = id;
-        has_long_reduction_ |= !ReducesShortRows(value, graph_[value.inputs[0]].type.shape);
-        facts.product.reset();
-        ++facts.reductions_deep;
-      } else if (kind == OpKind::kProduct) {
-        facts.product = id;
-      } else if (value.op == Op::kInput) {
-        facts.tensor = AddTensor(value.type, TensorRole::kInput, value.origin);
-        facts.is_read = true;
-        facts.follows_in_place_input = in_place_inputs.contains(value.origin);
-      }
-    }
-  }
 
   int BandOf(ValueId value) const {
     return facts_[value].ops_deep / kOpsPerBand +
@@ -230,7 +149,7 @@ class Partitioner final : public Storage {
   void AddRoot(ValueId value, TensorRole role, int position) {
     value = BeforeReshapes(value);
     const TensorId tensor = AddTensor(graph_[value].type, role, position);
-    if (!facts_[value].tensor) facts_[value].tensor = tensor;
+    if (!places_[value].tensor) places_[value].tensor = tensor;
     pending_.emplace(value, Root{value, tensor, 0, StridesOf(graph_[value].type.shape)});
   }
 
@@ -256,10 +175,10 @@ class Partitioner final : public Storage {
   // Nests built from now on run before this root is stored, so they cannot read it.
   Root Take(Pending::iterator entry) {
     Root root = std::move(pending_.extract(entry).mapped());
-    Facts& facts = facts_[root.value];
-    if (root.fills_tensor && facts.tensor == root.tensor) {
-      facts.tensor.reset();
-      facts.is_read = false;
+    Place& place = places_[root.value];
+    if (root.fills_tensor && place.tensor == root.tensor) {
+      place.tensor.reset();
+      place.is_read = false;
     }
     return root;
   }
@@ -288,7 +207,7 @@ class Partitioner final : public Storage {
     // An attention's rows can go anywhere.
     if (value.op == Op::kTranspose && graph_[value.inputs[0]].op == Op::kAttention) {
       return value.axes.back() == 3 && root.strides.back().Is(1) &&
-             facts_[value.inputs[0]].uses == 1 && !facts_[value.inputs[0]].tensor &&
+             facts_[value.inputs[0]].uses == 1 && !places_[value.inputs[0]].tensor &&
              !Find(root.value);
     }
     if (value.op == Op::kTranspose || value.op == Op::kReshape) {
@@ -300,7 +219,7 @@ class Partitioner final : public Storage {
           value.op == Op::kTranspose ||
           WithoutOnes(value.type.shape) == WithoutOnes(graph_[value.inputs[0]].type.shape);
       if (keeps_axes && graph_[source].op == Op::kScatterND && facts_[source].uses == 1 &&
-          !facts_[source].tensor && !Find(root.value)) {
+          !places_[source].tensor && !Find(root.value)) {
         return true;
       }
     }
@@ -357,57 +276,27 @@ class Partitioner final : public Storage {
     return access;
   }
 
-  Form FormOf(const Root& root) const {
-    const ValueId id = root.value;
-    Form own{facts_[id].loops};
-    const bool is_copied = Find(id).value_or(root.tensor) != root.tensor;
-    if (!facts_[id].reduction || is_copied) return own;
-    const Value& reduction = graph_[*facts_[id].reduction];
-    const Shape& before = graph_[reduction.inputs[0]].type.shape;
-    const bool scans = reduction.op == Op::kCumSum;
-    const bool is_reduced = !scans && own.extents == WithoutOnes(reduction.type.shape);
-    if (reduction.op == Op::kTopK && !is_reduced) return own;
-    Form form{.extents = is_reduced ? WithoutOnes(before) : own.extents,
-              .is_reduced = is_reduced,
-              .ranked = reduction.op == Op::kTopK ? reduction.type.shape.back() : 1,
-              .scans = scans,
-              .keeps_rows_whole = KeepsShortRowsWhole() && ReducesShortRows(reduction, before)};
-    AxisId next = 0;
-    for (int axis = 0; axis < std::ssize(before); ++axis) {
-      for (Expr covered = 1; covered != before[axis]; ++next) {
-        covered = Simplify(covered * form.extents[next]);
-        if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
-      }
-    }
-    return form.is_reduced || scans || !Splits(form) ? form : own;
-  }
-
-  bool KeepsShortRowsWhole() const {
-    return policy_.reductions == Policy::Reductions::kSplit
-               ? has_long_reduction_
-               : graph_.values.size() >= kValuesOfHugeGraph;
-  }
-
-  bool Splits(const Form& form) const {
-    return policy_.reductions == Policy::Reductions::kSplit && !form.keeps_rows_whole;
+  LoopForm FormOf(const Root& root) const {
+    const bool is_copied = Find(root.value).value_or(root.tensor) != root.tensor;
+    return is_copied ? LoopForm{facts_[root.value].loops} : facts_.LoopsFor(root.value, policy_);
   }
 
   // Takes the roots that can share the loops of `form`, which may gain their reduced axes.
-  std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, Form& form) {
+  std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, LoopForm& form) {
     std::vector<std::pair<Root, bool>> companions;
-    const bool split = Splits(form);
+    const bool split = form.Splits(policy_);
     int tries = top.scatter == nullptr && !IsProduct(top.value) ? kRootsTriedPerNest : 0;
     for (auto next = pending_.begin();
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {
       const auto entry = next++;
       const ValueId id = entry->first;
-      const Form other = FormOf(entry->second);
+      const LoopForm other = FormOf(entry->second);
       const bool same_loops =
           other.extents == form.extents && other.ranked == form.ranked &&
           (!split || other.scans == form.scans) &&
           (other.reduced == form.reduced || (!split && (other.reduced == 0 || form.reduced == 0)));
       // Of two roots that other nests read, the deeper one probably reads the other too.
-      const bool may_be_needed = (split || facts_[id].is_read) &&
+      const bool may_be_needed = (split || places_[id].is_read) &&
                                  facts_[id].reductions_deep != facts_[top.value].reductions_deep;
       // A nest has one product.
       const bool has_other_product =
@@ -425,7 +314,7 @@ class Partitioner final : public Storage {
 
   void BuildNest(const Root& top) {
     band_ = BandOf(top.value);
-    Form form = FormOf(top);
+    LoopForm form = FormOf(top);
     std::vector<std::pair<Root, bool>> roots = TakeCompanions(top, form);
     roots.emplace(roots.begin(), top, form.is_reduced);
 
@@ -471,10 +360,10 @@ class Partitioner final : public Storage {
   const Graph& graph_;
   const Policy& policy_;
   const std::set<ValueId>& stored_;
-  std::vector<Facts> facts_;
+  const Survey& facts_;
+  std::vector<Place> places_;
   Pending pending_;
   std::vector<ValueId> final_scatters_;
-  bool has_long_reduction_ = false;
   int64_t computations_ = 0;
   int band_ = 0;  // Of the nest in hand.
   Partition partition_;
@@ -501,8 +390,9 @@ bool FindProductsToStore(const Graph& graph, const Partition& partition,
 
 absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Policy& policy,
                                          WorkBudget& budget) {
+  const Survey facts(graph);
   for (std::set<ValueId> stored;;) {
-    TS_ASSIGN_OR_RETURN(Partition partition, Partitioner(graph, policy, stored).Run(budget));
+    TS_ASSIGN_OR_RETURN(Partition partition, Partitioner(graph, facts, policy, stored).Run(budget));
     if (!FindProductsToStore(graph, partition, stored)) return partition;
   }
 }

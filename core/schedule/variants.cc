@@ -5,13 +5,9 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "core/base/error.h"
-#include "core/base/names.h"
 #include "core/cost/price.h"
 #include "core/expr/simplify.h"
-#include "core/expr/text.h"
-#include "core/expr/walk.h"
 #include "core/graph/legalize.h"
 #include "core/graph/read_node.h"
 #include "core/ir/allocate.h"
@@ -19,12 +15,14 @@
 #include "core/ir/print.h"
 #include "core/ir/serialize.h"
 #include "core/ir/synchronise.h"
+#include "core/schedule/graph_space.h"
 #include "core/schedule/lower.h"
 #include "core/schedule/lower_attention.h"
 #include "core/schedule/lower_product.h"
 #include "core/schedule/partition.h"
 #include "core/schedule/policies.h"
 #include "core/schedule/refine.h"
+#include "core/schedule/refusals.h"
 #include "core/schedule/roofline.h"
 #include "core/schedule/split_product.h"
 #include "core/schedule/tiling.h"
@@ -39,21 +37,6 @@ constexpr int64_t kWorkPerRefinedOp = 12;
 constexpr int64_t kWorkPerTile = 60;
 // A tile stands for a statement or two and their expressions.
 constexpr int64_t kBytesPerTile = 2560;
-
-Grid GridOf(const Nest& nest, const NestTiling& tiling, const Expr& cores) {
-  Grid grid{.cores = cores, .parts = tiling.parts};
-  AxisList axes = tiling.distributed;
-  std::ranges::copy_if(nest.order, std::back_inserter(axes), [&](AxisId axis) {
-    return nest.axes[axis].whole || nest.axes[axis].reduced;
-  });
-  for (const AxisId axis : axes) {
-    const auto place = std::ranges::find(nest.order, axis) - nest.order.begin();
-    grid.axes.push_back({absl::StrCat(nest.axes[axis].reduced ? "reduced" : "axis", place),
-                         nest.axes[axis].extent, tiling.axes[axis].tile,
-                         nest.axes[axis].reduced && !nest.axes[axis].whole});
-  }
-  return grid;
-}
 
 bool HasSeveralPasses(const ir::Program& program) {
   const auto is_pass = [](const ir::Statement& statement) {
@@ -105,21 +88,6 @@ std::vector<ir::Tensor> UnusedInputs(const Graph& graph) {
           {TensorRole::kInput, value.origin, value.type.dtype, Product(value.type.shape)});
   }
   return tensors;
-}
-
-// A call may be far quicker on rows of whole blocks, so a larger tile can beat the smallest for a
-// count of tiles. On a ladder, only the smallest tiles are not whole blocks.
-void KeepHintsThatHold(TuningSpace& space) {
-  std::vector<Expr> remainders;
-  BottomUp<char>()(space.minimize, [&](const Expr& node, absl::Span<const char> /*args*/) {
-    if (node.op() == ExprOp::kMod) remainders.push_back(node);
-    return '\0';
-  });
-  const std::vector<std::string> aligned = SymbolsOf(remainders);
-  for (Variable& variable : space.variables) {
-    const bool is_on_ladder = variable.steps == Steps::kLadder && variable.tile_of.size() == 1;
-    if (!is_on_ladder && std::ranges::count(aligned, variable.name) > 0) variable.tile_of.clear();
-  }
 }
 
 class GraphLowering {
@@ -266,7 +234,7 @@ class GraphLowering {
                                                       : LowerProduct(nest, context);
       if (!nest.product) cube.grids.push_back(GridOf(nest, tiling.nests[index], tiling.cores));
       if (missing) {
-        if (refusal_.ok()) refusal_ = Missing(*missing);
+        if (refusal_.ok()) refusal_ = RefuseMissingCall(*missing, message_, chip_);
         return true;
       }
       const Expr guard = RowsAreNotEmpty(nest, tiling.nests[index], parts);
@@ -277,7 +245,8 @@ class GraphLowering {
     TS_RETURN_IF_ERROR(ir::Allocate(TargetOf(chip_), typical, budget_, program));
     TS_ASSIGN_OR_RETURN(ir::Limits limits, ir::LimitsOf(program, chip_, is_empty_, budget_));
     std::ranges::move(cube.constraints, std::back_inserter(limits.constraints));
-    if (!limits.aligned.empty() && refusal_.ok()) refusal_ = Unaligned(limits.aligned, program);
+    if (!limits.aligned.empty() && refusal_.ok())
+      refusal_ = RefuseUnaligned(limits.aligned, program, chip_);
     guards.push_back(limits.guard);
     const bool never_applies = std::ranges::count(guards, Expr(0)) > 0 ||
                                NeverFits(limits.tile_bytes, graph_.dims, tiling.variables);
@@ -289,8 +258,9 @@ class GraphLowering {
                     .guard = guard.Is(1) ? guard : Or(is_empty_, guard),
                     .score = policy.transpose_on_chip ? choices_.transpose_score.value_or(0) : 0,
                     .struct_name = absl::StrCat("TilingData", key)};
-    TS_ASSIGN_OR_RETURN(variant.space, SpaceOf(program, cube.work, std::move(cube.grids), tiling,
-                                               std::move(limits)));
+    TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, cube.work, chip_, budget_));
+    variant.space = SpaceOf({graph_.dims, is_empty_, roofline_}, program, tiling, std::move(price),
+                            std::move(limits), std::move(cube.grids));
     variant.space.tiling_key = key;
     for (ir::Block& stage : program.stages) DropPrices(stage);
     const auto shared = std::make_shared<const ir::Program>(std::move(program));
@@ -302,63 +272,6 @@ class GraphLowering {
     };
     variants_[key] = {std::move(variant), shared};
     return true;
-  }
-
-  absl::StatusOr<TuningSpace> SpaceOf(const ir::Program& program,
-                                      absl::Span<const CubeNestWork> cube_work,
-                                      std::vector<Grid> grids, const KernelTiling& tiling,
-                                      ir::Limits limits) const {
-    const auto unless_empty = [&](const Expr& value) { return Select(is_empty_, 0, value); };
-    TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, cube_work, chip_, budget_));
-    for (NamedExpr& pipe : price.pipes) pipe.value = unless_empty(pipe.value);
-    TuningSpace space{
-        .variables = tiling.variables,
-        .constraints = std::move(limits.constraints),
-        .minimize = unless_empty(price.total),
-        .block_dim = unless_empty(program.uses_cube_cores() ? tiling.cube_cores : tiling.cores),
-        .tile_elements = limits.tile_elements,
-        .copies_variables = {tiling.copies.name()},
-        .timing = Timing{std::move(price.pipes), unless_empty(roofline_)}};
-    KeepHintsThatHold(space);
-    ir::AddMemory(program, space);
-    for (const std::string& dim : graph_.dims)
-      space.fields.push_back({CppName(dim), DType::kInt64, {Expr::Symbol(dim)}});
-    for (const Variable& variable : space.variables)
-      space.fields.push_back({variable.name, DType::kInt64, {Expr::Symbol(variable.name)}});
-    for (Grid& grid : grids) grid.cores = unless_empty(grid.cores);
-    space.grids = std::move(grids);
-    return space;
-  }
-
-  absl::Status Missing(const MissingCall& missing) const {
-    const std::string problem =
-        absl::StrCat(chip_.soc, " has no way to do the ", InfoOf(missing.call.op).name, " of ",
-                     NameOf(missing.call.outputs[0].dtype),
-                     " that this needs on chip; use another dtype or chip");
-    if (missing.value == nullptr || missing.value->origin == kNoOrigin)
-      return Refuse(v1::REASON_UNSUPPORTED, "kernel.graph", problem);
-    const int node = missing.value->origin;
-    return RefuseNode(v1::REASON_UNSUPPORTED, message_.nodes(node), node, problem);
-  }
-
-  absl::Status Unaligned(absl::Span<const ir::AlignedRows> demands,
-                         const ir::Program& program) const {
-    std::vector<std::string> rows;
-    for (const auto& [id, row_bytes, pitch_bytes] : demands) {
-      const ir::Tensor& tensor = program.tensors[id];
-      const std::string what =
-          tensor.role == TensorRole::kInput    ? "the input " + Quote(tensor.label)
-          : tensor.role == TensorRole::kOutput ? "the output " + Quote(tensor.label)
-                                               : "a value in workspace";
-      const std::string apart =
-          pitch_bytes.Is(0) ? "" : absl::StrCat(", ", ToString(Simplify(pitch_bytes)), " B apart");
-      rows.push_back(
-          absl::StrCat(what, " has rows of ", ToString(Simplify(row_bytes)), " B", apart));
-    }
-    return Refuse(
-        v1::REASON_UNSUPPORTED, "kernel.graph", chip_.soc,
-        " has no DataCopyPad for this kernel, and not all of its rows are whole 32 B blocks: ",
-        absl::StrJoin(rows, "; "), ". Pad them to a multiple of 32 B");
   }
 
   const v1::Graph& message_;
