@@ -293,7 +293,7 @@ class Partitioner final : public Storage {
       const LoopForm other = FormOf(entry->second);
       const bool same_loops =
           other.extents == form.extents && other.ranked == form.ranked &&
-          (!split || other.scans == form.scans) &&
+          (!split || (other.scans == form.scans && !other.keeps_rows_whole)) &&
           (other.reduced == form.reduced || (!split && (other.reduced == 0 || form.reduced == 0)));
       // Of two roots that other nests read, the deeper one probably reads the other too.
       const bool may_be_needed = (split || places_[id].is_read) &&

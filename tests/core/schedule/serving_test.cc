@@ -147,6 +147,13 @@ TEST(Serving, RefusalsNameTheNodeAndWhatWouldWork) {
   }
 }
 
+TEST(Layouts, RowsThatStayWholeNeverJoinANestThatSplits) {
+  EXPECT_THAT(ReplayEveryVariant(GraphRequest(
+                  "a float32 19 5 1; b float32 19 5 1; s = ReduceSum a | keep_dims: true;"
+                  "y = Div a s; m = ReduceMax b | axes: [0, 1]; -> y m")),
+              testing::Contains("reduce_split"));
+}
+
 TEST(Layouts, NoneOfTheSlowCasesIsFarAboveItsRoofline) {
   for (const auto& [name, request] : RequestsIn("slow_plans"))
     EXPECT_LT(OverRoofline(request), 4) << name;
