@@ -73,6 +73,11 @@ class ValuesTest(TestCase):
         torch.testing.assert_close(compiled(function)(x), function(x), rtol=2e-6, atol=1e-37,
                                    equal_nan=True)
 
+    def test_tan_is_accurate_near_its_poles_and_zeros(self):
+        x = (torch.arange(-400, 400).double() * math.pi / 4).float()
+        torch.testing.assert_close(compiled(lambda x: x.tan())(x), x.double().tan().float(),
+                                   rtol=1e-5, atol=0)
+
     def test_a_scalar_is_not_rounded_to_16_bits(self):
         x = torch.randn(500).bfloat16()
         self.assertTrue(torch.equal(compiled(lambda x: x * 1.003)(x), x * 1.003))
@@ -95,6 +100,23 @@ class ValuesTest(TestCase):
                         for run in (compiled(function), function))
         torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
 
+    @torch.no_grad()
+    def test_the_inference_paths_of_pytorchs_own_transformer(self):
+        x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [3]])
+        future = torch.ones(5, 5, dtype=torch.bool).triu(1)
+        before, after = (
+            torch.nn.TransformerEncoderLayer(16, 2, 24, activation=activation, batch_first=True,
+                                             norm_first=first).eval()
+            for activation, first in (("gelu", True), ("relu", False)))
+        self.check(lambda x: (before(x, src_key_padding_mask=padding), after(x, future),
+                              after.self_attn(x, x, x)), x)
+
+    def test_an_infinite_gradient_stays_in_its_window(self):
+        x, gradient = torch.randn(1, 4, 4, requires_grad=True), torch.ones(1, 2, 2)
+        gradient[0, 0, 0] = math.inf
+        (result,) = torch.autograd.grad(compiled(lambda x: F.avg_pool2d(x, 2))(x), x, gradient)
+        self.assertEqual(result[0].tolist(), [[math.inf] * 2 + [0.25] * 2] * 2 + [[0.25] * 4] * 2)
+
     def test_the_950(self):
         a, b = torch.randn(5, 40), torch.randn(40, 24)
         run = compiled(lambda a, b: (a @ b).softmax(1), soc="Ascend950PR_9599")
@@ -111,6 +133,11 @@ class SizesTest(TestCase):
             for arguments in ((torch.randn(9), 0.5, 3), (torch.randn(30), -2.5, 7)):
                 torch.testing.assert_close(run(*arguments), function(*arguments))
         self.assertEqual(plans.call_count, 1)
+
+    def test_an_int_may_turn_negative(self):
+        run, x = compiled(lambda x, n: x * n, dynamic=True), torch.arange(5)
+        for n in (3, -4, -2, 7):
+            torch.testing.assert_close(run(x, n), x * n)
 
     def test_a_size_beyond_the_tiling_function_gets_a_new_one(self):
         run = compiled(lambda x: x.amax(0), dynamic=True)
@@ -221,6 +248,13 @@ class FilesTest(TestCase):
             count = len({kernel.get("sameAs", 0) for kernel in kernels})
             self.assertEqual([len(list(folder.glob(each))) for each in ("*.asc", "*.h", "*.html")],
                              [count, count, 1])
+
+    def test_pytorchs_own_attention_is_fused_on_the_meta_device(self):
+        with torch.device("meta"), torch.no_grad():
+            layer, x = torch.nn.MultiheadAttention(256, 2).half(), torch.empty(512, 4, 256).half()
+            report = tilesmith.torch.plan(layer, x, x, x, need_weights=False)
+        nodes = report.graphs[0].request["graph"]["nodes"]
+        self.assertIn("Attention", [node["op"] for node in nodes])
 
     def test_a_plan_covers_the_backward_pass_and_names_what_it_omits(self):
         def step(layer, x):

@@ -24,7 +24,10 @@ from torch.utils import _pytree as pytree
 
 # PyTorch's test library needs only this of a package that is not always there.
 sys.modules.setdefault("expecttest", types.SimpleNamespace(TestCase=unittest.TestCase))
-from torch.testing._internal.common_methods_invocations import op_db  # noqa: E402
+from torch.testing._internal import common_methods_invocations as library  # noqa: E402
+
+# Dynamo cannot trace the library's wrapper that seeds a call, and outcome_of does that instead.
+library.wrapper_set_seed = lambda op, *arguments, **keywords: op(*arguments, **keywords)
 
 # Their results are whatever the memory held.
 UNSPECIFIED = ("empty", "new_empty")
@@ -96,12 +99,9 @@ def judge_operator(op, dtype, flags):
     # Scalars and empty tensors are many, and an operator must not pass on those alone.
     large = [each for each in samples if any(x.numel() > 1 for x in tensors_in(each.input))]
     samples.sort(key=lambda sample: not large or sample is not large[0])
-    verdicts = [("not traced", "it has no sample")]
-    for sample in samples[:flags.samples]:
-        verdicts.append(judge(op, sample, dtype, flags))
-        if verdicts[-1][0] in ("left out", "wrong"):
-            break
-    return max(reversed(verdicts), key=lambda verdict: SEVERITY.index(verdict[0]))
+    verdicts = [judge(op, sample, dtype, flags) for sample in samples[:flags.samples]]
+    return max(verdicts, key=lambda verdict: SEVERITY.index(verdict[0]),
+               default=("not traced", "it has no sample"))
 
 
 def main():
@@ -120,7 +120,7 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.ERROR)
 
-    ops = [op for op in op_db if not op.name.startswith(UNSPECIFIED)
+    ops = [op for op in library.op_db if not op.name.startswith(UNSPECIFIED)
            and (op.full_name in flags.names or not flags.names)
            and (op.supports_autograd or not flags.backward)]
     if flags.operators:

@@ -15,7 +15,7 @@ from torch.fx import GraphModule
 from ._decompositions import decompositions
 from ._kernels import Kernel, compile_missing, generate
 from ._launch import Launch
-from ._meta import MetaAsCpu
+from ._meta import MetaAsCpu, inner_attention_as_on_cpu
 from ._options import Options, read_options
 from ._plan import Plan, make_plan
 from ._report import GraphPlan, Report, describe
@@ -91,7 +91,8 @@ def _compile(module: GraphModule, examples: Sequence[Any], *,
 
 
 def _compile_for_plan(module: GraphModule, examples: Sequence[Any]) -> Any:
-    return _through_aten(module, examples, _planner)
+    with inner_attention_as_on_cpu():
+        return _through_aten(module, examples, _planner)
 
 
 torch._dynamo.register_backend(_compile, name="tilesmith")

@@ -44,7 +44,8 @@ class Dims:
         self._binding = binding
         self._names = {symbol: f"d{place}" for place, symbol in enumerate(binding)}
         self._assumptions: list[Any] = []
-        self.fixed: dict[Any, int] = {}
+        # A Python int is a symbol too, and may be negative, which a dim may not.
+        self.fixed = {symbol: value for symbol, value in binding.items() if value < 0}
 
     def present(self, size: Size) -> int:
         """For choices that are right at any size, whichever way they fall."""
@@ -78,6 +79,9 @@ class Dims:
         if kind in ("Pow", "PowByNatural") and terms[1].is_Integer and terms[1] > 0:
             kind, terms = "Mul", [terms[0]] * int(terms[1])
         if kind not in (*_INFIX, "Min", "Max") or not all(term.is_integer for term in terms):
+            return str(self.static(size))
+        # The API divides no negative number in a size.
+        if _INFIX.get(kind) in (" / ", " % ") and min(map(self.present, terms)) < 0:
             return str(self.static(size))
         if kind not in _INFIX:
             return f"{kind.lower()}({', '.join(map(self.text, terms))})"

@@ -1,15 +1,17 @@
 """Generates kernels, compiles them for the emulator, and launches them.
 
-A kernel is generated once in a process, and compiled once on a machine: the cache holds a library
-under the hash of each kernel's text. Kernels that were compiled together link to one file.
+The cache holds a library under the hash of each kernel's text; kernels that were compiled together
+link to one file. It also holds the private daemon's texts. A server may have been upgraded, so each
+process asks that again.
 """
 
+import contextlib
 import hashlib
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +30,22 @@ _LEAST_KERNELS_IN_UNIT = 4
 
 def _hash(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _build(program: str) -> tuple[int, int]:
+    """What tells one build of a program from another."""
+    status = os.stat(find_program(program))
+    return status.st_size, status.st_mtime_ns
+
+
+@contextlib.contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """Another process sees either no file in the cache, or a whole one."""
+    # The cache holds code that is run, so only its owner may change it.
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
 
 
 def _workers() -> int:
@@ -67,19 +85,31 @@ class Kernel:
 _generated: dict[str, Kernel] = {}
 
 
-def _generate(client: Client, options: Options, graph: Values, ranges: Ranges) -> Kernel:
-    name = "kernel_" + _hash(graph, ranges)[:12]
+def _ask(client: Client, soc: str, graph: Values, name: str, ranges: Ranges) -> list[str]:
+    """The source and the header."""
     try:
-        answer = client.generate_kernel(options.soc, {"graph": graph}, name, ranges)
+        answer = client.generate_kernel(soc, {"graph": graph}, name, ranges)
     except TilesmithError as error:
         if not ranges or error.reason in (None, "REASON_BUSY", "REASON_STOPPED"):
             raise
-        answer = client.generate_kernel(options.soc, {"graph": graph}, name)
+        answer = client.generate_kernel(soc, {"graph": graph}, name)
     files = {file["path"]: file["content"] for file in answer["files"]}
-    source, header = files[f"{name}.asc"], files.get(f"{name}_tiling.h", "")
+    return [files[f"{name}.asc"], files.get(f"{name}_tiling.h", "")]
+
+
+def _generate(client: Client, options: Options, graph: Values, ranges: Ranges) -> Kernel:
+    name = "kernel_" + _hash(graph, ranges)[:12]
+    if options.server is not None:
+        source, header = _ask(client, options.soc, graph, name, ranges)
+    else:
+        saved = options.cache / f"{_hash(graph, ranges, options.soc, _build('tilesmithd'))}.json"
+        if not saved.exists():
+            texts = _ask(client, options.soc, graph, name, ranges)
+            with _draft_of(saved) as draft:
+                draft.write_text(json.dumps(texts))
+        source, header = json.loads(saved.read_text())
     # The emulator's headers are inside the program.
-    program = os.stat(find_program("tilesmith"))
-    key = _hash(source, header, program.st_size, program.st_mtime_ns, os.environ.get("CXX"))
+    key = _hash(source, header, _build("tilesmith"), os.environ.get("CXX"))
     return Kernel(name, graph, source, header, options.cache / f"{key}.so")
 
 
@@ -105,26 +135,20 @@ def _compile_unit(options: Options, kernels: Sequence[Kernel]) -> None:
     for kernel in kernels:
         tensors = len(kernel.graph["inputs"]) + len(kernel.graph["outputs"])
         parts += [kernel.name, tensors, kernel.source, kernel.header]
-    compiler = Emulator()
-    with tempfile.TemporaryDirectory(dir=options.cache) as folder:
-        library, link = Path(folder, "library"), Path(folder, "link")
-        try:
-            compiler.call("compile", options.soc, library, *parts)
-        finally:
-            compiler.stop()
-        for kernel in kernels:
-            kernel.library.with_suffix(".asc").write_text(kernel.source)
-            # Another process sees either no library or a whole one.
-            os.link(library, link)
-            link.replace(kernel.library)
+    first, *others = kernels
+    with contextlib.closing(Emulator()) as compiler, _draft_of(first.library) as draft:
+        compiler.call("compile", options.soc, draft, *parts)
+    for kernel in others:
+        with _draft_of(kernel.library) as draft:
+            os.link(first.library, draft)
+    for kernel in kernels:
+        kernel.library.with_suffix(".asc").write_text(kernel.source)
 
 
 def compile_missing(options: Options, kernels: Iterable[Kernel]) -> None:
     missing = [kernel for kernel in dict.fromkeys(kernels) if not kernel.library.exists()]
     if not missing:
         return
-    # The libraries are run, so only their owner may change them.
-    options.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     count = max(1, min(_workers(), len(missing) // _LEAST_KERNELS_IN_UNIT))
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(lambda unit: _compile_unit(options, missing[unit::count]), range(count)))

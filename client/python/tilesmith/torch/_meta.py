@@ -1,7 +1,9 @@
 """Makes a model on the meta device trace as it would on the CPU."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -40,4 +42,11 @@ def _dispatch(mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any 
 
 
 class MetaAsCpu(TorchFunctionMode):
+    """For the calls that Dynamo sees."""
+
     __torch_function__ = _dispatch
+
+
+def inner_attention_as_on_cpu() -> AbstractContextManager[Any]:
+    """For AOTAutograd, which also traces PyTorch's own multi_head_attention_forward."""
+    return mock.patch.object(torch.nn.functional, "scaled_dot_product_attention", _attention)

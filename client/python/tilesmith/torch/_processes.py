@@ -79,16 +79,16 @@ class Emulator:
             try:
                 error, *results = self._exchange(message)
             except (BrokenPipeError, struct.error):
-                self.stop()
+                self.close()
                 raise EmulatorError("`tilesmith emulate` ended without an answer") from None
             except BaseException:
-                self.stop()  # Or else the next call would read the answer to this one.
+                self.close()  # Or else the next call would read the answer to this one.
                 raise
         if error:
             raise EmulatorError(error.decode(errors="replace"))
         return results
 
-    def stop(self) -> None:
+    def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             with contextlib.suppress(BrokenPipeError), process:
@@ -121,7 +121,7 @@ class _Shared:
         self.lock = threading.Lock()
 
     def stop(self) -> None:
-        self.emulator.stop()
+        self.emulator.close()
         if self.daemon is not None:
             self.daemon.stop()
 

@@ -71,6 +71,23 @@ def _atanh(x: Value) -> Value:
     return (_log1p(x) - _log1p(-x)) * 0.5
 
 
+def _tan(x: Value) -> Value:
+    """Near a pole, the quotient would magnify the absolute error of Cos."""
+    quarters = (x * (2 / math.pi)).apply("Round")
+    rest, missing = x, math.pi / 2
+    # These parts of pi / 2 have so few bits that their products with `quarters` are exact.
+    for unit in (2.0**-10, 2.0**-22, 2.0**-34):
+        part = round(missing / unit) * unit
+        rest, missing = rest - quarters * part, missing - part
+    rest -= quarters * missing
+    square = rest * rest
+    sine = rest * _series(square, [(-1) ** n / math.factorial(2 * n + 1) for n in range(5)])
+    cosine = _series(square, [(-1) ** n / math.factorial(2 * n) for n in range(6)])
+    is_even = (quarters * 0.5).apply("Floor").equals(quarters * 0.5)
+    near = is_even.choose(sine / cosine, -cosine / sine)
+    return (abs(quarters) < 2**12).choose(near, x.apply("Sin") / x.apply("Cos"))
+
+
 def _atan(x: Value) -> Value:
     is_steep = abs(x) > 1
     slope = is_steep.choose(1 / abs(x), abs(x))
@@ -94,8 +111,7 @@ def _in_float32(function: Callable[[Value], Value]) -> Callable[..., Value]:
 
 _FUNCTIONS: dict[str, Callable[[Value], Value]] = {
     "expm1": _expm1, "log1p": _log1p, "cosh": _cosh, "sinh": _sinh, "asinh": _asinh,
-    "acosh": _acosh, "atanh": _atanh, "atan": _atan, "asin": _asin, "acos": _acos,
-    "tan": lambda x: x.apply("Sin") / x.apply("Cos"),
+    "acosh": _acosh, "atanh": _atanh, "atan": _atan, "asin": _asin, "acos": _acos, "tan": _tan,
     "log2": lambda x: x.apply("Log") / math.log(2),
     "log10": lambda x: x.apply("Log") / math.log(10),
     "exp2": lambda x: x.graph.operand(2, x.dtype).apply("Pow", x),

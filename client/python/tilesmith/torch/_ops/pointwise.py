@@ -34,7 +34,7 @@ def widened(site: Site, *operands: Operand) -> list[Value]:
     return [site.graph.operand(x, torch.int32 if dtype == torch.bool else dtype) for x in operands]
 
 
-def _compared(site: Site, a: Operand, b: Operand) -> list[Value]:
+def compared(site: Site, a: Operand, b: Operand) -> list[Value]:
     def example(x: Operand) -> Any:
         if isinstance(x, Value):
             return torch.empty([1] * min(x.rank, 1), dtype=x.dtype, device="meta")
@@ -54,7 +54,7 @@ def _one_op(op: str, **attributes: Any) -> Callable[..., Value]:
 
 def _comparison(op: str) -> Callable[..., Value]:
     def lower(site: Site, a: Operand, b: Operand) -> Value:
-        left, right = _compared(site, a, b)
+        left, right = compared(site, a, b)
         return left.apply(op, right)
 
     return lower
@@ -76,6 +76,14 @@ def _sum(op: str) -> Callable[..., Value]:
     return lower
 
 
+def _ignoring_nan(op: str) -> Callable[..., Value]:
+    def lower(site: Site, a: Value, b: Value) -> Value:
+        a, b = _promoted(site, a, b)
+        return _isnan(site, a).choose(b, _isnan(site, b).choose(a, a.apply(op, b)))
+
+    return lower
+
+
 for _op in ("Abs Neg Exp Log Sqrt Rsqrt Reciprocal Relu Sigmoid Tanh Erf Sin Cos Mul Silu Mish "
             "HardSwish").split():
     lowers(_op.lower())(_one_op(_op))
@@ -88,6 +96,8 @@ lowers("add")(_sum("Add"))
 lowers("sub")(_sum("Sub"))
 lowers("maximum")(_one_op("Max"))
 lowers("minimum")(_one_op("Min"))
+lowers("fmax")(_ignoring_nan("Max"))
+lowers("fmin")(_ignoring_nan("Min"))
 lowers("fmod")(_one_op("Mod", fmod=True))
 lowers("remainder")(_one_op("Mod"))
 lowers("bitwise_left_shift", "__lshift__")(_one_op("BitShift", direction="LEFT"))

@@ -9,6 +9,7 @@ import torch
 from .._errors import Unsupported
 from .._graph import Operand, Value
 from .indexing import scatter_along
+from .pointwise import compared
 from .registry import Site, lowers
 
 _Dim = int | Sequence[int] | None
@@ -33,7 +34,7 @@ def _reduction(op: str) -> Callable[..., Value]:
 
 lowers("sum", "prims.sum")(_reduction("ReduceSum"))
 lowers("mean")(_reduction("ReduceMean"))
-lowers("prod")(_reduction("ReduceProd"))
+lowers("prod", "prims.prod")(_reduction("ReduceProd"))
 lowers("amax", "max")(_reduction("ReduceMax"))
 lowers("amin", "min")(_reduction("ReduceMin"))
 
@@ -122,6 +123,22 @@ def _topk(site: Site, x: Value, k: Operand, dim: int = -1, largest: bool = True,
 def _sort(site: Site, x: Value, dim: int = -1, descending: bool = False,
           stable: bool | None = None) -> list[Value]:
     return _topk(site, x, x.shape[dim] if x.rank else 1, dim, descending)
+
+
+@lowers("searchsorted")
+def _searchsorted(site: Site, bounds: Value, x: Operand, *, out_int32: bool = False,
+                  right: bool = False, side: str | None = None, sorter: Any = None) -> Value:
+    """It counts the bounds that go before each element, so their order does not matter."""
+    bounds, x = compared(site, bounds, x)
+    bounds = bounds.unsqueeze(-2) if bounds.rank > 1 else bounds
+    is_after = bounds.apply("Greater" if right or side == "right" else "GreaterOrEqual",
+                            x.unsqueeze(-1))
+    return (~is_after).to(torch.int32).reduce("ReduceSum", [-1])
+
+
+@lowers("bucketize")
+def _bucketize(site: Site, x: Operand, boundaries: Value, **settings: Any) -> Value:
+    return _searchsorted(site, boundaries, x, **settings)
 
 
 @lowers("histc")

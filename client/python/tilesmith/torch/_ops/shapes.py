@@ -168,6 +168,29 @@ def _select_scatter(site: Site, x: Value, source: Value, dim: int, index: Size) 
     return _slice_scatter(site, x, source.unsqueeze(dim % x.rank), dim, index)
 
 
+@lowers("diagonal_scatter")
+def _diagonal_scatter(site: Site, x: Value, source: Value, offset: int = 0, dim1: int = 0,
+                      dim2: int = 1) -> Value:
+    order = [axis for axis in range(x.rank) if axis not in (dim1 % x.rank, dim2 % x.rank)]
+    order += [dim1 % x.rank, dim2 % x.rank]
+    along = site.graph.iota(source.shape[-1])
+    indices = [None] * (x.rank - 2) + [along + max(-offset, 0), along + max(offset, 0)]
+    result = index_put(site, x.permute(order), indices, source)
+    return result.permute([order.index(axis) for axis in range(x.rank)])
+
+
+@lowers("as_strided_scatter")
+def _as_strided_scatter(site: Site, x: Value, source: Value, size: Sequence[Size],
+                        stride: Sequence[Size], storage_offset: Size = None) -> Value:
+    memory, owner = site.memory()
+    if memory is not x or owner.offset != 0:
+        raise Unsupported("it writes to the memory of a tensor that is a view or is permuted")
+    places = site.graph.full((1,), storage_offset or 0, torch.int64)
+    for axis, (length, step) in enumerate(zip(size, stride)):
+        places += site.graph.iota(length, len(size) - axis - 1) * step
+    return index_put(site, x.flatten(), [places], source).reshape(x.shape)
+
+
 @lowers("constant_pad_nd")
 def _constant_pad(site: Site, x: Value, pad: Sequence[Size], value: Operand = 0) -> Value:
     if all(isinstance(each, int) for each in pad):
