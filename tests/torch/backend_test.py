@@ -249,6 +249,8 @@ class FilesTest(TestCase):
             self.assertEqual([len(list(folder.glob(each))) for each in ("*.asc", "*.h", "*.html")],
                              [count, count, 1])
 
+
+class PlanTest(TestCase):
     def test_pytorchs_own_attention_is_fused_on_the_meta_device(self):
         with torch.device("meta"), torch.no_grad():
             layer, x = torch.nn.MultiheadAttention(256, 2).half(), torch.empty(512, 4, 256).half()
@@ -263,8 +265,75 @@ class FilesTest(TestCase):
         with torch.device("meta"):
             layer, x = torch.nn.Linear(8192, 28672), torch.empty(4096, 8192)
         report = tilesmith.torch.plan(step, layer, x)
-        self.assertEqual(len(report.graphs), 2)
         self.assertRegex(str(report), r"(?s)us without these nodes:.*aten\.lgamma.*aten\.digamma")
+
+    def test_a_training_step_plans_alike_each_time(self):
+        def step(layer, x):
+            loss = layer(x).square().sum()
+            loss.backward()
+            return {"loss": loss}
+
+        with torch.device("meta"):
+            layer, x = torch.nn.Linear(64, 32), torch.empty(16, 64, requires_grad=True)
+        first, second = (tilesmith.torch.plan(step, layer, x) for _ in range(2))
+        ops = [node["op"] for node in first.graphs[0].request["graph"]["nodes"]]
+        self.assertEqual((ops.count("Gemm"), ops.count("MatMul")), (1, 2))
+        self.assertEqual(first, second)
+        self.assertIsNone(layer.weight.grad)
+
+    def test_a_backward_pass_on_the_meta_device_is_the_cpus(self):
+        def step(layer, x, labels):
+            F.cross_entropy(F.selu(layer(x)), labels).backward()
+
+        def products(device):
+            with torch.device(device):
+                inputs = torch.nn.Linear(64, 32), torch.ones(16, 64), torch.ones(16).long()
+            (graph,) = tilesmith.torch.plan(step, *inputs).graphs
+            return [node["op"] for node in graph.request["graph"]["nodes"]].count("MatMul")
+
+        self.assertEqual((products("cpu"), products("meta")), (1, 1))
+
+    def test_what_is_not_one_graph_is_refused_and_spoils_no_later_plan(self):
+        with torch.device("meta"):
+            linear, lstm, x = torch.nn.Linear(8, 8), torch.nn.LSTM(8, 8), torch.empty(4, 8)
+
+        def loop(x):
+            for _ in range(2):
+                torch._dynamo.graph_break()
+                x = x.mT @ x if x.dtype == torch.float32 else x
+            return x
+
+        before = tilesmith.torch.plan(linear, x)
+        self.assertRegex(str(before), "^1 launch, ")
+        for model in (loop, lstm, lambda x: linear(lstm(x)[0]), lambda x: x if x.sum() else -x):
+            with self.assertRaisesRegex(LeftOutError, "as one graph"):
+                tilesmith.torch.plan(model, x)
+            self.assertEqual(tilesmith.torch.plan(linear, x), before)
+
+    def test_a_plan_does_not_depend_on_what_dynamo_gave_up_on(self):
+        def function(x, breaks):
+            for _ in range(2):
+                x = x.sin()
+                if breaks:
+                    torch._dynamo.graph_break()
+            return x
+
+        torch.compile(function, backend="eager")(torch.ones(3), True)
+        self.assertEqual(len(tilesmith.torch.plan(function, torch.ones(3), False).kernels), 1)
+        with torch.compiler.set_stance("force_eager"), \
+                self.assertRaisesRegex(LeftOutError, "turned off"):
+            tilesmith.torch.plan(function, torch.ones(3), False)
+
+    def test_attributes_in_a_loop_keep_their_values(self):
+        def function(x):
+            for _ in range(2):
+                if x.mT.shape == (8, 4) and x.dtype == torch.float32 and x.shape == (4, 8):
+                    x = x @ x.T @ x
+            return x
+
+        report = tilesmith.torch.plan(function, torch.empty(4, 8, device="meta"))
+        ops = [node["op"] for node in report.graphs[0].request["graph"]["nodes"]]
+        self.assertEqual(ops.count("MatMul"), 4)
 
 
 def is_listening(port):

@@ -1,9 +1,8 @@
 """The two ways in: torch.compile's back end, and `plan`."""
 
-import contextvars
 import functools
-import sys
 import threading
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,18 +10,17 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
+from torch.utils._pytree import tree_leaves
 
 from ._decompositions import decompositions
+from ._errors import LeftOutError
 from ._kernels import Kernel, compile_missing, generate
 from ._launch import Launch
-from ._meta import MetaAsCpu, inner_attention_as_on_cpu
+from ._meta import MetaAsCpu, gradients_as_on_cpu, inner_attention_as_on_cpu
 from ._options import Options, read_options
 from ._plan import Plan, make_plan
-from ._report import GraphPlan, Report, describe
+from ._report import Report, describe
 from ._trace import Trace
-
-# During `plan`: its options, and the graphs so far.
-_planning: contextvars.ContextVar[tuple[Options, list[GraphPlan]]] = contextvars.ContextVar("plan")
 
 
 class _Runner:
@@ -54,22 +52,6 @@ class _Runner:
         return self._ready[-1]
 
 
-def _planner(module: GraphModule, kind: str) -> Callable[..., Any]:
-    trace = Trace(module)
-
-    def plan_and_run(*arguments: Any) -> Any:
-        # A backward pass may come after `plan` has returned.
-        if planning := _planning.get(None):
-            options, graphs = planning
-            planned = make_plan(trace, trace.bind(arguments), options)
-            graphs.extend(filter(None, [describe(planned, kind, options)]))
-            if options.strict:
-                planned.report_left_out(options)
-        return module(*arguments)
-
-    return plan_and_run
-
-
 def _through_aten(module: GraphModule, examples: Sequence[Any],
                   make: Callable[[GraphModule, str], Callable[..., Any]]) -> Any:
     def compiler(kind: str, graph: GraphModule, examples: Sequence[Any]) -> Any:
@@ -90,28 +72,57 @@ def _compile(module: GraphModule, examples: Sequence[Any], *,
     return _through_aten(module, examples, lambda graph, kind: _Runner(graph, kind, settings).run)
 
 
-def _compile_for_plan(module: GraphModule, examples: Sequence[Any]) -> Any:
-    with inner_attention_as_on_cpu():
-        return _through_aten(module, examples, _planner)
-
-
 torch._dynamo.register_backend(_compile, name="tilesmith")
+
+
+class _Captured(Exception):
+    """Ends the call where its graph would start, so that it changes no cache and no gradient."""
+
+    def __init__(self, module: GraphModule, kind: str, *arguments: Any) -> None:
+        self.module, self.kind, self.arguments = module, kind, arguments
+
+
+def _capture(module: GraphModule, examples: Sequence[Any]) -> Any:
+    def stop(graph: GraphModule, kind: str, *arguments: Any) -> None:
+        raise _Captured(graph, kind, *arguments)
+
+    with inner_attention_as_on_cpu():
+        return _through_aten(module, examples,
+                             lambda graph, kind: functools.partial(stop, graph, kind))
+
+
+def _call(model: Callable[..., Any], arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    if not torch.compiler.is_compiling():
+        raise LeftOutError("plan needs torch.compile, which is turned off")
+    # Dynamo refuses to return a loss that is still tied to a finished backward pass.
+    return [each.detach() if isinstance(each, torch.Tensor) else each
+            for each in tree_leaves(model(*arguments, **keywords))]
 
 
 def plan(model: Callable[..., Any], /, *arguments: Any, options: Mapping[str, Any] | None = None,
          **keywords: Any) -> Report:
-    """Plans the kernels of `model(*arguments, **keywords)`, and runs none.
+    """Plans the kernels of `model(*arguments, **keywords)`, which is traced and not run.
 
-    PyTorch does make that call, so give it meta tensors: a model then needs no weights. `options`
-    are the back end's. To plan a backward pass, pass a function that calls `backward`.
+    With meta tensors, a model needs no weights. `options` are the back end's. To plan a backward
+    pass, pass a function that calls `backward`. Raises LeftOutError unless the call is one graph.
     """
-    graphs: list[GraphPlan] = []
-    token = _planning.set((read_options(options), graphs))
+    settings = read_options(options)
+    # Dynamo keeps what it has compiled or given up on with the code object, so take a new one.
+    call = types.FunctionType(_call.__code__.replace(), globals())
     try:
-        # Past these limits Dynamo would run a frame itself, and the report would lack it.
-        limits = {"recompile_limit": sys.maxsize, "accumulated_recompile_limit": sys.maxsize}
-        with torch._dynamo.config.patch(limits), MetaAsCpu():
-            torch.compile(model, backend=_compile_for_plan, dynamic=False)(*arguments, **keywords)
-    finally:
-        _planning.reset(token)
-    return Report(graphs)
+        with (torch._dynamo.config.patch(trace_autograd_ops=True), gradients_as_on_cpu(),
+              MetaAsCpu()):
+            torch.compile(call, backend=_capture, dynamic=False, fullgraph=True)(
+                model, arguments, keywords)
+    except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError) as error:
+        raise LeftOutError(
+            "plan needs a call that torch.compile captures as one graph. Remove the graph break, "
+            f"or plan the parts on each side of it. PyTorch says:\n{error}") from error
+    except _Captured as captured:
+        trace = Trace(captured.module)
+        planned = make_plan(trace, trace.bind(captured.arguments), settings)
+        graph = describe(planned, captured.kind, settings)
+        if settings.strict:
+            planned.report_left_out(settings)
+        return Report([graph] if graph else [])
+    return Report([])  # The call computes nothing.

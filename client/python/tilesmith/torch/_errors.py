@@ -1,5 +1,8 @@
 class LeftOutError(RuntimeError):
-    """With `strict`: some nodes have no kernel. The message names each, and says why."""
+    """With `strict`: some nodes have no kernel. The message names each, and says why.
+
+    `plan` also raises it, with or without `strict`, for a call that is not one graph.
+    """
 
 
 class LeftOutWarning(UserWarning):

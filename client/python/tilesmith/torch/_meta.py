@@ -1,11 +1,14 @@
 """Makes a model on the meta device trace as it would on the CPU."""
 
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
+from torch._C import DispatchKey
+from torch._decomp import global_decomposition_table
 from torch.overrides import TorchFunctionMode
 
 _SDPA = torch.nn.functional.scaled_dot_product_attention
@@ -37,6 +40,8 @@ def _tensor(data: Any, *, device: Any = None, **settings: Any) -> Any:
 
 
 def _dispatch(mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    if function is torch.Tensor.backward:  # Dynamo traces it only when it is called as a method.
+        return args[0].backward(*args[1:], **(kwargs or {}))
     chosen = _attention if function is _SDPA else _tensor if function is torch.tensor else function
     return chosen(*args, **(kwargs or {}))
 
@@ -50,3 +55,23 @@ class MetaAsCpu(TorchFunctionMode):
 def inner_attention_as_on_cpu() -> AbstractContextManager[Any]:
     """For AOTAutograd, which also traces PyTorch's own multi_head_attention_forward."""
     return mock.patch.object(torch.nn.functional, "scaled_dot_product_attention", _attention)
+
+
+@contextmanager
+def gradients_as_on_cpu() -> Iterator[None]:
+    """A composite op, such as nll_loss, gets its gradient from the ops that it calls.
+
+    If it also has a meta kernel in Python, PyTorch traces that instead, and the backward pass
+    silently ends there.
+    """
+    composite = DispatchKey.CompositeImplicitAutograd
+    with ExitStack() as stack:
+        for op in {op for table in global_decomposition_table.values() for op in table}:
+            if (isinstance(op, torch._ops.OpOverload) and DispatchKey.Meta in op.py_kernels
+                    and op.has_kernel_for_dispatch_key(composite)
+                    and not op.has_kernel_for_dispatch_key(DispatchKey.Autograd)):
+                kernel = {DispatchKey.AutogradMeta: op.py_kernels.get(composite, composite)}
+                stack.enter_context(mock.patch.dict(op.py_kernels, kernel))
+                op._dispatch_cache.clear()
+                stack.callback(op._dispatch_cache.clear)
+        yield

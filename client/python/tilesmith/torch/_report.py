@@ -26,7 +26,7 @@ class GraphPlan:
 
 @dataclass(frozen=True)
 class Report:
-    # In the order in which they would run. A graph that runs twice is here twice.
+    # The call's one graph, or none if it computes nothing.
     graphs: list[GraphPlan]
 
     @property
@@ -43,7 +43,8 @@ class Report:
         return sum(float(graph.response["microseconds"]) for graph in self.graphs)
 
     def __str__(self) -> str:
-        total = f"{len(self.kernels)} launches, predicted to take {self.microseconds:,.1f} us"
+        launches = "1 launch" if len(self.kernels) == 1 else f"{len(self.kernels)} launches"
+        total = f"{launches}, predicted to take {self.microseconds:,.1f} us"
         if not self.left_out:
             return total
         return "\n  ".join([f"{total} without these nodes:", *self.left_out])
