@@ -201,7 +201,7 @@ std::string ToText(const v1::ComputeOccupancyResponse& response) {
 }
 
 std::string ToText(const v1::DescribeKernelResponse& response) {
-  const std::string variants = absl::StrJoin(
+  std::string variants = absl::StrJoin(
       response.variants(), "\n",
       [](std::string* text, const v1::Variant& variant) { *text += VariantText(variant); });
   if (!response.has_max_workspace_bytes()) return variants;

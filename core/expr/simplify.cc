@@ -208,7 +208,7 @@ class Simplifier {
   // max(value, floor). A clamp has one form, min(max(x, floor), ceiling), so that clamps of clamps
   // merge.
   std::optional<Polynomial> RaiseTo(const Polynomial& value, int64_t floor) {
-    const Polynomial low = AsPolynomial(floor);
+    Polynomial low = AsPolynomial(floor);
     const Operands capped = OperandsOf(ExprOp::kMin, value);
     if (capped.size() != 2 || !ConstantOf(capped[1])) return Extreme(ExprOp::kMax, value, low);
     if (ConstantOf(capped[1]) <= floor) return low;

@@ -73,10 +73,12 @@ std::string ExprWriter::Text(const Expr& expr) { return ToString(Shorten(expr));
 
 // Drops an alignment of what is aligned already.
 const Expr& ExprWriter::WithoutIdleAlign(const Expr& expr) {
-  if (expr.op() != ExprOp::kAlign) return expr;
-  const int64_t unit = expr.args()[1].constant().value_or(0);
-  const bool is_idle = unit > 0 && (int64_t{1} << twos_(expr.args()[0], TwosIn)) % unit == 0;
-  return is_idle ? WithoutIdleAlign(expr.args()[0]) : expr;
+  const Expr* inner = &expr;
+  for (; inner->op() == ExprOp::kAlign; inner = inner->args().data()) {
+    const int64_t unit = inner->args()[1].constant().value_or(0);
+    if (unit <= 0 || (int64_t{1} << twos_(inner->args()[0], TwosIn)) % unit != 0) break;
+  }
+  return *inner;
 }
 
 ExprWriter::Rewritten ExprWriter::Rewrite(const Expr& given) {

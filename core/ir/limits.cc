@@ -142,7 +142,10 @@ class LimitFinder {
     blocks_.Add(Or(Equal(whole_row, 0), Equal(row * width % kBlockBytes, 0)));
     // A guard knows only the dims, but the rows of partial results depend on the plan.
     const auto is_dim = [&](const std::string& name) { return program_.names.Name(name) != name; };
-    if (!std::ranges::all_of(SymbolsOf({aligned}), is_dim)) return blocks_.Add(aligned);
+    if (!std::ranges::all_of(SymbolsOf({aligned}), is_dim)) {
+      blocks_.Add(aligned);
+      return;
+    }
     constexpr size_t kMostListed = 8;
     if (aligned.Is(0) && !never_aligned_) limits_.aligned.clear();
     if (!aligned.Is(1) && !never_aligned_ && limits_.aligned.size() < kMostListed)

@@ -103,7 +103,7 @@ class Serializer {
 
   void WriteBlock(const Block& block, google::protobuf::RepeatedPtrField<v1::Step>& steps) {
     for (const Statement& statement : block)
-      std::visit([&](const auto& node) { Write(node, *steps.Add()); }, statement.node);
+      std::visit([&](const auto& node) { this->Write(node, *steps.Add()); }, statement.node);
   }
 
   void Write(const Let& let, v1::Step& step) {

@@ -18,6 +18,8 @@ constexpr int kMaxHops = 8;
 // A score that is replaced by this or less has a weight of 0 beside any real one. float16's lowest
 // value counts.
 constexpr double kHidingScore = -6e4;
+// Added, it absorbs any score, so a row that is all hidden keeps its equal weights.
+constexpr double kAbsorbing = -1e30;
 
 // What is done to the scores before the softmax, on tensors of the shape `level`.
 struct Mask {
@@ -196,8 +198,6 @@ Term JoinMasks(const std::vector<Mask>& masks, const Shape& heads, DType dtype) 
     const Term flags = MaskOperand(last, heads);
     return last.kind == Mask::Kind::kHiddenIfTrue ? flags.Then("Not") : flags;
   }
-  // It absorbs any score, so a row that is all hidden keeps its equal weights.
-  constexpr double kAbsorbing = -1e30;
   std::optional<Term> sum;
   for (size_t i = masks.size(); i-- > 0;) {
     const Mask& mask = masks[i];
@@ -271,6 +271,12 @@ std::optional<Term> FromSpeltOut(const Term& result) {
   const std::optional<Scores> scores =
       input ? FindScores(*input, {.product = *input}, kMaxHops) : std::nullopt;
   if (!scores) return std::nullopt;
+  // A fill is lowered until it absorbs. Beside another mask, that could change which one wins.
+  const auto is_lowered = [](const Mask& mask) {
+    return mask.kind != Mask::Kind::kAdded && mask.hidden_as > kAbsorbing;
+  };
+  if (scores->masks.size() > 1 && std::ranges::any_of(scores->masks, is_lowered))
+    return std::nullopt;
   const Term queries = OperandOf(scores->product, 0);
   const Term keys = OperandOf(scores->product, 1);
   if (queries.rank() < 2 || keys.rank() < 2 || queries.dtype() != values.dtype())

@@ -205,7 +205,7 @@ absl::StatusOr<v1::PlanCallResponse> PlanAutoFuseReduction(const RequestedOp& ti
   for (const int64_t bytes : for_loop)
     absl::StrAppend(&buffers, ", ", AddScratch(response, bytes, v1::LIFETIME_LOOP));
   const bool orders = tiles.op == Op::kReduceMax || tiles.op == Op::kReduceMin;
-  const bool needs_cast = BytesOf(tiles.dtype) < 4 && !(orders && tiles.dtype == DType::kFloat16);
+  const bool needs_cast = BytesOf(tiles.dtype) < 4 && (!orders || tiles.dtype != DType::kFloat16);
   response.add_calls()->set_code(absl::StrCat(
       "{\n",
       needs_cast ? "  // There is no such call on this dtype: Cast the tile to 4 bytes first.\n"

@@ -18,7 +18,7 @@ namespace {
 absl::StatusOr<int64_t> BindSize(const std::string& text, const std::string& name,
                                  const v1::TileRequest& request) {
   Formulas formulas;
-  const absl::StatusOr<int64_t> size = formulas.ValueOf(text, BindDims(request, formulas));
+  absl::StatusOr<int64_t> size = formulas.ValueOf(text, BindDims(request, formulas));
   if (!size.ok() || *size < 0) return Unreadable(name, "\"", text, "\" is negative or unbound");
   return size;
 }

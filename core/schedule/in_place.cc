@@ -74,6 +74,7 @@ class InPlaceOutput {
       return false;
     }
     std::vector<bool> needs_load;
+    needs_load.reserve(nest.ops.size());
     for (const NestOp& op : nest.ops) {
       needs_load.push_back(reads(op) ||
                            std::ranges::any_of(op.inputs, [&](OpId id) { return needs_load[id]; }));

@@ -76,9 +76,11 @@ std::vector<Policy> PartitionPolicies(const Choices& choices) {
       }
     }
   }
-  for (size_t fused = 0, count = policies.size(); choices.may_cut_at_moves && fused < count;
-       ++fused)
-    policies.emplace_back(Policy(policies[fused])).cuts_at_moves = true;
+  if (!choices.may_cut_at_moves) return policies;
+  for (Policy policy : std::vector(policies)) {
+    policy.cuts_at_moves = true;
+    policies.push_back(policy);
+  }
   return policies;
 }
 

@@ -220,7 +220,10 @@ void ProductBlocks::AppendLoad(size_t side, const Expr& start, const Expr& size,
     lease.push_back(
         {ir::Branch{.condition = Not(has_terms_), .body = {{ir::MatrixClear{own.panel.tile}}}}});
   }
-  if (own.is_held.Is(0)) return AppendTo(block, std::move(lease));
+  if (own.is_held.Is(0)) {
+    AppendTo(block, std::move(lease));
+    return;
+  }
   const Expr is_new = And(Equal(start, 0), Or(Equal(turn_, 0), Equal(other.index, 0)));
   block.push_back(
       {ir::Branch{.condition = Or(Not(own.is_held), is_new), .body = std::move(lease)}});

@@ -106,8 +106,9 @@ OnChip TileBuilder::NewTile(DType dtype, AxisSet axes, Affine place, const Expr&
 bool TileBuilder::TryCall(Call call, ir::Block& block) {
   if (call.reduced_axes.empty()) MergeAdjacentAxes(call);
   auto compute = ir::SelectFunction(TargetOf(chip_), std::move(call), full_tile_, program_);
-  if (compute) block.push_back({*std::move(compute)});
-  return compute.has_value();
+  if (!compute) return false;
+  block.push_back({*std::move(compute)});
+  return true;
 }
 
 void TileBuilder::AddCall(Call call, ir::Block& block) {

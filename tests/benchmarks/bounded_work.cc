@@ -25,10 +25,11 @@ namespace {
 
 using std::chrono::milliseconds;
 
-const std::string kService = "/tilesmith.v1.TilingService/";
 constexpr double kMegabyte = 1e6;
 constexpr int64_t kPodBytes = int64_t{640} << 20;
 constexpr double kBeyondCachesBytes = 256 * kMegabyte;
+
+std::string PathOf(const std::string& method) { return "/tilesmith.v1.TilingService/" + method; }
 
 struct EncodedCall {
   std::string method;
@@ -69,7 +70,7 @@ class CappedDaemon {
     const grpc::Slice bytes(call.request);
     grpc::ByteBuffer reply;
     return static_cast<absl::StatusCode>(
-        connection_.Call(kService + call.method, grpc::ByteBuffer(&bytes, 1), reply).error_code());
+        connection_.Call(PathOf(call.method), grpc::ByteBuffer(&bytes, 1), reply).error_code());
   }
 
   double Megabytes(const std::string& figure) const {
@@ -152,7 +153,7 @@ double SlowestCheapCall(const CappedDaemon& daemon, const std::atomic<bool>& end
   do {
     ++request.mutable_dims()->begin()->second;
     v1::TileResponse response;
-    time([&] { return connection.Call(kService + "Tile", request, response); });
+    time([&] { return connection.Call(PathOf("Tile"), request, response); });
     time([&] { return connection.CheckHealth(); });
     std::this_thread::sleep_for(milliseconds(10));
   } while (!ended);

@@ -194,7 +194,7 @@ TEST(Expr, WalksDeepAndSharedGraphsOnce) {
   EXPECT_THAT(ToString(expr), testing::EndsWith("..."));
   const absl::Status status = FormulaWriter("field").Write(expr).status();
   EXPECT_EQ(DetailOf(status).reason(), v1::REASON_LIMIT);
-  EXPECT_THAT(std::string(status.message()), HasSubstr("bytes of formulas"));
+  EXPECT_THAT(std::string(status.message()), HasSubstr("formulas pass the limit"));
 }
 
 TEST(Expr, FreesALongChainOfSquares) {

@@ -114,6 +114,9 @@ TEST(SpeltOutAttention, IsNotSeenInItsLookalikes) {
         product + SoftmaxOfScores() + "t = Transpose(p) perm: [0, 1, 3, 2]\ny = MatMul(t, values)",
         "s = MatMul(q, kt)\nscores = Where(flags, s, half)" + SoftmaxOfScores() +
             "y = MatMul(p, values)",
+        "low = Constant() value: -65504\ns = MatMul(q, kt)\nm = Where(flags, low, s)\n"
+        "scores = Add(m, bias)" +
+            SoftmaxOfScores() + "y = MatMul(p, values)",
         "s = MatMul(q, kt)\nscores = Mul(s, bias)" + SoftmaxOfScores() + "y = MatMul(p, values)"}) {
     SCOPED_TRACE(nodes);
     const PlannedModel model = AttentionModel(nodes);
