@@ -259,7 +259,7 @@ class BodyWriter {
   }
 
   std::string StatementText(const ir::Statement& statement) {
-    return std::visit([&](const auto& node) { return TextOf(node); }, statement.node);
+    return std::visit([&](const auto& node) { return this->TextOf(node); }, statement.node);
   }
 
   std::string Braced(const std::string& head, const ir::Block& block,

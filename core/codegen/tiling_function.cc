@@ -153,6 +153,7 @@ class HeaderWriter {
     nodes.reserve(plan_.table.size());
     for (const range::TableNode& node : plan_.table) nodes.push_back(NodeText(node));
     std::vector<std::string> outside;
+    outside.reserve(model_.box().size());
     for (size_t i = 0; i < model_.box().size(); ++i) {
       outside.push_back(absl::StrCat("dims[", i, "] < ", model_.box()[i].low, " || dims[", i,
                                      "] > ", model_.box()[i].high));

@@ -114,8 +114,8 @@ class GraphReader {
         if (holds.Is(0)) return clash;
         if (!holds.constant()) graph_.checks.push_back({holds, clash});
       }
-      graph_.in_place.emplace_back(
-          std::find(outputs.begin(), outputs.end(), output) - outputs.begin(), memory.origin);
+      graph_.in_place.emplace_back(std::ranges::find(outputs, output) - outputs.begin(),
+                                   memory.origin);
     }
     return absl::OkStatus();
   }

@@ -95,9 +95,9 @@ ValueId Legalizer::Narrow(ValueId id) {
 std::optional<ValueId> Legalizer::Narrowed(Value value) {
   const bool divides = value.op == Op::kDiv || value.op == Op::kMod;
   const bool gives_bools = InfoOf(value.op).kind == OpKind::kPredicate;
-  const auto data = value.inputs.begin() + (value.op == Op::kWhere ? 1 : 0);
+  auto* const data = value.inputs.begin() + (value.op == Op::kWhere ? 1 : 0);
   std::vector<IntegerRange> operands;
-  for (auto input = data; input != value.inputs.end(); ++input) {
+  for (auto* input = data; input != value.inputs.end(); ++input) {
     const auto range = DTypeOf(*input) == DType::kInt64 ? NarrowRangeOf(*input) : std::nullopt;
     if (!range) return std::nullopt;
     operands.push_back(*range);
@@ -105,7 +105,7 @@ std::optional<ValueId> Legalizer::Narrowed(Value value) {
   const auto range = RangeOfResult(graph_, value, operands.front(), operands.back());
   if (!gives_bools) value.type.dtype = DType::kInt32;
   if (!range || !(divides || IsNative(value, DType::kInt32, value.type.dtype))) return std::nullopt;
-  for (auto input = data; input != value.inputs.end(); ++input) *input = Narrow(*input);
+  for (auto* input = data; input != value.inputs.end(); ++input) *input = Narrow(*input);
   const ValueId narrow = Compute(std::move(value));
   if (gives_bools) return narrow;
   const ValueId wide = Cast(narrow, DType::kInt64);

@@ -124,7 +124,7 @@ class MoveReader : private NodeContext {
     TS_ASSIGN_OR_RETURN(value.axes, ReadAxes({node_.axis()}, "axis"));
     const Shape data = std::exchange(value.type.shape, TypeOf(1).shape);
     const Shape& indices = value.type.shape;
-    const absl::Status clash =
+    absl::Status clash =
         Bad("its indices of ", ShapeText(indices), " do not suit its data of ", ShapeText(data),
             "; give them the same rank, and no more than the data's size on any axis but `axis`");
     if (data.size() != indices.size()) return clash;
@@ -146,8 +146,8 @@ class MoveReader : private NodeContext {
     wanted.pop_back();
     wanted.insert(wanted.end(), data.begin() + *depth, data.end());
     const Shape updates = TypeOf(2).shape;
-    const absl::Status clash = Bad("its updates are ", ShapeText(updates),
-                                   ", but its indices and data need ", ShapeText(wanted));
+    absl::Status clash = Bad("its updates are ", ShapeText(updates),
+                             ", but its indices and data need ", ShapeText(wanted));
     if (updates.size() != wanted.size()) return clash;
     for (size_t axis = 0; axis < wanted.size(); ++axis) {
       if (updates[axis] != wanted[axis])

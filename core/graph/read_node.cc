@@ -117,6 +117,7 @@ class NodeReader : public NodeContext {
   // Gives the data operands one dtype, which constants adopt.
   absl::Status UnifyDTypes() {
     std::vector<Operand*> data;
+    data.reserve(operands_.size());
     for (Operand& operand : operands_) data.push_back(&operand);
     if (op_ == Op::kWhere) {
       TS_RETURN_IF_ERROR(Adopt(operands_[0], DType::kBool));

@@ -63,7 +63,7 @@ absl::StatusOr<ValueId> ReadMask(NodeContext& node, const Shape& scores) {
     return node.Bad("its mask is ", NameOf(mask.dtype), "; Cast it to bool, or to ", NameOf(dtype),
                     " if it is to be added");
   }
-  const absl::Status clash =
+  absl::Status clash =
       node.Bad("its mask of ", ShapeText(mask.shape), " does not broadcast to its scores of ",
                ShapeText(scores), "; give each axis their size or a static 1");
   if (mask.shape.size() > scores.size()) return clash;

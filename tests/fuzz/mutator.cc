@@ -42,7 +42,7 @@ class Mutator {
   size_t Below(size_t count) { return random_() % count; }
 
   template <typename List>
-  const typename List::value_type& Pick(const List& list) {
+  const List::value_type& Pick(const List& list) {
     return list[Below(list.size())];
   }
 

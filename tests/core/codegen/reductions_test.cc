@@ -41,7 +41,7 @@ uint64_t BitsOf(DType dtype, Word word) {
 bool DrawValues(DrawnCall& drawn, Op op, const View& view, const std::vector<int64_t>& offsets) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const DType dtype = view.dtype;
-  const int64_t rarity = drawn.Pick<int64_t>({10, std::ssize(offsets), 1'000'000});
+  const auto rarity = drawn.Pick<int64_t>({10, std::ssize(offsets), 1'000'000});
   const int64_t spread = drawn.Pick({0, 3, 1000});
   const bool is_random = !IsFloat(dtype) && drawn.OneIn(2);
   bool has_nan = false;

@@ -7,7 +7,7 @@
 namespace tilesmith::test {
 namespace {
 
-const Product kLarge{8192, 8192, 8192, "float16", false, true};
+Product LargeProduct() { return {8192, 8192, 8192, "float16", false, true}; }
 
 Product RandomProduct(std::mt19937_64& random, int size_bits) {
   const auto size = [&] {
@@ -247,7 +247,7 @@ TEST(MatmulTest, OccupancyCountsPaddingAndCopiesInAllFiveScopes) {
 }
 
 TEST(MatmulTest, DescribesTwoTemplatesOfTheVendorsStruct) {
-  const std::vector<v1::Variant> variants = VariantsOf(MatmulRequest(kLarge));
+  const std::vector<v1::Variant> variants = VariantsOf(MatmulRequest(LargeProduct()));
   ASSERT_EQ(variants.size(), 2);
   EXPECT_EQ(variants[0].name(), "norm");
   EXPECT_EQ(variants[1].name(), "mdl");
@@ -290,7 +290,7 @@ TEST(MatmulTest, TakesDynamicSizes) {
 
 TEST(MatmulTest, HonoursTheOptions) {
   const auto fields = [](const std::string& options) {
-    return Must(SharedEngine().Tile(With(MatmulRequest(kLarge), options))).plan().fields();
+    return Must(SharedEngine().Tile(With(MatmulRequest(LargeProduct()), options))).plan().fields();
   };
   EXPECT_EQ(fields("options { max_cores: 5 }").at("usedCoreNum"), 5);
   const auto single = fields("options { buffer_copies: 1 }");
@@ -299,7 +299,7 @@ TEST(MatmulTest, HonoursTheOptions) {
   EXPECT_LE(small.at("baseM") * std::max(small.at("baseN"), small.at("baseK")), 1000);
 
   const v1::TileResponse response =
-      Replayed(With(MatmulRequest(kLarge), "options { top_k: 6 explain: true }"));
+      Replayed(With(MatmulRequest(LargeProduct()), "options { top_k: 6 explain: true }"));
   std::set<std::string> different = {response.plan().tiling_data()};
   for (const v1::Plan& plan : response.alternatives()) different.insert(plan.tiling_data());
   EXPECT_EQ(different.size(), 6);
@@ -336,13 +336,13 @@ TEST(MatmulTest, RefusesABadPinWithTheRule) {
            {{{"usedCoreNum", 6}, {"singleCoreM", 2048}}, "usedCoreNum is"},
            {{{"stepKa", 3}, {"stepKb", 4}, {"baseK", 64}}, "divides the other"},
            {{{"stepN", 2}, {"stepKb", 2}, {"baseK", 64}}, "stepN is 1 unless"}}) {
-    ExpectRefusal(With(MatmulRequest(kLarge, pins), "options { tiling_key: 1 }"),
+    ExpectRefusal(With(MatmulRequest(LargeProduct(), pins), "options { tiling_key: 1 }"),
                   v1::REASON_MALFORMED, words);
   }
 }
 
 TEST(MatmulTest, APinThatOverflowsNamesTheScopeAndAFit) {
-  Product product = kLarge;
+  Product product = LargeProduct();
   product.bias = true;
   for (const auto& [pins, scope] : std::map<Members, v1::Scope>{
            {{{"baseM", 256}, {"baseN", 256}}, v1::SCOPE_L0C},

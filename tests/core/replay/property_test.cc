@@ -130,6 +130,7 @@ absl::Status TryPins(const Engine& engine, v1::TileRequest request,
     if (shortfall.nearest_fit().empty()) return absl::OkStatus();
     for (const auto& [name, value] : shortfall.nearest_fit())
       (*options.mutable_pin())[name] = value;
+    options.clear_buffer_copies();  // It is a pin too.
     pinned = engine.Tile(request);
     TS_RETURN_IF_ERROR(with_options(pinned.status()));
   }
