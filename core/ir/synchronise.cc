@@ -210,20 +210,27 @@ class FlagInserter {
         fills[fill.lease->block].emplace_back(&channel, &fill);
     }
     std::set<std::pair<const Channel*, const Lease*>> dropped;
+    // Those that a loop's own wait covers go first, since they then no longer cover others.
     for (const auto& [block, list] : fills) {
       for (const auto& [channel, fill] : list) {
-        const auto stays = [&](const auto& other) {
+        const auto inside = WaitInsideLoop(*fill);
+        if (!inside || !fills.contains(inside->first)) continue;
+        const auto covers = [&](const auto& other) {
+          const int last_place = inside->second - (WaitInsideLoop(*other.second) ? 1 : 0);
+          return other.second->wait_before <= last_place && other.first->IsLike(*channel);
+        };
+        if (std::ranges::any_of(fills.at(inside->first), covers))
+          dropped.emplace(channel, fill->lease);
+      }
+    }
+    for (const auto& [block, list] : fills) {
+      for (const auto& [channel, fill] : list) {
+        const auto covers = [&](const auto& other) {
           return other.second != fill && other.first->IsLike(*channel) &&
+                 other.second->Implies(*fill) &&
                  !dropped.contains({other.first, other.second->lease});
         };
-        bool is_implied = std::ranges::any_of(
-            list, [&](const auto& other) { return other.second->Implies(*fill) && stays(other); });
-        if (const auto inside = WaitInsideLoop(*fill); inside && fills.contains(inside->first)) {
-          is_implied |= std::ranges::any_of(fills.at(inside->first), [&](const auto& other) {
-            return other.second->wait_before <= inside->second && other.first->IsLike(*channel);
-          });
-        }
-        if (is_implied) dropped.emplace(channel, fill->lease);
+        if (std::ranges::any_of(list, covers)) dropped.emplace(channel, fill->lease);
       }
     }
     for (Channel& channel : channels_) {

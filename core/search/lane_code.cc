@@ -106,9 +106,11 @@ template <typename Width, size_t... kVector>
     }
   }
   const auto failures = [](const Vector& most_seen) {
+    // GCC warns wrongly of a vector's subscript under UBSan.
+    const auto lanes = std::bit_cast<std::array<double, kWidth>>(most_seen);
     uint32_t failed = 0;
     for (size_t lane = 0; lane < kWidth; ++lane)
-      failed |= (most_seen[lane] > kLargestInLane ? 1U : 0U) << lane;
+      failed |= (lanes[lane] > kLargestInLane ? 1U : 0U) << lane;
     return failed;
   };
   return ((failures(largest[kVector] + 0) << kWidth * kVector) | ...);

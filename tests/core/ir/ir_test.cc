@@ -127,6 +127,17 @@ TEST(Synchronise, GivesTwoLoadsThatFeedOneCallOneFlag) {
                        {"MTE2_V", 1}, {"V_MTE2", 1}, {"V_MTE3", 1}, {"MTE3_V", 1}}));
 }
 
+// Two operands are loaded before a loop, which reads one before its own first wait and one after.
+TEST(Synchronise, DropsAWaitOnlyForOneThatStays) {
+  const v1::TileRequest request = GraphRequest(
+      "x float32 5 7; one int64; flags bool 5 5; column int64 5 1; row int64 1 5;"
+      "best = ArgMax x | axes: 1 keep_dims: true; sum = CumSum best | exclusive: true;"
+      "mixed = BitwiseXor row sum; all = ReduceAll flags | axes: 0 keep_dims: true;"
+      "chosen = Where flags column one; -> mixed all chosen");
+  EXPECT_THAT(ReplayEveryVariant(request),
+              testing::Contains("reduce_looped+packed_rows+short_rows_outside"));
+}
+
 TEST(Names, OfDimsNeverChangeTheKernel) {
   const auto plan_with = [](const std::string& dim) {
     return PlanAndReplay(
