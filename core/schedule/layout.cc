@@ -82,7 +82,7 @@ class RowPacker {
  private:
   bool HasRoomFor(AxisId axis) const {
     if (nest_.axes[axis].shift) return false;
-    Expr bytes = widest_ * nest_.axes[axis].extent.constant().value_or(1);
+    Expr bytes = Expr(widest_) * nest_.axes[axis].extent.constant().value_or(1);
     for (const AxisId other : nest_.order) {
       if (other != axis && nest_.axes[other].whole)
         bytes *= nest_.axes[other].extent.constant().value_or(1);

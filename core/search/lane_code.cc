@@ -1,5 +1,8 @@
 #include "core/search/lane_code.h"
 
+#include <array>
+#include <bit>
+
 namespace tilesmith {
 namespace {
 
