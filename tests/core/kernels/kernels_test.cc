@@ -150,6 +150,16 @@ void EmulateRandom(RandomGraph (*make)(uint64_t), int64_t wanted,
             << seed << "\n";
 }
 
+TEST(Kernels, WithACallOnNoElementsCompile) {
+  const v1::TileRequest request = GraphRequest(
+      "x float32 0; z bool 40; zero = Constant | value: 0; e = Equal x zero;"
+      "c = Concat e z | axis: 0; y = Not c; -> y");
+  const v1::TileRequest rows = GraphRequest(
+      "x float32 0; z bool 3 40; b = Cast x | to: 'bool'; e = Expand b | shape: [3, 0];"
+      "y = Concat e z | axis: 1; -> y");
+  EXPECT_EQ(EmulateEveryVariant({request, rows}, {""}).kernels, 2);
+}
+
 TEST(Kernels, OfRandomGraphsRunRight) {
   EmulateRandom(MakeRandomGraph, Setting("TILESMITH_KERNELS", 40), {""});
 }
