@@ -36,7 +36,7 @@ constexpr int64_t kWorkPerRefinedAxis = 60;
 constexpr int64_t kWorkPerRefinedOp = 12;
 constexpr int64_t kWorkPerTile = 60;
 // A tile stands for a statement or two and their expressions.
-constexpr int64_t kBytesPerTile = 2560;
+constexpr int64_t kBytesPerTile = 5120;
 
 bool HasSeveralPasses(const ir::Program& program) {
   const auto is_pass = [](const ir::Statement& statement) {
