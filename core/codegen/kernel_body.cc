@@ -284,6 +284,8 @@ class BodyWriter {
   std::string UnlessEmpty(absl::Span<const Expr> extents, const std::string& statement) {
     std::vector<std::string> tests;
     for (const Expr& extent : extents) {
+      // It never runs, and has no scratch to be called with.
+      if (extent.Is(0)) return "";
       if (!program_.IsPositive(extent)) tests.push_back(Text(Less(0, extent)));
     }
     return tests.empty() ? Line(statement)

@@ -117,10 +117,8 @@ MaybeImplementation Recipe::Calls(std::string function) const {
 
   result.scratch_bytes = scratch_blocks_ * kBlockBytes;
   if (scratch_bits_per_element_ != 0) {
-    // The function takes scratch even where it has no elements.
-    const Expr most = count.Is(0) ? 1 : count;
     result.scratch_bytes +=
-        CeilDiv(chunk_elements_ ? Min(most, *chunk_elements_) : most, kArrayMultiple) *
+        CeilDiv(chunk_elements_ ? Min(count, *chunk_elements_) : count, kArrayMultiple) *
         (scratch_bits_per_element_ * kArrayMultiple / 8);
   }
   if (!result.scratch_bytes.Is(0)) result.arguments.emplace_back(ScratchArgument{});

@@ -158,6 +158,9 @@ TEST(Kernels, WithACallOnNoElementsCompile) {
       "x float32 0; z bool 3 40; b = Cast x | to: 'bool'; e = Expand b | shape: [3, 0];"
       "y = Concat e z | axis: 1; -> y");
   EXPECT_EQ(EmulateEveryVariant({request, rows}, {""}).kernels, 2);
+  const v1::TileRequest empty =
+      GraphRequest("x float32 0 4 7; s = ReduceSum x | axes: 2 keep_dims: true; y = Mul s x; -> y");
+  EXPECT_THAT(Must(KernelText(empty, "k")), testing::Not(testing::HasSubstr("if (0)")));
 }
 
 TEST(Kernels, OfRandomGraphsRunRight) {
