@@ -101,7 +101,9 @@ LoopForm Survey::LoopsFor(ValueId id, const Policy& policy) const {
   AxisId next = 0;
   for (int axis = 0; axis < std::ssize(before); ++axis) {
     for (Expr covered = 1; covered != before[axis]; ++next) {
-      covered = Simplify(covered * form.extents[next]);
+      if (next == std::ssize(form.extents)) return own;
+      // Simplifying an extent again may give another form of it.
+      covered = covered.Is(1) ? form.extents[next] : Simplify(covered * form.extents[next]);
       if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
     }
   }

@@ -61,6 +61,14 @@ TEST(Serving, ACacheThatIsReadOrRearrangedIsStillUpdatedInPlace) {
   }
 }
 
+TEST(Serving, TheIndicesOfATopKCanBeReducedOverSeveralAxes) {
+  const v1::TileRequest request = GraphRequest(
+      "x float16 1 1 n 2 2 17000; s = Sqrt x; best,at = TopK s | axis: 5 k: 2;"
+      "y = ReduceMin at | axes: [2, 3, 5] keep_dims: true; -> at y",
+      "dims { key: 'n' value: 2 }");
+  EXPECT_GT(PlanAndReplay(request).block_dim(), 0);
+}
+
 TEST(Serving, AnEmptyViewIsNeverRead) {
   for (const char* rows : {"0", "n"}) {
     v1::TileRequest request =
