@@ -152,7 +152,7 @@ std::optional<OpId> Fuser::Elementwise(const Value& value, const TensorIndex& in
 // A reduction joins the nest if it reduces the nest's reduced axes and keeps all of the others. Any
 // other would be computed again for every tile.
 std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context context) {
-  const bool splits = Splits();
+  const bool splits = policy_.Splits(nest_.keeps_rows_whole);
   const bool ranks = value.op == Op::kTopK;
   AxisList results;
   if (ranks && !value.type.shape.back().Is(1)) {
@@ -197,17 +197,13 @@ std::optional<OpId> Fuser::Reduce(const Value& value, TensorIndex index, Context
   return Add({.action = Action::kBestValue, .inputs = {indices}, .axes = axes}, value);
 }
 
-bool Fuser::Splits() const {
-  return policy_.reductions == Policy::Reductions::kSplit && !nest_.keeps_rows_whole;
-}
-
 bool Fuser::HasRoomBeside(const Value& reduction) const {
   if (reduction.op != Op::kTopK) return ranking_ == nullptr;
   return reductions_ == 0 || (ranking_ != nullptr && ranking_->origin == reduction.origin);
 }
 
 std::optional<OpId> Fuser::Scan(const Value& value, const TensorIndex& index, Context context) {
-  const bool splits = Splits();
+  const bool splits = policy_.Splits(nest_.keeps_rows_whole);
   const auto axis = PlainAxis(index.by_axis[value.axes[0]], value.type.shape[value.axes[0]]);
   AxisSet axes = 0;
   for (const Affine& place : index.by_axis) axes |= place.axes();

@@ -25,6 +25,11 @@ struct Policy {
 
   bool splits_sum = false;  // The graph is one of SplitLongestSum's.
 
+  // Whether cores share the reduced axes of a nest, given Nest::keeps_rows_whole.
+  bool Splits(bool keeps_rows_whole) const {
+    return reductions == Reductions::kSplit && !keeps_rows_whole;
+  }
+
   friend bool operator==(const Policy&, const Policy&) = default;
 };
 
@@ -81,7 +86,6 @@ class Fuser {
   std::optional<OpId> Compute(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Elementwise(const Value& value, const TensorIndex& index, Context context);
   std::optional<OpId> Reduce(const Value& value, TensorIndex index, Context context);
-  bool Splits() const;
   bool HasRoomBeside(const Value& reduction) const;
   std::optional<OpId> Scan(const Value& value, const TensorIndex& index, Context context);
   OpId View(const Value& value, const TensorIndex& index, Context context);

@@ -284,7 +284,7 @@ class Partitioner final : public Storage {
   // Takes the roots that can share the loops of `form`, which may gain their reduced axes.
   std::vector<std::pair<Root, bool>> TakeCompanions(const Root& top, LoopForm& form) {
     std::vector<std::pair<Root, bool>> companions;
-    const bool split = form.Splits(policy_);
+    const bool split = policy_.Splits(form.keeps_rows_whole);
     int tries = top.scatter == nullptr && !IsProduct(top.value) ? kRootsTriedPerNest : 0;
     for (auto next = pending_.begin();
          next != pending_.end() && tries-- > 0 && companions.size() + 1 < kMaxRootsPerNest;) {

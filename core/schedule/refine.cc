@@ -119,7 +119,7 @@ bool Refine(Partition& partition, const Policy& policy) {
     achieved.pack_source_rows |= nest.packs_source_rows;
     loops_over_reduced_axes |= std::ranges::any_of(
         nest.order, [&](AxisId axis) { return nest.axes[axis].reduced && !nest.axes[axis].whole; });
-    const bool splits = policy.reductions == Reductions::kSplit && !nest.keeps_rows_whole;
+    const bool splits = policy.Splits(nest.keeps_rows_whole);
     partition.nests.push_back(std::move(nest));
     if (splits) SplitLastNest(partition);
   }

@@ -107,7 +107,7 @@ LoopForm Survey::LoopsFor(ValueId id, const Policy& policy) const {
       if (std::ranges::count(reduction.axes, axis) > 0) form.reduced |= Only(next);
     }
   }
-  return form.is_reduced || scans || !form.Splits(policy) ? form : own;
+  return form.is_reduced || scans || !policy.Splits(form.keeps_rows_whole) ? form : own;
 }
 
 }  // namespace tilesmith

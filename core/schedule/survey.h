@@ -20,10 +20,6 @@ struct LoopForm {
   Expr ranked = 1;          // A TopK gives it so many places in their stead.
   bool scans = false;
   bool keeps_rows_whole = false;
-
-  bool Splits(const Policy& policy) const {
-    return policy.reductions == Policy::Reductions::kSplit && !keeps_rows_whole;
-  }
 };
 
 class Survey {
