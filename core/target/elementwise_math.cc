@@ -14,7 +14,8 @@ using enum DType;
 using enum Instruction;
 
 Recipe& Polynomial(Recipe& recipe, int terms) {
-  return recipe.Run(kFloat32, {kMuls, kAdds}).Run(kFloat32, {kAdds, kMul}, terms - 2);
+  for (int term = 2; term < terms; ++term) recipe.TakeBlock();
+  return recipe.Run(kFloat32, {kMuls, kAdds}).Run(kFloat32, {kFusedMulAdd}, terms - 2);
 }
 
 // For a function that takes halves too, unless the chip would flush the subnormal ones.

@@ -43,6 +43,8 @@ constexpr auto kInstructionRows = [] {
   {kMuls, "Muls", {kArithmeticTypes, Fit16(23, .0071), Fit32(23, .0142)}},
   {kMaxs, "Maxs", {kArithmeticTypes, Fit16(20, .0071), Fit32(20, .0141)}},
   {kMins, "Mins", {kArithmeticTypes, Fit16(20, .0071), Fit32(20, .0142)}},
+  // It has no fit. The manual gives it the peak of Mul.
+  {kFusedMulAdd, "FusedMulAdd", {kHalfAndFloat, Fit16(23, .0110), Fit32(23, .0206)}},
   {kAbs, "Abs", {kHalfAndFloat, Fit16(20, .0077), Fit32(20, .0147)}},
   {kRelu, "Relu", {{kFloat16, kFloat32, kInt32}, Fit16(20, .0077), Fit32(20, .0154)}},
   {kLeakyRelu, "LeakyRelu", {kHalfAndFloat, Fit16(23, .0071), Fit32(23, .0142)}},
@@ -199,8 +201,8 @@ constexpr InstructionSet Make910A() {
             kBlockReduceMax, kBlockReduceMin, kPairReduceSum},
            {kFloat16})
       .Set({kTransDataTo5HD}, kByteTypes | kShorts | DTypeSet{kFloat16})
-      .Set({kMaxs, kMins, kLeakyRelu, kCompareScalar, kSelect, kBrcb, kCreateVecIndex, kGather,
-            kGatherMask},
+      .Set({kMaxs, kMins, kFusedMulAdd, kLeakyRelu, kCompareScalar, kSelect, kBrcb, kCreateVecIndex,
+            kGather, kGatherMask},
            {})
       .Cast(kFloat16, {kInt16}, 0)
       .Cast(kInt32, {kInt16}, 0)

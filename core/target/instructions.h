@@ -15,7 +15,7 @@ namespace tilesmith {
 
 enum class Instruction : uint8_t {
   // clang-format off
-  kAdd, kSub, kMul, kDiv, kMax, kMin, kAdds, kMuls, kMaxs, kMins,
+  kAdd, kSub, kMul, kDiv, kMax, kMin, kAdds, kMuls, kMaxs, kMins, kFusedMulAdd,
   kAbs, kRelu, kLeakyRelu, kExp, kLn, kSqrt,
   kAnd, kOr, kNot, kShiftLeft, kShiftRight,
   kCompare, kCompareScalar,  // On int32 they test only equality.

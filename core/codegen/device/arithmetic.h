@@ -1,6 +1,6 @@
 // Instructions of two operands, where one is a scalar or is broadcast by its strides.
 
-enum class Operation { kAdd, kSub, kMul, kDiv, kMin, kMax, kAnd, kOr };
+enum class Operation { kAdd, kSub, kMul, kDiv, kMin, kMax, kAnd, kOr, kFusedMulAdd };
 
 template <Operation kOp, bool kSetsMask, typename T>
 __aicore__ inline void IssueRepeats(const LocalTensor<T>& dst, const LocalTensor<T>& a,
@@ -14,6 +14,8 @@ __aicore__ inline void IssueRepeats(const LocalTensor<T>& dst, const LocalTensor
   if constexpr (kOp == Operation::kMax) Max<T, kSetsMask>(dst, a, b, mask, repeats, strides);
   if constexpr (kOp == Operation::kAnd) And<T, kSetsMask>(dst, a, b, mask, repeats, strides);
   if constexpr (kOp == Operation::kOr) Or<T, kSetsMask>(dst, a, b, mask, repeats, strides);
+  if constexpr (kOp == Operation::kFusedMulAdd)
+    FusedMulAdd<T, kSetsMask>(dst, a, b, mask, repeats, strides);
 }
 
 // One instruction over `count` lanes. Each operand's blocks are its step apart, which is below 32.

@@ -69,16 +69,15 @@ __aicore__ inline void RoundedOf(const Floats& dst, const Floats& x, Arena scrat
 // By Horner's rule. With more than two terms, `dst` is apart from `x`.
 template <size_t kTerms>
 __aicore__ inline void Polynomial(const Floats& dst, const Floats& x,
-                                  const float (&coefficients)[kTerms], int32_t n) {
+                                  const float (&coefficients)[kTerms], Arena scratch, int32_t n) {
   Muls(dst, x, coefficients[0], n);
-  for (size_t i = 1; i + 1 < kTerms; ++i) {
-    PipeBarrier<PIPE_V>();
-    Adds(dst, dst, coefficients[i], n);
-    PipeBarrier<PIPE_V>();
-    Mul(dst, dst, x, n);
-  }
   PipeBarrier<PIPE_V>();
-  Adds(dst, dst, coefficients[kTerms - 1], n);
+  Adds(dst, dst, coefficients[1], n);
+  for (size_t i = 2; i < kTerms; ++i) {
+    const Floats coefficient = BlockOf(coefficients[i], scratch);
+    scratch.TakeBytes(32);
+    IssueBlocks<Operation::kFusedMulAdd>(dst, 1, x, 1, coefficient, 0, n);
+  }
 }
 
 // (exp(2x) - 1) / (exp(2x) + 1), which is 1 in float from x = 10 on. Near 0 that cancels, so below
@@ -90,7 +89,7 @@ __aicore__ inline void TanhOf(const Floats& dst, const Floats& x, Arena scratch,
   Mul(power, x, x, n);
   PipeBarrier<PIPE_V>();
   CompareAll(is_near_zero, power, 0.04f, CMPMODE::LT, n);
-  Polynomial(near_zero, power, {0.130379653f, -0.333296961f, 1.0f}, n);
+  Polynomial(near_zero, power, {0.130379653f, -0.333296961f, 1.0f}, scratch, n);
   PipeBarrier<PIPE_V>();
   Mul(near_zero, near_zero, x, n);
   Mins(power, x, 10.0f, n);
@@ -119,12 +118,13 @@ __aicore__ inline void ErfOf(const Floats& dst, const Floats& x, Arena scratch, 
   Polynomial(
       sum, square,
       {2.06652612e-06f, 0.000285062997f, 0.00373826339f, 0.0526678376f, 0.189664543f, 1.12837911f},
-      n);
+      scratch, n);
   PipeBarrier<PIPE_V>();
   Mul(dst, dst, sum, n);
   PipeBarrier<PIPE_V>();
   Polynomial(sum, square,
-             {3.82706094e-05f, 0.00115736108f, 0.0149141094f, 0.113818064f, 0.501418591f, 1.0f}, n);
+             {3.82706094e-05f, 0.00115736108f, 0.0149141094f, 0.113818064f, 0.501418591f, 1.0f},
+             scratch, n);
   PipeBarrier<PIPE_V>();
   Div(dst, dst, sum, n);
   PipeBarrier<PIPE_V>();
@@ -139,7 +139,7 @@ __aicore__ inline void GeluWith(const Floats& dst, const Floats& x,
   const Floats gate = kTerms == 2 ? square : scratch.Take<float>(n);
   Mul(square, x, x, n);
   PipeBarrier<PIPE_V>();
-  Polynomial(gate, square, coefficients, n);
+  Polynomial(gate, square, coefficients, scratch, n);
   PipeBarrier<PIPE_V>();
   Mul(gate, gate, x, n);
   PipeBarrier<PIPE_V>();
@@ -208,7 +208,8 @@ __aicore__ inline void SineOf(const Floats& dst, const Floats& x, Arena scratch,
 
   Mul(t, dst, dst, n);
   PipeBarrier<PIPE_V>();
-  Polynomial(u, t, {2.49307368e-06f, -0.000197423127f, 0.00833182782f, -0.166665927f, 1.0f}, n);
+  Polynomial(u, t, {2.49307368e-06f, -0.000197423127f, 0.00833182782f, -0.166665927f, 1.0f},
+             scratch, n);
   PipeBarrier<PIPE_V>();
   Mul(dst, dst, u, n);
   PipeBarrier<PIPE_V>();
