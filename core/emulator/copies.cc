@@ -99,10 +99,11 @@ void RunCopy(Core& core, const CopyCall& call) {
   }
 
   const int64_t bytes = call.rows * call.row_bytes;
-  core.Charge(pipe,
-              pipe == Pipe::kV ? InstructionOf(call.op).Cycles(size, DivideUp(bytes, kRepeatBytes))
-              : call.dst.scope == Scope::kL1 ? L1LoadCycles(core.arch(), call.rows, call.row_bytes)
-                                             : CopyCycles(core.arch(), bytes));
+  core.Charge(pipe, pipe == Pipe::kV
+                        ? InstructionOf(call.op).Cycles(size, DivideUp(bytes, kRepeatBytes))
+                    : call.dst.scope == Scope::kL1
+                        ? L1LoadCycles(core.arch(), call.rows, call.row_bytes, /*aligned=*/true)
+                        : CopyCycles(core.arch(), bytes));
 }
 
 }  // namespace tilesmith::emulator

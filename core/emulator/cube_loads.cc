@@ -67,8 +67,9 @@ void RunNd2Nz(Core& core, const Nd2NzCall& call) {
       }
     }
   }
+  const bool aligned = (call.src.address | call.src_pitch * size) % kBlockBytes == 0;
   core.Charge(Pipe::kMte2,
-              L1LoadCycles(core.arch(), call.matrices * call.rows, call.columns * size));
+              L1LoadCycles(core.arch(), call.matrices * call.rows, call.columns * size, aligned));
 }
 
 void RunFill(Core& core, const FillCall& call) {

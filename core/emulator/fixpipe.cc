@@ -188,7 +188,11 @@ void RunFixpipe(Core& core, const FixpipeCall& call) {
       }
     }
   }
-  core.Charge(Pipe::kFix, FixpipeCycles(matrices * call.m * call.n * size));
+  // A column of fractals is one run.
+  const int64_t runs = call.row_major ? matrices * call.m : DivideUp(call.n, piece);
+  const bool aligned = (call.dst.address | call.dst_stride_bytes) % kBlockBytes == 0;
+  core.Charge(Pipe::kFix,
+              FixpipeCycles(core.arch(), runs, matrices * call.m * call.n * size / runs, aligned));
 }
 
 }  // namespace tilesmith::emulator

@@ -65,7 +65,7 @@ constexpr auto kInstructions = std::to_array<Instruction>({
   {kNot,             "Not",            k16,     k8 | k32 | k64 | kFloats, 20, 1,     1},     // peak
   {kAxpy,            "Axpy",           kFloats, k64 | kBrain,            23,  1.32,  1.32},  // as Add
   {kMulAddDst,       "MulAddDst",      kFloats, k64,                     23,  2,     2},     // peak
-  {kFusedMulAdd,     "FusedMulAdd",    kFloats, k64 | kBrain,            23,  2,     2},     // as MulAddDst
+  {kFusedMulAdd,     "FusedMulAdd",    kFloats, k64 | kBrain,            23,  1.41,  1.32},  // as Mul
   {kDuplicate,       "Duplicate",      kWords,  kAll | Types{kBool},     17,  1.00,  1.00},
   {kCopy,            "Copy",           kWords,  kAll,                    13,  1.00,  1.00},
   // A repeat is 256 B of the wider type. CastCycles has the pairs whose fits are far from this.
@@ -152,12 +152,16 @@ double MmadCycles(Arch arch, Type type, int64_t result_fractals, int64_t k) {
   return 16 + result_fractals * blocks * cycles_a_block;
 }
 
-double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes) {
-  return arch == Arch::k2201 ? 40 + rows * std::max<int64_t>(row_bytes, 320) / 92.0
-                             : 280 + rows * std::max<int64_t>(row_bytes, 128) / 100.0;
+double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes, bool aligned) {
+  if (arch != Arch::k2201) return 280 + rows * std::max<int64_t>(row_bytes, 128) / 100.0;
+  return 40 +
+         rows * std::max(std::max<int64_t>(row_bytes, 320) / 92.0, aligned ? 0 : row_bytes / 14.0);
 }
 
-double FixpipeCycles(int64_t bytes) { return bytes / 64.0; }
+double FixpipeCycles(Arch arch, int64_t rows, int64_t row_bytes, bool aligned) {
+  const int64_t least_bytes = arch == Arch::k2201 ? 320 : 128;
+  return rows * std::max(std::max(row_bytes, least_bytes) / 64.0, aligned ? 0 : row_bytes / 24.0);
+}
 
 int SizeOf(Type type) {
   static constexpr std::array kSizes = {1, 1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 2, 4, 8};

@@ -68,9 +68,10 @@ double CastCycles(Type from, Type to, int64_t repeats);
 double CopyCycles(Arch arch, int64_t bytes);
 
 // For one call on a cube core: from GM to L1, on the chip into `to`, in the cube, and back to GM.
-double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes);
+// Rows are `aligned` if they all start on a block of GM.
+double L1LoadCycles(Arch arch, int64_t rows, int64_t row_bytes, bool aligned);
 double MoveCycles(Arch arch, Scope to, int64_t bytes);
 double MmadCycles(Arch arch, Type type, int64_t result_fractals, int64_t k);
-double FixpipeCycles(int64_t bytes);
+double FixpipeCycles(Arch arch, int64_t rows, int64_t row_bytes, bool aligned);
 
 }  // namespace tilesmith::emulator

@@ -172,7 +172,8 @@ TEST(Products, HaveTheirCyclesCounted) {
   EXPECT_NEAR(cycles.mte2, 2 * 40 + 96 * 512 / 92.0, 1e-6);
   EXPECT_EQ(cycles.mte1, 4 * (29 + 16 * 512 / 256) + 2 * (29 + 16 * 512 / 128));
   EXPECT_EQ(cycles.cube, 16 + 4 * 2 * 16);
-  EXPECT_EQ(cycles.fixpipe, 64 * 32 * 4 / 64);
+  // A row of 128 B takes as long to store as one of 320 B.
+  EXPECT_EQ(cycles.fixpipe, 64 * 320 / 64);
 }
 
 }  // namespace
