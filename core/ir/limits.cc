@@ -141,7 +141,7 @@ class LimitFinder {
     const Expr aligned = Equal(whole_row * width % kBlockBytes + pitch * width % kBlockBytes, 0);
     blocks_.Add(Or(Equal(whole_row, 0), Equal(row * width % kBlockBytes, 0)));
     // A guard knows only the dims, but the rows of partial results depend on the plan.
-    const auto is_dim = [&](const std::string& name) { return program_.names.Name(name) != name; };
+    const auto is_dim = [&](const std::string& name) { return program_.names.IsDim(name); };
     if (!std::ranges::all_of(SymbolsOf({aligned}), is_dim)) {
       blocks_.Add(aligned);
       return;

@@ -16,6 +16,7 @@ class Namer {
   Namer() = default;
   explicit Namer(absl::Span<const std::string> dims) : dims_(dims.begin(), dims.end()) {}
 
+  bool IsDim(const std::string& name) const { return dims_.contains(name); }
   std::string Name(std::string wanted) const;
   Expr Symbol(std::string wanted) const;
   // A definition of the program, which may use only the tiling struct's fields.

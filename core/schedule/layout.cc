@@ -95,9 +95,7 @@ class RowPacker {
     if (axes.empty()) return 0;
     const bool loads = op.action == Action::kLoad;
     const int64_t width = BytesOf(op.dtype);
-    const auto stride = [&](size_t place) {
-      return Magnitude(op.access.address.CoefficientOf(axes[place]));
-    };
+    const auto stride = [&](size_t place) { return StrideOf(op, axes[place]); };
     // A load can read through gaps, if the dims make them short.
     if (!stride(0).constant()) return loads ? Less(stride(0) * width, kShortRunBytes) : 0;
     if (!loads && !stride(0).Is(1)) return 0;
@@ -186,9 +184,7 @@ bool IsIrregular(const Nest& nest, const NestOp& transfer) {
   if (IsTransposed(nest, transfer)) return true;
   const AxisList axes = StridedAxes(transfer);
   if (transfer.action != Action::kLoad || axes.empty()) return false;
-  const auto stride = [&](size_t place) {
-    return Magnitude(transfer.access.address.CoefficientOf(axes[place]));
-  };
+  const auto stride = [&](size_t place) { return StrideOf(transfer, axes[place]); };
   return !stride(0).constant() ||
          (axes.size() > 1 && !stride(1).constant() &&
           !ir::SameValue(stride(1), stride(0) * nest.axes[axes[0]].extent));

@@ -16,6 +16,9 @@ inline constexpr int64_t kShortRunBytes = 512;
 
 // The size of a stride, whichever way it runs.
 Expr Magnitude(const Expr& stride);
+inline Expr StrideOf(const NestOp& op, AxisId axis) {
+  return Magnitude(op.access.address.CoefficientOf(axis));
+}
 
 // Sets each transfer's `memory_order`.
 void FindMemoryOrders(Nest& nest);

@@ -388,9 +388,8 @@ bool FindProductsToStore(const Graph& graph, const Partition& partition,
 
 }  // namespace
 
-absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Policy& policy,
-                                         WorkBudget& budget) {
-  const Survey facts(graph);
+absl::StatusOr<Partition> PartitionGraph(const Graph& graph, const Survey& facts,
+                                         const Policy& policy, WorkBudget& budget) {
   for (std::set<ValueId> stored;;) {
     TS_ASSIGN_OR_RETURN(Partition partition, Partitioner(graph, facts, policy, stored).Run(budget));
     if (!FindProductsToStore(graph, partition, stored)) return partition;

@@ -12,10 +12,6 @@
 namespace tilesmith {
 namespace {
 
-Expr StrideOf(const NestOp& op, AxisId axis) {
-  return Magnitude(op.access.address.CoefficientOf(axis));
-}
-
 // Reading through such a gap costs less than starting a new run after it.
 bool IsShortStride(const Expr& stride, DType dtype) {
   return Less(stride * BytesOf(dtype), kShortRunBytes).Is(1);

@@ -116,11 +116,12 @@ class GraphLowering {
   }
 
   absl::StatusOr<LoweredGraph> Lower() {
+    const Survey facts(graph_);
     // Plain layouts go first, since on a large graph there may be room for no more.
     std::vector<std::pair<Policy, Partition>> partitions;
     for (const Policy& policy : PartitionPolicies(choices_)) {
       if (!HasRoomForVariant()) break;
-      TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(graph_, policy, budget_));
+      TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(graph_, facts, policy, budget_));
       TS_ASSIGN_OR_RETURN(const bool applies, TryVariant(partition, policy));
       if (applies) partitions.emplace_back(policy, std::move(partition));
     }
@@ -193,7 +194,7 @@ class GraphLowering {
     if (!split) return absl::OkStatus();
     TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(split->graph, message_, chip_, budget_));
     policy.splits_sum = true;
-    TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(legal, policy, budget_));
+    TS_ASSIGN_OR_RETURN(Partition partition, PartitionGraph(legal, Survey(legal), policy, budget_));
     partition.guard = split->guard;
     const Variable count{.name = parts.name(),
                          .min = 2,
