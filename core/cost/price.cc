@@ -276,7 +276,9 @@ class ProgramPricer {
     const Expr core =
         work.vector_nest ? PairedCycles(cube.core, nest.core, work.handovers) : cube.core;
     nest.memory += work.gm_bytes / machine_.gm_bytes_per_cycle;
-    nest.total = Max(core + setup, nest.memory) + cube.overlap_loss;
+    // No byte moves while the two sides of a mixed kernel are set up.
+    const int64_t mixed = setup == 0 ? 0 : setup - SetupCycles(false, chip_);
+    nest.total = Max(core + setup, nest.memory + mixed) + cube.overlap_loss;
   }
 
   const ir::Program& program_;

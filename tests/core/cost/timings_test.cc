@@ -115,6 +115,19 @@ TEST(PublishedTimings, NoLongAttentionIsPredictedFarFasterThanTheBestPublished) 
   EXPECT_GT(ratios.front(), 0.75);
 }
 
+// These are predicted short by a fixed time, which docs/cube.md explains. More work must not widen
+// the gap: the second has twice the rows of the first, and the last twice the K of the third.
+TEST(PublishedTimings, QuantisedProductsGrowAsPublished) {
+  const auto shortfall_us = [](double measured_us) {
+    const std::vector<double> ratios = Ratios([&](const Comparison& row) {
+      return row.group == "catlass_quant" && row.measured_us == measured_us;
+    });
+    return measured_us * (1 - ratios.at(0));
+  };
+  for (const auto& [smaller, larger] : {std::pair(33.26, 42.66), {38.68, 53.77}})
+    EXPECT_NEAR(shortfall_us(larger), shortfall_us(smaller), 0.25 * (larger - smaller));
+}
+
 TEST(PublishedTimings, EveryProductWhoseRowsStartInsideABlock) {
   const std::vector<double> ratios = Ratios([](const Comparison& row) {
     const v1::Tensor& b = row.kernel.matmul().b();
