@@ -105,8 +105,9 @@ ValueId Legalizer::Compute(Value value) {
   const OpKind kind = InfoOf(value.op).kind;
   if (kind == OpKind::kMovement) return Add(std::move(value));
   if (kind == OpKind::kProduct) {
-    const bool runs = target_.cube && CubeMultiplies(DTypeOf(value.inputs[0]));
-    return runs ? Add(std::move(value)) : Unsupported();
+    if (!target_.cube || !CubeMultiplies(DTypeOf(value.inputs[0]))) return Unsupported();
+    if (const auto on_vector_cores = TinyProducts(value)) return *on_vector_cores;
+    return Add(std::move(value));
   }
   if (value.op == Op::kCast) return Cast(value.inputs[0], value.type.dtype);
   if (value.op == Op::kIota) {

@@ -1,6 +1,6 @@
 // Builds a graph from only the calls that a target implements. legalizer.cc chooses how,
 // legalizer_casts.cc and legalizer_division.cc hold the longer expansions, and
-// legalizer_narrowing.cc and legalizer_top_k.cc avoid what is slow.
+// legalizer_narrowing.cc, legalizer_tiny_products.cc and legalizer_top_k.cc avoid what is slow.
 #pragma once
 
 #include <cstdint>
@@ -56,6 +56,7 @@ class Legalizer {
   ValueId InSignedOrder(Value value, DType dtype);
   ValueId MixedPower(const Value& value);
   std::optional<ValueId> RewriteReduction(const Value& value);
+  std::optional<ValueId> TinyProducts(const Value& value);
   std::optional<ValueId> TopKOfBestGroups(const Value& value);
 
   ValueId Cast(ValueId id, DType to);

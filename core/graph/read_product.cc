@@ -11,6 +11,9 @@
 namespace tilesmith {
 namespace {
 
+// One multiply gives all of a row's weighted values, and one load brings a whole row of q or k.
+constexpr int64_t kMaxHeadSize = 1024;
+
 // The one extent that two axes must share. `rule` says which they are.
 absl::StatusOr<Expr> Agree(NodeContext& node, const Expr& a, const Expr& b,
                            absl::string_view rule) {
@@ -142,6 +145,12 @@ absl::StatusOr<ValueId> ReadAttention(NodeContext& node) {
     TS_RETURN_IF_ERROR(
         node.Require(Or(Less(0, q[3]), Equal(v[3], 0)),
                      node.Bad("q and k have a head size of 0; give them one of 1 or more")));
+  }
+  for (const auto& [name, size] : {std::pair("q and k have", q[3]), {"v has", v[3]}}) {
+    TS_RETURN_IF_ERROR(node.Require(LessEqual(size, kMaxHeadSize),
+                                    node.Refusal(v1::REASON_UNSUPPORTED, name, " a head size of ",
+                                                 ToString(size), ", but the most is ", kMaxHeadSize,
+                                                 "; write the attention with MatMul and Softmax")));
   }
   const v1::Node& message = node.node();
   if (!std::isfinite(static_cast<float>(message.scale())))

@@ -6,12 +6,6 @@
 #include "core/target/cube.h"
 
 namespace tilesmith {
-namespace {
-
-// One multiply gives all of a row's weighted values, and one load brings a whole row of q or k.
-constexpr int64_t kMaxHeadSize = 1024;
-
-}  // namespace
 
 AttentionBlocks::AttentionBlocks(const Nest& attention, const CubeContext& cube_context)
     : nest(attention),
@@ -42,8 +36,6 @@ AttentionBlocks::AttentionBlocks(const Nest& attention, const CubeContext& cube_
   padded_rows = context.Named("block_rows", Align(members.tile * queries.tile, kFractalRows));
   const Expr& width = ExtentOf(kWidthAxis);
   padded_width = Align(Max(width, 1), kFractalRows);
-  context.Require(LessEqual(Max(width, nest.product.value().depth), kMaxHeadSize),
-                  "an attention's heads are at most 1024 wide");
 
   query_items = value.is_causal ? CeilDiv(queries.tiles, 2) : queries.tiles;
   const Expr others = Less(0, width) * batch.extent * head.extent * part.extent;

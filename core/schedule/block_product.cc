@@ -106,7 +106,10 @@ Expr Panel::CallsFor(const Expr& rows, const Expr& pitch, const CubeContext& con
   const Expr strided = IsBanded(context) ? Select(LessEqual(pitch, longest / kFractalRows), 1,
                                                   CeilDiv(rows, kFractalRows))
                                          : 1;
-  return Select(And(Less(0, pitch), LessEqual(pitch, longest)), strided, rows);
+  // Narrow elements move as words if the rows start on those.
+  const int64_t per_word = BytesOf(DType::kInt32) / BytesOf(dtype);
+  const Expr reach = Select(pitch % per_word, pitch, pitch / per_word);
+  return Select(And(Less(0, pitch), LessEqual(reach, longest)), strided, rows);
 }
 
 Expr LongestStep(const Panel& left, const Panel& right, const Expr& chunk, const Chip& chip) {
@@ -142,17 +145,17 @@ void AppendBlockProduct(const BlockProduct& product, const CubeContext& context,
                          const Expr& extent) {
     const Panel& panel = operand.panel;
     if (operand.load) operand.load(start, size, chunks.body);
+    const Expr in_tile = panel.depth == product.chunk ? 0 : start % panel.depth;
     const TileId tile =
         AddToQueue(name, kind, program.copies,
                    {.dtype = panel.dtype, .elements = panel.lines * product.step}, program);
-    AppendTo(steps.body,
-             {AdvanceTo(tile, program),
-              {ir::MatrixMove{.source = panel.tile,
-                              .target = tile,
-                              .first_depth = Select(operand.has_all_depth, start, 0) + in_chunk,
-                              .extent = extent,
-                              .depth = multiply.k,
-                              .transposed = panel.transposed}}});
+    AppendTo(steps.body, {AdvanceTo(tile, program),
+                          {ir::MatrixMove{.source = panel.tile,
+                                          .target = tile,
+                                          .first_depth = in_tile + in_chunk,
+                                          .extent = extent,
+                                          .depth = multiply.k,
+                                          .transposed = panel.transposed}}});
     return tile;
   };
   multiply.left = bring(product.left, "left_l0a", BufferKind::kLeftL0, multiply.m);

@@ -19,7 +19,7 @@ struct Panel {
   DType dtype = DType::kFloat16;
   bool transposed = false;  // Its rows in memory run along the lines, and not along K.
   Expr lines;               // Of a full block, as PaddedLines gives them.
-  Expr depth;               // That one copy of its tile holds.
+  Expr depth;               // That one copy of its tile holds: whole chunks, or all of K.
   Expr copies;
   TileId tile = 0;
 
@@ -39,8 +39,7 @@ struct Panel {
 struct BlockOperand {
   const Panel& panel;
   Expr lines;
-  Expr has_all_depth;  // Whether the tile holds all of K, and not the chunk in hand.
-  // Appends what brings the chunk from `start` on into the tile. Empty if it is there already.
+  // Appends what brings the chunk from `start` on into the tile, unless it is there already.
   std::function<void(const Expr& start, const Expr& size, ir::Block& block)> load;
 };
 

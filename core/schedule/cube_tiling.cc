@@ -41,7 +41,7 @@ Variable PowerOfTwoSide(const Expr& symbol, const std::vector<Expr>& extents, in
 
 }  // namespace
 
-CubeTiling TileCubeNests(const Partition& partition, const ir::Namer& names,
+CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir::Namer& names,
                          std::vector<Variable>& variables) {
   CubeTiling tiling{.block_m = names.Symbol("block_m"),
                     .block_n = names.Symbol("block_n"),
@@ -68,16 +68,17 @@ CubeTiling TileCubeNests(const Partition& partition, const ir::Namer& names,
   }
   if (!rows.empty()) {
     const bool is_lone = rows.size() == 1 && keys.empty() && last->op == Op::kMatMul;
-    for (const auto& [symbol, extents] :
-         {std::pair(tiling.block_m, rows), {tiling.block_n, columns}}) {
-      variables.push_back(BlockSide(symbol, extents));
-      if (is_lone) variables.back().tile_of = extents;
-    }
+    variables.push_back(BlockSide(tiling.block_m, rows));
+    variables.push_back(BlockSide(tiling.block_n, columns));
     variables.push_back(PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth));
     // Nests share their queues in L1, and so cannot each hold an operand of their own.
     if (is_lone && !last->is_partial) {
       tiling.held = names.Symbol("held");
       variables.push_back({.name = tiling.held.name(), .min = 0, .max = 2, .stage = -1});
+      tiling.core_rows = names.Symbol("core_rows");
+      variables.push_back({.name = tiling.core_rows.name(),
+                           .max = Max(Min(CeilDiv(rows[0], kFractalRows), chip.cube_cores), 1),
+                           .alike = Alike::kAlways});
     }
   }
   if (!keys.empty()) {

@@ -16,19 +16,21 @@
 
 namespace tilesmith {
 
-// All products share the first four, and all attentions the last two. Each nest cuts them down to
+// All products share the first three, and all attentions the last two. Each nest cuts them down to
 // its own extents. What fills L0A, L0B and L0C then follows by formula.
 struct CubeTiling {
   Expr block_m;
   Expr block_n;
   Expr block_k;  // How much of K one load into L1 brings.
-  // 1 if the left operand stays in L1 from block to block, with all of its K; 2 for the right one.
+  // Only a graph with one product has these two. `held` is 1 if each core has a patch and the left
+  // operand takes all of L1 that the right one leaves, and 2 for the reverse.
   Expr held;
+  Expr core_rows;  // How many patches lie along M.
   Expr block_queries;
   Expr block_keys;
 };
 
-CubeTiling TileCubeNests(const Partition& partition, const ir::Namer& names,
+CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir::Namer& names,
                          std::vector<Variable>& variables);
 
 // What the nests on the cube add to a variant, beside their statements.

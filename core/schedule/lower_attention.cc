@@ -217,8 +217,8 @@ class AttentionCube {
       LoadSlab(1, keys_, keys.start + first, count, block);
     };
     AppendBlockProduct(
-        {.left = {queries_, rows_, 1},
-         .right = {keys_, count, 1, load},
+        {.left = {queries_, rows_},
+         .right = {keys_, count, load},
          .depth = depth_,
          .chunk = depth_,
          .step = score_step_,
@@ -240,8 +240,8 @@ class AttentionCube {
       LoadSlab(2, values_, keys.start + start, size, block);
     };
     ir::Block block = {{ir::WaitCoreFlag{ir::CoreFlag::kWeightsStored}}};
-    AppendBlockProduct({.left = {weights_, rows_, 0, load_weights},
-                        .right = {values_, blocks_.ExtentOf(kWidthAxis), 0, load_values},
+    AppendBlockProduct({.left = {weights_, rows_, load_weights},
+                        .right = {values_, blocks_.ExtentOf(kWidthAxis), load_values},
                         .depth = keys.size,
                         .chunk = slab_,
                         .step = value_step_,

@@ -64,10 +64,6 @@ class ProductLowering {
                      "the rows of a product's result are less than 2^32 elements apart");
     BlockProduct product = blocks_.Product();
     product.store = {result.tensor, blocks_.OffsetIn(result.address), pitch, modes.relu};
-    if (modes.bias != nullptr) {
-      const Access& bias = modes.bias->access;
-      product.bias = {.tensor = bias.tensor, .offset = blocks_.OffsetIn(bias.address)};
-    }
     ir::Block body;
     AppendBlockProduct(product, context_, body);
     AppendTo(program_.cube_stages[nest_.stage],
@@ -77,7 +73,6 @@ class ProductLowering {
     Expr elements = 1;
     for (const AxisId axis : nest_.order) elements *= nest_.axes[axis].extent;
     work.gm_bytes += elements * BytesOf(modes.store->dtype);
-    if (modes.bias != nullptr) work.gm_bytes += columns_.extent * BytesOf(modes.bias->dtype);
     context_.space.work.push_back(std::move(work));
   }
 
@@ -100,22 +95,20 @@ class ProductLowering {
              blocks_.Walk(program_.core, std::move(body), wait_for_last_slots));
   }
 
-  // The nest with a load in the place of its product, over the rows and columns of one block.
+  // The nest with a load in the place of its sums, over the rows and columns of one block.
   Nest Epilogue(TensorId ring) const {
     Nest epilogue = nest_;
     epilogue.product.reset();
     epilogue.order = nest_.Ordered(nest_.LoopAxes() & ~SetOf(blocks_.batch_axes()));
-    for (NestOp& op : epilogue.ops) {
-      op.axes &= epilogue.LoopAxes();
-      if (op.action != Action::kProduct) continue;
-      op.action = Action::kLoad;
-      op.inputs.clear();
-      op.access = {.tensor = ring,
+    for (NestOp& op : epilogue.ops) op.axes &= epilogue.LoopAxes();
+    NestOp& sums = epilogue.ops[SumsOf(nest_, context_.chip).op];
+    sums.action = Action::kLoad;
+    sums.inputs.clear();
+    sums.access = {.tensor = ring,
                    .address = Affine::Of(columns_.axis.value()),
                    .part_stride = columns_.panel.lines,
                    .in_ring = true};
-      if (rows_.axis) op.access.address.terms.emplace_back(*rows_.axis, columns_.panel.lines);
-    }
+    if (rows_.axis) sums.access.address.terms.emplace_back(*rows_.axis, columns_.panel.lines);
     DropDeadOps(epilogue);
     FindMemoryOrders(epilogue);
     return epilogue;

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/schedule/store_modes.h"
 #include "core/target/cube.h"
+#include "core/target/target.h"
 
 namespace tilesmith {
 namespace {
@@ -20,8 +22,10 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
     : nest_(nest),
       product_(nest.product.value()),
       op_(*std::ranges::find(nest.ops, Action::kProduct, &NestOp::action)),
+      bias_(SumsOf(nest, context.chip).bias),
       context_(context),
       cores_(context.program.cube_cores),
+      has_patches_(NotEqual(context.tiling.held, 0)),
       longest_depth_(Max(product_.depth, 1)),
       turn_(context.Symbol("turn")),
       group_(context.Symbol("group")),
@@ -38,8 +42,6 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
   columns_ = MakeSide(1, "column", context.tiling.block_n);
   step_ =
       context.Named("step_depth", LongestStep(rows_.panel, columns_.panel, chunk_, context.chip));
-  context.Require(Or(Equal(context.tiling.held, 0), LessEqual(longest_depth_, kMaxHeldDepth)),
-                  "an operand that is held in L1 has a K of at most 16384");
 
   matrices_ = 1;
   for (const AxisId axis : nest.order) {
@@ -65,11 +67,21 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
   }
   const Expr in_l2 =
       context.chip.l2_bytes / 2 / BytesOf(dtype) / longest_depth_ / rows_.panel.lines;
-  strip_ = context.Named(
-      "strip", Select(rows_.is_held, 1,
-                      Max(Select(columns_.is_held, rows_.blocks, Min(in_l2, rows_.blocks)), 1)));
-  items_ = context.Named("items", matrices_ * rows_.blocks * columns_.blocks);
-  turns_ = context.Named("turns", CeilDiv(items_, cores_));
+  strip_ = Max(Min(in_l2, rows_.blocks), 1);
+  turns_ = CeilDiv(matrices_ * rows_.blocks * columns_.blocks, cores_);
+  if (!has_patches_.Is(0)) {
+    CutPatches();
+    Hold("row", rows_, columns_);
+    Hold("column", columns_, rows_);
+    // Unless one stays in L1, the inner loop takes the smaller operand, which L2 has to keep.
+    rows_.is_outer = Or(rows_.stays, And(Not(columns_.stays), Less(columns_.extent, rows_.extent)));
+    columns_.is_outer = Not(rows_.is_outer);
+    strip_ = Select(has_patches_, Select(rows_.is_outer, 1, rows_.patch_blocks), strip_);
+  }
+  strip_ = context.Named("strip", strip_);
+  turns_ = context.Named("turns", turns_);
+  rows_.panel.Place(Panel::Queue::kLeft, context);
+  columns_.panel.Place(Panel::Queue::kRight, context);
 }
 
 ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& block) const {
@@ -83,112 +95,75 @@ ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& b
   const Expr& depth_stride = product_.depth_strides[side];
   own.panel = {.dtype = own.operand->dtype,
                .transposed = !depth_stride.Is(1),
-               .depth = Select(own.is_held, longest_depth_, chunk_),
-               .copies = Select(own.is_held, 1, context_.program.copies)};
+               .depth = chunk_,
+               .copies = context_.program.copies};
   own.pitch = own.panel.transposed ? depth_stride
               : own.axis           ? own.operand->access.address.CoefficientOf(*own.axis)
                                    : longest_depth_;
   own.panel.lines = context_.Named(absl::StrCat("block_", name, "s"),
                                    own.panel.PaddedLines(Min(block, Max(own.extent, 1))));
-  own.panel.Place(side == 0 ? Panel::Queue::kLeft : Panel::Queue::kRight, context_);
   own.blocks = CeilDiv(own.extent, own.panel.lines);
+  own.span = Max(own.extent, 1);
+  own.patch_blocks = own.blocks;
   return own;
 }
 
-void ProductBlocks::Locate(const Expr& item, const Expr& first_row, const Expr& row_end,
-                           const Expr& row_blocks, ir::Block& block) const {
-  const auto define = [&](const Expr& symbol, const Expr& value) {
-    block.push_back({ir::Let{symbol, value}});
+// Patches start on multiples of this, so that the rows of their blocks stay aligned in device
+// memory if they were.
+Expr ProductBlocks::PatchUnit(const ProductSide& own) const {
+  const Panel& panel = own.panel;
+  if (&own == &rows_ && !panel.transposed) return 1;
+  // An epilogue's copies are priced as if every block started at a multiple of its width.
+  if (&own == &columns_ && !StoreModesOf(nest_, context_.chip)) return panel.lines;
+  const int64_t width = BytesOf(panel.transposed ? panel.dtype : op_.dtype);
+  const Expr pitch = panel.transposed ? own.pitch : own.extent;
+  const Expr piece = Min(panel.lines, TargetOf(context_.chip).memory.line_bytes / width);
+  return Select(pitch % piece + panel.lines % piece, panel.PaddedLines(1), piece);
+}
+
+// The cores that `core_rows` leaves go to the matrices of a batch first, and then along N.
+void ProductBlocks::CutPatches() {
+  const Expr& down = context_.tiling.core_rows;
+  context_.Require(LessEqual(down, Select(has_patches_, cores_, 1)),
+                   "core_rows is at most cores, and is 1 unless an operand is held");
+  const Expr others = Max(cores_ / down, 1);
+  if (!batch_.empty())
+    teams_ = context_.Named("teams", Select(has_patches_, Min(others, Max(matrices_, 1)), 1));
+  const auto cut = [&](const char* name, const Expr& parts, ProductSide& own) {
+    const Expr even = Min(Align(CeilDiv(own.span, parts), PatchUnit(own)), own.span);
+    own.span = context_.Named(name, Select(has_patches_, even, own.span));
+    own.patch_blocks = CeilDiv(own.span, own.panel.lines);
   };
-  const Expr in_matrix = row_blocks * columns_.blocks;
-  Expr matrix = item / in_matrix;
-  for (size_t place = batch_.size(); place-- > 0;) {
-    define(batch_[place].start, place == 0 ? matrix : matrix % batch_[place].extent);
-    matrix = matrix / batch_[place].extent;
-  }
-  const Expr number = batch_.empty() ? item : context_.Define("in_matrix", item % in_matrix, block);
-  const Expr top =
-      context_.Define("strip_top", number / (strip_ * columns_.blocks) * strip_, block);
-  const Expr height = context_.Define("strip_height", Min(strip_, row_blocks - top), block);
-  const Expr in_strip = context_.Define("in_strip", number - top * columns_.blocks, block);
-  define(rows_.index, top + in_strip % height);
-  define(columns_.index, in_strip / height);
-  define(rows_.start, first_row + rows_.index * rows_.panel.lines);
-  define(rows_.size, Min(rows_.panel.lines, row_end - rows_.start));
-  define(columns_.start, columns_.index * columns_.panel.lines);
-  define(columns_.size, Min(columns_.panel.lines, columns_.extent - columns_.start));
+  cut("patch_rows", down, rows_);
+  cut("patch_columns", Max(others / teams_, 1), columns_);
+  priced_rows_ = Min(rows_.panel.lines, rows_.span);
+  // Patches never make fewer blocks. Saying so gives the search a bound while they are open.
+  const Expr in_patch = CeilDiv(matrices_, teams_) * rows_.patch_blocks * columns_.patch_blocks;
+  turns_ = Max(turns_, Select(has_patches_, in_patch, 0));
 }
 
-// How many blocks in a row share the panel of a held operand.
-Expr ProductBlocks::PeriodOf(size_t side) const {
-  return Max(side == 0 ? columns_.blocks : rows_.blocks, 1);
-}
-
-// Whether there are cores enough for every run to end where its panel does.
-Expr ProductBlocks::KeepsOnePanel(const Expr& period) const {
-  return LessEqual(items_ / period * CeilDiv(period, Max(turns_, 1)), cores_);
-}
-
-ir::Block ProductBlocks::Walk(const Expr& core, ir::Block body,
-                              absl::FunctionRef<ir::Block(const Expr&)> finish) const {
-  if (product_.groups) {
-    return WalkGroups(core, std::move(body),
-                      finish(ShareOf(context_.Symbol("blocks_through"), core, cores_)));
-  }
-  Expr first = core;
-  Expr count = ShareOf(items_, core, cores_);
-  const Expr is_held = NotEqual(context_.tiling.held, 0);
-  if (!is_held.Is(0)) {
-    const Expr period = Select(rows_.is_held, PeriodOf(0), PeriodOf(1));
-    const Expr keeps_panel = context_.Named("keeps_panel", KeepsOnePanel(period));
-    const Expr span = context_.Named("span", Select(keeps_panel, period, items_));
-    const Expr sharers = context_.Named("sharers", Max(CeilDiv(span, Max(turns_, 1)), 1));
-    const Expr run = core / sharers * span + core % sharers * turns_;
-    const Expr end = Min((core / sharers + 1) * span, items_);
-    first = Select(is_held, run, first);
-    count = Select(is_held, Min(turns_, end - Min(run, end)), count);
-  }
-  ir::Loop loop{.index = turn_, .end = count};
-  const Expr item = context_.Define("item", first + turn_ * Select(is_held, 1, cores_), loop.body);
-  Locate(item, 0, rows_.extent, rows_.blocks, loop.body);
-  AppendTo(loop.body, std::move(body));
-  ir::Block walk = finish(loop.end);
-  walk.insert(walk.begin(), {std::move(loop)});
-  return walk;
-}
-
-// One more group, which has no terms, holds the rows past the last end.
-ir::Block ProductBlocks::WalkGroups(const Expr& core, ir::Block body, ir::Block finish) const {
-  const Expr& count = product_.groups.value();
-  const Expr first_row = context_.Symbol("group_start");
-  const Expr before = context_.Symbol("blocks_before");
-  const Expr given = context_.Symbol("given_end");
-  const TensorId ends = nest_.ops[op_.inputs[2]].access.tensor;
-  ir::Loop groups{.index = group_, .end = count + 1};
-  groups.body.push_back(
-      {ir::IndexRead{given, ends, group_, context_.program.tensors[ends].role != TensorRole::kInput,
-                     Less(group_, count)}});
-  const Expr row_end = context_.Define(
-      "group_end",
-      Select(Less(group_, count), Max(Min(given, rows_.extent), first_row), rows_.extent),
-      groups.body);
-  const Expr row_blocks =
-      context_.Define("row_blocks", CeilDiv(row_end - first_row, rows_.panel.lines), groups.body);
-  const Expr through = context_.Define(
-      "blocks_through", before + matrices_ * row_blocks * columns_.blocks, groups.body);
-  groups.carried = {{first_row, 0, row_end}, {before, 0, through}};
-
-  ir::Loop loop{.index = turn_,
-                .begin = ShareOf(before, core, cores_),
-                .end = ShareOf(through, core, cores_)};
-  Locate(context_.Define("item", turn_ * cores_ + core - before, loop.body), first_row, row_end,
-         row_blocks, loop.body);
-  AppendTo(loop.body, std::move(body));
-  groups.body.push_back({std::move(loop)});
-  if (!finish.empty())
-    groups.body.push_back(
-        {ir::Branch{.condition = Equal(group_, count), .body = std::move(finish)}});
-  return {{std::move(groups)}};
+// A held operand has all of K in L1 if that fits twice, or if it fits once and serves several
+// blocks. Otherwise, if its rows run along K, a load brings as many chunks as fit: long rows lose
+// less at their ends.
+void ProductBlocks::Hold(const char* name, ProductSide& own, const ProductSide& other) {
+  const Expr& copies = context_.program.copies;
+  const DType dtype = own.panel.dtype;
+  const Expr bias_bytes = bias_ != nullptr ? columns_.panel.lines * BytesOf(bias_->dtype) : 0;
+  const Expr taken = (other.panel.lines * chunk_ * BytesOf(dtype) + bias_bytes) * copies;
+  const Expr room =
+      context_.Named(absl::StrCat(name, "_room"),
+                     Max(context_.chip.l1_bytes - taken, 0) / BytesOf(dtype) / own.panel.lines);
+  const Expr whole = Align(longest_depth_, SquareSide(dtype));
+  const Expr each = Min(room / copies, kMaxHeldDepth);
+  const Expr most = Select(Less(1, other.patch_blocks), Min(room, kMaxHeldDepth), each);
+  own.stays =
+      context_.Named(absl::StrCat(name, "s_stay"), And(own.is_held, LessEqual(whole, most)));
+  const Expr streamed =
+      own.panel.transposed ? chunk_ : Select(own.is_held, Max(each / chunk_, 1) * chunk_, chunk_);
+  own.panel.depth =
+      context_.Named(absl::StrCat(name, "_depth"), Select(own.stays, whole, streamed));
+  const Expr has_next = Less(1, CeilDiv(matrices_, teams_) * own.patch_blocks);
+  own.panel.copies = Select(And(own.stays, Not(And(has_next, LessEqual(whole, each)))), 1, copies);
 }
 
 Expr ProductBlocks::OffsetIn(const Affine& address) const {
@@ -210,8 +185,10 @@ void ProductBlocks::AppendLoad(size_t side, const Expr& start, const Expr& size,
   const Access& access = own.operand->access;
   Expr offset = OffsetIn(access.address) + (first_depth_ + start) * product_.depth_strides[side];
   if (side == 1 && product_.groups) offset += group_ * product_.group_stride;
-  const ir::Statement load = {own.panel.Load(access.tensor, offset, own.pitch, own.size,
-                                             Select(own.is_held, depth_, size))};
+  const bool is_one_chunk = own.panel.depth == chunk_;
+  const ir::Statement load = {
+      own.panel.Load(access.tensor, offset, own.pitch, own.size,
+                     is_one_chunk ? size : Min(own.panel.depth, depth_ - start))};
   ir::Block lease = {AdvanceTo(own.panel.tile, context_.program)};
   if (has_terms_.Is(1)) {
     lease.push_back(load);
@@ -220,28 +197,31 @@ void ProductBlocks::AppendLoad(size_t side, const Expr& start, const Expr& size,
     lease.push_back(
         {ir::Branch{.condition = Not(has_terms_), .body = {{ir::MatrixClear{own.panel.tile}}}}});
   }
-  if (own.is_held.Is(0)) {
+  if (is_one_chunk) {
     AppendTo(block, std::move(lease));
     return;
   }
-  const Expr is_new = And(Equal(start, 0), Or(Equal(turn_, 0), Equal(other.index, 0)));
-  block.push_back(
-      {ir::Branch{.condition = Or(Not(own.is_held), is_new), .body = std::move(lease)}});
+  const Expr is_due =
+      And(Equal(start % own.panel.depth, 0), Or(Not(own.stays), Equal(other.index, 0)));
+  block.push_back({ir::Branch{.condition = is_due, .body = std::move(lease)}});
 }
 
 BlockProduct ProductBlocks::Product() const {
   const auto operand = [this](size_t side) {
     const ProductSide& own = side == 0 ? rows_ : columns_;
-    return BlockOperand{own.panel, own.size, own.is_held,
+    return BlockOperand{own.panel, own.size,
                         [this, side](const Expr& start, const Expr& size, ir::Block& block) {
                           AppendLoad(side, start, size, block);
                         }};
   };
-  return {.left = operand(0),
-          .right = operand(1),
-          .depth = Select(has_terms_, depth_, 1),
-          .chunk = chunk_,
-          .step = step_};
+  BlockProduct product{.left = operand(0),
+                       .right = operand(1),
+                       .depth = Select(has_terms_, depth_, 1),
+                       .chunk = chunk_,
+                       .step = step_};
+  if (bias_ != nullptr)
+    product.bias = {.tensor = bias_->access.tensor, .offset = OffsetIn(bias_->access.address)};
+  return product;
 }
 
 Grid ProductBlocks::grid() const {

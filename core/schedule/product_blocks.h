@@ -1,10 +1,14 @@
 // The blocks of a product, and the order in which the cube cores take them.
 //
-// Blocks are numbered in *strips* of some rows of blocks, a column at a time, and dealt
+// Blocks are numbered in *strips* of some rows of blocks, a column at a time, and distributed
 // round-robin. So the cores that run together share the right operand, and the strip's part of the
-// left one stays in L2. If an operand is held in L1, each core takes a run of blocks that share it
-// instead. The groups of a GroupedMatMul are found on the device, and each is dealt on from where
-// the last ended.
+// left one stays in L2. The groups of a GroupedMatMul are found on the device, and each is
+// distributed on from where the last ended.
+//
+// A graph's only product may instead give each core a *patch*: a rectangle of the result, which the
+// core cuts into blocks by itself. Patches are even where rounds of blocks are not, and one operand
+// is *held*: it gets the rest of L1, and may stay there from block to block. In a batch, a *team*
+// of cores has the patches of one matrix.
 #pragma once
 
 #include <optional>
@@ -26,11 +30,17 @@ struct ProductSide {
   Expr pitch;
   Panel panel;
   Expr blocks;
+  Expr span;          // Of a full patch, or else the extent. At least 1.
+  Expr patch_blocks;  // Along the span.
   Expr is_held;
+  Expr is_outer;  // In a patch, whether its block changes less often than the other side's.
+  Expr stays;     // Whether one load serves all of the other side's blocks in the patch.
   // Symbols for the block in hand.
   Expr index;
   Expr start;
   Expr size;
+
+  Expr patches() const { return CeilDiv(extent, span); }
 };
 
 class ProductBlocks {
@@ -53,7 +63,7 @@ class ProductBlocks {
                  absl::FunctionRef<ir::Block(const Expr&)> finish) const;
   // The first element of the block in hand.
   Expr OffsetIn(const Affine& address) const;
-  // The block in hand, but for its bias and its store.
+  // The block in hand, but for its store.
   BlockProduct Product() const;
 
   // Its stores are of `dtype`, to rows `pitch` apart. Their share of `gm_bytes` is left out.
@@ -61,21 +71,32 @@ class ProductBlocks {
   Grid grid() const;
 
  private:
+  // The rows or columns of a patch or a group.
+  struct Stretch {
+    Expr first;
+    Expr end;
+    Expr blocks;
+  };
+
   ProductSide MakeSide(size_t side, const char* name, const Expr& block) const;
-  void Locate(const Expr& item, const Expr& first_row, const Expr& row_end, const Expr& row_blocks,
+  Expr PatchUnit(const ProductSide& own) const;
+  void CutPatches();
+  void Hold(const char* name, ProductSide& own, const ProductSide& other);
+  void Locate(const Expr& item, const Expr& team, const Stretch& rows, const Stretch& columns,
               ir::Block& block) const;
-  Expr PeriodOf(size_t side) const;
-  Expr KeepsOnePanel(const Expr& period) const;
   ir::Block WalkGroups(const Expr& core, ir::Block body, ir::Block finish) const;
   void AppendLoad(size_t side, const Expr& start, const Expr& size, ir::Block& block) const;
   Expr GmBytes(size_t side) const;
+  Expr OnCore(const Expr& in_patch, const Expr& in_block, const Expr& total) const;
   OperandLoads LoadsOf(size_t side, const Expr& mean_lines, const Expr& all_lines) const;
 
   const Nest& nest_;
   const Contraction& product_;
   const NestOp& op_;
+  const NestOp* bias_;
   const CubeContext& context_;
   Expr cores_;
+  Expr has_patches_;
   Expr longest_depth_;  // Of a part, and at least 1.
   Expr chunk_;
   ProductSide rows_;
@@ -83,9 +104,9 @@ class ProductBlocks {
   AxisList batch_axes_;
   std::vector<ir::TiledAxis> batch_;
   Expr matrices_;
+  Expr teams_ = 1;
   Expr step_;
   Expr strip_;
-  Expr items_;
   Expr turns_;
   Expr priced_rows_;  // Of an average block.
   Expr turn_;

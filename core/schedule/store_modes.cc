@@ -21,10 +21,26 @@ bool IsBias(const NestOp& op, const Contraction& product, DType sums, const Chip
 
 }  // namespace
 
+BlockSums SumsOf(const Nest& nest, const Chip& chip) {
+  const auto product = static_cast<OpId>(
+      std::ranges::find(nest.ops, Action::kProduct, &NestOp::action) - nest.ops.begin());
+  const DType sums = SumDTypeOf(nest.ops[nest.ops[product].inputs[0]].dtype);
+  const auto reads_product = [&](const NestOp& op) {
+    return std::ranges::count(op.inputs, product) > 0;
+  };
+  if (nest.ops[product].dtype != sums || std::ranges::count_if(nest.ops, reads_product) != 1)
+    return {product};
+  const auto reader = std::ranges::find_if(nest.ops, reads_product);
+  if (reader->action != Action::kCompute || reader->value->op != Op::kAdd) return {product};
+  const NestOp& other = nest.ops[reader->inputs[reader->inputs[0] == product ? 1 : 0]];
+  if (!IsBias(other, nest.product.value(), sums, chip)) return {product};
+  return {static_cast<OpId>(reader - nest.ops.begin()), &other};
+}
+
 std::optional<StoreModes> StoreModesOf(const Nest& nest, const Chip& chip) {
   const Contraction& product = nest.product.value();
-  const auto computed = std::ranges::find(nest.ops, Action::kProduct, &NestOp::action);
-  const DType sums = SumDTypeOf(nest.ops[computed->inputs[0]].dtype);
+  const NestOp& computed = nest.ops[SumsOf(nest, chip).op];
+  const DType sums = SumDTypeOf(computed.dtype);
   StoreModes modes{.store = &nest.ops.back()};
   if (std::ranges::count(nest.ops, Action::kStore, &NestOp::action) != 1 ||
       !RunsAlongColumns(modes.store->access, product) || !CubeStores(sums, modes.store->dtype)) {
@@ -33,15 +49,8 @@ std::optional<StoreModes> StoreModesOf(const Nest& nest, const Chip& chip) {
   // Relu commutes with rounding, and rounding again to the same dtype changes nothing.
   for (const NestOp* op = &nest.ops[modes.store->inputs[0]];; op = &nest.ops[op->inputs[0]]) {
     if (op->dtype != sums && op->dtype != modes.store->dtype) return std::nullopt;
-    if (op->action == Action::kProduct) return modes;
+    if (op == &computed) return modes;
     if (op->action != Action::kCompute) return std::nullopt;
-    if (op->value->op == Op::kAdd) {
-      const bool is_first = &nest.ops[op->inputs[0]] == &*computed;
-      modes.bias = &nest.ops[op->inputs[is_first ? 1 : 0]];
-      const bool adds_bias = &nest.ops[op->inputs[is_first ? 0 : 1]] == &*computed &&
-                             IsBias(*modes.bias, product, sums, chip);
-      return adds_bias ? std::optional(modes) : std::nullopt;
-    }
     if (op->value->op != Op::kRelu && op->value->op != Op::kCast) return std::nullopt;
     modes.relu = modes.relu || op->value->op == Op::kRelu;
   }

@@ -7,14 +7,21 @@
 
 namespace tilesmith {
 
-// All that a nest does after its product, if the cube can do that by itself.
+// What a product's nest has in L0C once a block is summed.
+struct BlockSums {
+  OpId op = 0;                   // The product, or the Add of its bias.
+  const NestOp* bias = nullptr;  // A load of a row, from which the sums start.
+};
+
+BlockSums SumsOf(const Nest& nest, const Chip& chip);
+
+// All that a nest does with its sums, if the cube can do that by itself.
 struct StoreModes {
   const NestOp* store = nullptr;
-  const NestOp* bias = nullptr;  // A load of a row, from which the sums start.
   bool relu = false;
 };
 
-// Nothing unless the bias table and the store out of L0C give the very results of the nest's ops.
+// Nothing unless the store out of L0C gives the very results of the nest's ops.
 std::optional<StoreModes> StoreModesOf(const Nest& nest, const Chip& chip);
 
 }  // namespace tilesmith

@@ -335,7 +335,7 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& 
   const bool uses_cube = std::ranges::any_of(
       partition.nests, [](const Nest& nest) { return nest.product.has_value(); });
   if (uses_cube) {
-    kernel.cube = TileCubeNests(partition, names, kernel.variables);
+    kernel.cube = TileCubeNests(partition, chip, names, kernel.variables);
     kernel.cube_cores = launched;
     kernel.cores = names.Named("vector_cores", launched * ir::kVectorCoresPerCube);
   }

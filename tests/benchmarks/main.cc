@@ -33,6 +33,7 @@ constexpr auto kSections = std::to_array<Section>({{"round_trips", MeasureRoundT
                                                    {"graph_plans", MeasureGraphPlans},
                                                    {"layout_plans", MeasureLayoutPlans},
                                                    {"matmul_plans", MeasureMatmulPlans},
+                                                   {"cube_plans", MeasureCubePlans},
                                                    {"matmul_shortlist", MeasureMatmulShortlist}});
 
 int Usage() {

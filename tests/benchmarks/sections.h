@@ -23,5 +23,6 @@ void MeasureGraphPlans(Summary& summary);
 void MeasureLayoutPlans(Summary& summary);
 void MeasureMatmulPlans(Summary& summary);
 void MeasureMatmulShortlist(Summary& summary);
+void MeasureCubePlans(Summary& summary);
 
 }  // namespace tilesmith::bench

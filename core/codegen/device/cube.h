@@ -25,8 +25,9 @@ __aicore__ inline void LoadFractals(const LocalTensor<T>& tile, const GlobalTens
   DataCopy(tile, tensor, params);
 }
 
-// Adjoining rows of one block need no conversion. A pitch that the instruction cannot stride over
-// takes a call for each row.
+// Adjoining rows of one block need no conversion. The instruction counts a pitch in elements, so
+// narrow ones reach further if they move as words. A pitch that it still cannot stride over takes a
+// call for each row.
 template <int64_t kMaxPitch, typename T>
 __aicore__ inline void LoadMatrix(const LocalTensor<T>& tile, MatrixShape shape, int64_t first_row,
                                   const GlobalTensor<T>& tensor, int64_t rows, int64_t columns,
@@ -35,6 +36,17 @@ __aicore__ inline void LoadMatrix(const LocalTensor<T>& tile, MatrixShape shape,
     DataCopy(tile[first_row * columns], tensor,
              DataCopyParams(1, static_cast<uint16_t>(rows), 0, 0));
     return;
+  }
+  if constexpr (kMaxPitch <= 65535 && sizeof(T) < sizeof(int32_t)) {
+    constexpr int64_t kPerWord = sizeof(int32_t) / sizeof(T);
+    const auto address = reinterpret_cast<uint64_t>(tensor.GetPhyAddr(0));
+    if (pitch > kMaxPitch && (pitch | columns) % kPerWord == 0 && address % sizeof(int32_t) == 0) {
+      GlobalTensor<int32_t> words;
+      words.SetGlobalBuffer(reinterpret_cast<__gm__ int32_t*>(address));
+      LoadMatrix<kMaxPitch>(tile.template ReinterpretCast<int32_t>(), shape, first_row, words, rows,
+                            columns / kPerWord, pitch / kPerWord);
+      return;
+    }
   }
   const int64_t at_once = pitch >= 1 && pitch <= kMaxPitch ? rows : 1;
   for (int64_t row = 0; row < rows; row += at_once) {

@@ -127,8 +127,14 @@ TEST_P(OnChip, EveryWayIntoTheCubeRunsRight) {
       Here(GraphRequest(graph)),
       Here(GraphRequest(
           "w float32 19 65540; x float32 3 19; b = Slice w | axes: 1 starts: 7 ends: 40;"
-          "y = MatMul x b; z = Transpose b; p = MatMul z b; -> y p"))};
-  EXPECT_EQ(EmulateEveryVariant(requests, {"", "max_cores: 2 max_tile_elements: 1100"}).plans, 4);
+          "y = MatMul x b; z = Transpose b; p = MatMul z b; -> y p")),
+      // Of these, y and q move as words. The others start or end inside one.
+      Here(GraphRequest(
+          "w float16 19 65540; x float16 3 19; b = Slice w | axes: 1 starts: 6 ends: 40;"
+          "y = MatMul x b; c = Slice w | axes: 1 starts: 7 ends: 41; z = MatMul x c;"
+          "v int8 18 65540; u int8 36 5; s = Slice v | axes: 1 starts: 4 ends: 40; q = MatMul s u;"
+          "t int8 35 5; r = Slice v | axes: 1 starts: 4 ends: 39; p = MatMul r t; -> y z q p"))};
+  EXPECT_EQ(EmulateEveryVariant(requests, {"", "max_cores: 2 max_tile_elements: 1100"}).plans, 6);
 }
 
 void EmulateRandom(RandomGraph (*make)(uint64_t), int64_t wanted,

@@ -1,6 +1,7 @@
 // What plans on the cube are predicted to take on the 910B2.
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/cost/machine.h"
 #include "gtest/gtest.h"
@@ -55,25 +56,50 @@ TEST(CubePrices, SkippingCausalBlocksSavesAQuarterOrMore) {
   EXPECT_LE(CyclesOf(graph + " | is_causal: true; -> y"), 0.75 * CyclesOf(graph + "; -> y"));
 }
 
-void ExpectAsFastAsMatmul(const char* dtype, int64_t m, int64_t k, int64_t n, bool transposed) {
-  const v1::TileRequest graph = GraphRequest(absl::StrCat(
-      "a ", dtype, " ", m, " ", k, "; b ", dtype, " ", transposed ? n : k, " ", transposed ? k : n,
-      transposed ? "; t = Transpose b; y = MatMul a t" : "; y = MatMul a b", "; -> y"));
-  v1::TileRequest vendors = graph;
+// `transposed` names the operands that are.
+void ExpectAsFastAsMatmul(const char* dtype, int64_t m, int64_t k, int64_t n,
+                          absl::string_view transposed) {
+  v1::TileRequest vendors;
+  vendors.mutable_platform()->set_soc("Ascend910B2");
   v1::Matmul& matmul = *vendors.mutable_kernel()->mutable_matmul();
-  *matmul.mutable_a() = graph.kernel().graph().inputs(0);
-  *matmul.mutable_b() = graph.kernel().graph().inputs(1);
-  matmul.set_transpose_b(transposed);
-  EXPECT_LE(CyclesOf(graph), 1.05 * CyclesOf(vendors)) << ToJson(vendors);
+  matmul.set_transpose_a(absl::StrContains(transposed, 'a'));
+  matmul.set_transpose_b(absl::StrContains(transposed, 'b'));
+  const auto fill = [&](v1::Tensor& matrix, int64_t lines, bool k_first) {
+    matrix.set_dtype(dtype);
+    matrix.add_shape(k_first ? k : lines);
+    matrix.add_shape(k_first ? lines : k);
+  };
+  fill(*matmul.mutable_a(), m, matmul.transpose_a());
+  fill(*matmul.mutable_b(), n, !matmul.transpose_b());
+  EXPECT_LE(CyclesOf(AsGraph(vendors)), 1.05 * CyclesOf(vendors)) << ToJson(vendors);
+}
+
+TEST(CubePrices, AwkwardProductsAreAsFastAsWithTheMatmulApi) {
+  // Rounds of equal blocks would leave cores idle.
+  ExpectAsFastAsMatmul("bfloat16", 128, 4096, 8080, "");
+  ExpectAsFastAsMatmul("int8", 877, 5504, 512, "ab");
+  // The held operand fits twice.
+  ExpectAsFastAsMatmul("int8", 8256, 736, 1104, "ab");
+  // Rows along K straddle the pieces in which memory moves.
+  ExpectAsFastAsMatmul("bfloat16", 1024, 5104, 11456, "b");
+  ExpectAsFastAsMatmul("float16", 16384, 15952, 1625, "ab");
+  // Rows are over 65,535 elements apart.
+  ExpectAsFastAsMatmul("bfloat16", 256, 4096, 128256, "");
+}
+
+TEST(CubePrices, ABatchOfTinyProductsIsNearTheTimeToMoveIt) {
+  const double moved = CyclesOf("a float32 100000 3 3; b float32 100000 3 3; y = Add a b; -> y");
+  EXPECT_LE(CyclesOf("a float32 100000 3 3; b float32 100000 3 3; y = MatMul a b; -> y"),
+            3 * moved);
 }
 
 TEST(CubePrices, TheProductsOfModelsAreAsFastAsWithTheMatmulApi) {
   for (const auto& [k, n] : {std::pair(768, 3072), {3072, 768}, {4096, 6144}, {14336, 4096}}) {
     for (const int64_t m : {1, 47, 512, 4096}) {
-      ExpectAsFastAsMatmul("float16", m, k, n, false);
-      ExpectAsFastAsMatmul("bfloat16", m, k, n, true);
-      ExpectAsFastAsMatmul("int8", m, k, n, true);
-      ExpectAsFastAsMatmul("float32", m, k, n, true);
+      ExpectAsFastAsMatmul("float16", m, k, n, "");
+      ExpectAsFastAsMatmul("bfloat16", m, k, n, "b");
+      ExpectAsFastAsMatmul("int8", m, k, n, "b");
+      ExpectAsFastAsMatmul("float32", m, k, n, "b");
     }
   }
 }

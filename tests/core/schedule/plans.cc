@@ -49,6 +49,21 @@ v1::TileRequest GraphRequest(const std::string& graph, const std::string& rest) 
   return request;
 }
 
+v1::TileRequest AsGraph(v1::TileRequest request) {
+  const v1::Matmul matmul = request.kernel().matmul();
+  const std::string nodes =
+      absl::StrCat(matmul.transpose_a() ? "s = Transpose a;" : "",
+                   matmul.transpose_b() ? "t = Transpose b;" : "", "y = MatMul ",
+                   matmul.transpose_a() ? "s " : "a ", matmul.transpose_b() ? "t" : "b", "; -> y");
+  v1::Graph& graph = *request.mutable_kernel()->mutable_graph();
+  graph = GraphRequest(nodes).kernel().graph();
+  *graph.add_inputs() = matmul.a();
+  *graph.add_inputs() = matmul.b();
+  graph.mutable_inputs(0)->set_name("a");
+  graph.mutable_inputs(1)->set_name("b");
+  return request;
+}
+
 std::vector<v1::TileRequest> GraphWorkloads() {
   std::vector<v1::TileRequest> requests;
   for (const auto& path : WorkloadPaths()) {

@@ -13,6 +13,9 @@ namespace tilesmith::test {
 // merged into the request, whose chip is a 910B2.
 v1::TileRequest GraphRequest(const std::string& graph, const std::string& rest = "");
 
+// The product of a kernel.matmul with no bias, as a graph.
+v1::TileRequest AsGraph(v1::TileRequest request);
+
 std::vector<v1::TileRequest> GraphWorkloads();
 
 // The requests in a folder of tests/data/requests, by their files' stems.
