@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
@@ -16,6 +17,24 @@ namespace tilesmith {
 namespace {
 
 constexpr const char* kPinField = "options.pin";
+
+// A check's error is written before the dims are known, and so has only their names.
+absl::Status WithValuesOfDims(const DimCheck& check, absl::Span<const std::string> names,
+                              absl::Span<const int64_t> dims) {
+  std::vector<std::string> values;
+  for (const std::string& name : SymbolsOf({check.holds})) {
+    const auto place = std::ranges::find(names, name) - names.begin();
+    values.push_back(absl::StrCat(name, " is ", dims.at(place)));
+  }
+  const v1::ErrorDetail detail = DetailOf(check.error);
+  // The message reads "field: subject: problem", unless it had to be cut.
+  absl::string_view subject = check.error.message();
+  if (values.empty() || !absl::ConsumeSuffix(&subject, detail.problem())) return check.error;
+  absl::ConsumePrefix(&subject, detail.field() + ": ");
+  absl::ConsumeSuffix(&subject, ": ");
+  return Refuse(detail, absl::StrCat(detail.problem(), " (", absl::StrJoin(values, ", "), ")"),
+                subject);
+}
 
 std::optional<Pins> PinsFor(const TuningSpace& space, const v1::Options& options) {
   if (options.pin().empty() && options.buffer_copies() == 0) return Pins();
@@ -64,7 +83,7 @@ absl::StatusOr<v1::TileResponse> VariantKernel::Solve(absl::Span<const int64_t> 
   TS_RETURN_IF_ERROR(CheckOptionsApply(options));
   const Guards guards = guards_.Evaluate(dims);
   for (const DimCheck& check : rules_.checks) {
-    if (guards[check.holds].value_or(0) == 0) return check.error;
+    if (guards[check.holds].value_or(0) == 0) return WithValuesOfDims(check, rules_.dims, dims);
   }
   TS_ASSIGN_OR_RETURN(const std::vector<Contender> contenders, FindContenders(guards, options));
 

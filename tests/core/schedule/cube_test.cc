@@ -233,22 +233,26 @@ TEST(CubeOps, RefuseBadInputByNode) {
   };
   constexpr auto kInvalid = absl::StatusCode::kInvalidArgument;
   constexpr auto kUnimplemented = absl::StatusCode::kUnimplemented;
-  for (const auto& [graph, code, cause] : std::vector<Case>{
-           {"a float16 4 5; b float16 6 7; y = MatMul a b", kInvalid, "are 5 and 6"},
-           {"a float16 4 k; b float16 6 7; y = MatMul a b", kInvalid, "are k and 6"},
-           {"a float16 2 4 5; b float16 3 5 7; y = MatMul a b", kInvalid, "clash"},
-           {"a float16; b float16 6 7; y = MatMul a b", kInvalid, "no scalars"},
-           {"a float16 4 5; b float32 5 7; y = MatMul a b", kInvalid, "Cast one"},
-           {"a int32 4 5; b int32 5 7; y = MatMul a b", kUnimplemented, "int8, float16"},
-           {"a float16 4 5; b float16 5 7; y = MatMul a b | to: 'int32'", kUnimplemented, "a Cast"},
-           {"x int8 4 5; w int8 2 5 7; e int64 3; y = GroupedMatMul x w e", kInvalid, "one G"},
-           {"x int8 4 5; w int8 2 5 7; e float32 2; y = GroupedMatMul x w e", kInvalid, "int64"},
-           {"q float16 1 6 4 8; v float16 1 4 4 8; y = Attention q v v", kInvalid, "do not divide"},
-           {"q float16 1 1 4 1025; y = Attention q q q", kUnimplemented, "head size of 1025"},
-           {"q float16 6 4 8; y = Attention q q q", kInvalid, "[B, H, Sq, D]"},
-           {"q float16 1 1 4 8; m bool 4 3; y = Attention q q q m", kInvalid, "does not broadcast"},
-           {"q float16 1 1 4 8; m int8 4 4; y = Attention q q q m", kInvalid, "mask is int8"},
-           {"q int8 1 1 4 8; y = Attention q q q", kInvalid, "int8"}}) {
+  for (
+      const auto& [graph, code, cause] : std::vector<Case>{
+          {"a float16 4 5; b float16 6 7; y = MatMul a b", kInvalid, "are 5 and 6"},
+          {"a float16 4 k; b float16 6 7; y = MatMul a b", kInvalid,
+           R"(nodes[0]: MatMul "y": the K of a [4, k] must equal the K of b [6, 7], but they are k )"
+           "and 6; fix the shapes or the dims (k is 5)"},
+          {"q float16 1 k 4 8; v float16 1 2 4 8; y = Attention q v v", kInvalid, "Hkv (k is 5)"},
+          {"a float16 2 4 5; b float16 3 5 7; y = MatMul a b", kInvalid, "clash"},
+          {"a float16; b float16 6 7; y = MatMul a b", kInvalid, "no scalars"},
+          {"a float16 4 5; b float32 5 7; y = MatMul a b", kInvalid, "Cast one"},
+          {"a int32 4 5; b int32 5 7; y = MatMul a b", kUnimplemented, "int8, float16"},
+          {"a float16 4 5; b float16 5 7; y = MatMul a b | to: 'int32'", kUnimplemented, "a Cast"},
+          {"x int8 4 5; w int8 2 5 7; e int64 3; y = GroupedMatMul x w e", kInvalid, "one G"},
+          {"x int8 4 5; w int8 2 5 7; e float32 2; y = GroupedMatMul x w e", kInvalid, "int64"},
+          {"q float16 1 6 4 8; v float16 1 4 4 8; y = Attention q v v", kInvalid, "do not divide"},
+          {"q float16 1 1 4 1025; y = Attention q q q", kUnimplemented, "head size of 1025"},
+          {"q float16 6 4 8; y = Attention q q q", kInvalid, "[B, H, Sq, D]"},
+          {"q float16 1 1 4 8; m bool 4 3; y = Attention q q q m", kInvalid, "does not broadcast"},
+          {"q float16 1 1 4 8; m int8 4 4; y = Attention q q q m", kInvalid, "mask is int8"},
+          {"q int8 1 1 4 8; y = Attention q q q", kInvalid, "int8"}}) {
     v1::TileRequest request = GraphRequest(absl::StrCat(graph, "; -> y"));
     if (!request.kernel().graph().inputs(0).dynamic_dims().empty())
       (*request.mutable_dims())["k"] = 5;
