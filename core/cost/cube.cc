@@ -51,11 +51,13 @@ Expr UnalignedCycles(const RowCopies& copies, int64_t rate) {
 struct Share {
   explicit Share(const CubeSide& side)
       : whole(Align(side.extent, kFractalRows)),
+        filled(Min(side.single, side.extent)),
         rows(Align(side.single, kFractalRows)),
         base(Min(side.base, rows)),
         blocks(CeilDiv(rows, side.base)) {}
 
   Expr whole;
+  Expr filled;  // Without the padding, which is neither loaded nor stored.
   Expr rows;
   Expr base;
   Expr blocks;
@@ -93,16 +95,12 @@ class CubeModel {
 
     const int64_t output_bytes = BytesOf(work_.output_dtype);
     const Expr store = Store(output_bytes);
-    const Expr store_rate = Select(work_.b.extent * output_bytes % kBlockBytes,
-                                   cube_.unaligned_store_rate, cube_.store_rate);
-    const Expr last_store =
-        Min(Min(m_.base, work_.a.extent) * Min(n_.base, work_.b.extent) * output_bytes / store_rate,
-            store);
+    const Expr last_store = store / blocks_;
     const Expr compute =
         Select(work_.l0c_double_buffered, Max(multiply + last_store, store), multiply + store);
 
-    const Loads a = LoadsOf(work_.a, m_, a_visits_, work_.b, n_, Not(work_.a_is_outer));
-    const Loads b = LoadsOf(work_.b, n_, b_visits_, work_.a, m_, work_.a_is_outer);
+    const Loads a = LoadsOf(work_.a, m_, work_.b, n_, Not(work_.a_is_outer));
+    const Loads b = LoadsOf(work_.b, n_, work_.a, m_, work_.a_is_outer);
     const Expr load = a.cycles + b.cycles;
     const Expr load_chain =
         load + Select(Or(a.waits_for_moves, b.waits_for_moves), move, 0) + last_store;
@@ -141,28 +139,28 @@ class CubeModel {
 
   Expr Store(int64_t output_bytes) const {
     const Expr& n = work_.b.extent;
-    // The elements of an average fractal that are not padding, which is not stored.
-    const Expr filled = kFractalRows * kFractalRows * work_.a.extent / m_.whole * n / n_.whole;
-    return StoreCycles({.bytes = area_ / (kFractalRows * kFractalRows) * (filled * output_bytes),
+    const Expr elements = Max(m_.filled * n_.filled, work_.a.extent * n / work_.max_cores);
+    return StoreCycles({.bytes = elements * output_bytes,
                         .row_bytes = Min(n_.base, n) * output_bytes,
                         .pitch_bytes = n * output_bytes,
                         .core_offset_bytes = work_.b.single * output_bytes},
                        chip_);
   }
 
-  // `visits` counts the side's rows once for each block of the other side.
-  Loads LoadsOf(const CubeSide& side, const Share& share, const Expr& visits, const CubeSide& other,
+  Loads LoadsOf(const CubeSide& side, const Share& share, const CubeSide& other,
                 const Share& other_share, const Expr& is_inner) const {
     const Expr chunk = Min(side.chunk, work_.k);
     const Expr call_k = work_.mdl ? chunk : Min(work_.base_k, work_.k);
     Expr passes = other_share.blocks;
-    Expr rows = Select(side.held, share.rows, visits);
+    Expr rows = Select(
+        side.held, share.filled,
+        Max(share.filled * passes, side.extent * other.extent / work_.max_cores / other.base));
     Expr blocks = Select(side.held, share.blocks, blocks_);
     if (!other.step.Is(1)) {
       // A block that has all of its K in L1 serves every block that the other side holds.
       const Expr shared = And(other.held, Equal(chunk, work_.k));
       passes = Select(shared, CeilDiv(passes, other.step), passes);
-      rows = Select(shared, share.rows * passes, rows);
+      rows = Select(shared, share.filled * passes, rows);
       blocks = Select(shared, share.blocks * passes, blocks);
     }
     // Cores that share an operand read it in step, so L2 serves all but the first. It serves the
@@ -170,12 +168,17 @@ class CubeModel {
     const Expr bytes = side.extent * work_.k * element_bytes_;
     const Expr gm_bytes = bytes * Select(And(Less(chip_.l2_bytes, bytes), is_inner), passes, 1);
     const Expr row = side.k_contiguous ? call_k : Min(share.base, side.extent);
+    const Expr pitch = side.k_contiguous ? work_.k : side.extent;
+    const Expr loads_along_k = CeilDiv(work_.k, call_k);
+    // The API loads rows that are too far apart one at a time.
+    const Expr calls = Select(Less(pitch, cube_.max_row_elements), blocks * loads_along_k,
+                              side.k_contiguous ? rows * loads_along_k : blocks * work_.k);
     const Expr cycles =
-        LoadCycles({.bytes = rows * CeilDiv(bytes, share.whole),
+        LoadCycles({.bytes = rows * (work_.k * element_bytes_),
                     .missed_bytes = gm_bytes / cores_,
-                    .calls = blocks * CeilDiv(work_.k, call_k),
+                    .calls = calls,
                     .row_bytes = row * element_bytes_,
-                    .pitch_bytes = (side.k_contiguous ? work_.k : side.extent) * element_bytes_,
+                    .pitch_bytes = pitch * element_bytes_,
                     .core_offset_bytes = side.k_contiguous ? 0 : side.single * element_bytes_},
                    chip_);
 
