@@ -13,8 +13,9 @@ namespace tilesmith {
 namespace {
 
 // In units of a compile's work, so that they take about as long.
-constexpr int64_t kWorkPerCandidate = 2;
-constexpr int64_t kWorkPerKernel = 5'000;
+constexpr int64_t kWorkPerCandidate = 3;
+constexpr int64_t kWorkPerSearch = 600;
+constexpr int64_t kWorkPerCompile = 2'000;
 constexpr int64_t kWorkOfRefusal = 50'000;
 
 absl::Status CheckModelOptions(const v1::TileRequest& common) {
@@ -44,7 +45,8 @@ absl::StatusOr<v1::PlanModelResponse> SolveModel(const v1::PlanModelRequest& req
   *common.mutable_dims() = request.dims();
   *common.mutable_options() = request.options();
   TS_RETURN_IF_ERROR(CheckModelOptions(common));
-  const model::Tiler tiler = [&](const v1::Graph& graph) -> model::Tiled {
+  const model::Tiler tiler = [&](const v1::Graph& graph,
+                                 const model::DimSizes& dims) -> model::Tiled {
     if (call.ShouldStop()) return {Stopped()};
     v1::Kernel kernel;
     *kernel.mutable_graph() = graph;
@@ -54,12 +56,14 @@ absl::StatusOr<v1::PlanModelResponse> SolveModel(const v1::PlanModelRequest& req
       return {lease.status(), ran_long ? kCompileWork : kWorkOfRefusal};
     }
     *common.mutable_options() = model::OptionsFor(graph, request.options());
+    *common.mutable_dims() = {dims.begin(), dims.end()};
     int64_t candidates = 0;
     absl::StatusOr<v1::TileResponse> response =
         solver.SolveAfresh(*lease->entry, common, call, candidates);
-    const int64_t spent = kWorkPerKernel + lease->entry->work + kWorkPerCandidate * candidates;
-    if (!response.ok()) return {response.status(), spent};
-    return {std::move(*response->mutable_plan()), spent};
+    const int64_t compiling = kWorkPerCompile + lease->entry->work;
+    const int64_t searching = kWorkPerSearch + kWorkPerCandidate * candidates;
+    if (!response.ok()) return {response.status(), compiling, searching};
+    return {std::move(*response->mutable_plan()), compiling, searching};
   };
   absl::StatusOr<v1::PlanModelResponse> response = model::PlanModel(request, tiler, work.budget());
   if (work.budget().spent() <= work.budget().limit()) return response;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -81,7 +82,8 @@ std::optional<double> ConstantIn(Term x, DType dtype) {
 // If `x` is a constant times a value of its own shape: that value, and `scale` takes the factor.
 std::optional<Term> Unscaled(const Term& x, double& scale) {
   const bool divides = StepOf(x, Op::kDiv) != nullptr;
-  if (!divides && StepOf(x, Op::kMul) == nullptr) return std::nullopt;
+  const Step* step = StepOf(x, divides ? Op::kDiv : Op::kMul);
+  if (step == nullptr || step->is_in_place) return std::nullopt;
   for (size_t side = 0; side < (divides ? 1U : 2U); ++side) {
     const std::optional<double> factor = ConstantIn(OperandOf(x, 1 - side), x.dtype());
     if (!factor || !(*factor > 0) || OperandOf(x, side).shape() != x.shape()) continue;
@@ -257,7 +259,10 @@ Term Attend(v1::Node node, std::vector<Term> operands) {
     operands[1] = k;
     operands[2] = v;
   }
-  return Term::Apply(std::move(node), operands);
+  std::vector<ValueId> inputs(operands.size());
+  std::ranges::transform(operands, inputs.begin(), &Term::id);
+  // It may take over another step's result, so it cannot be one that others read.
+  return {k.model(), k.model().ApplyAnew(std::move(node), std::move(inputs))[0]};
 }
 
 // `result` is that of a MatMul.
@@ -315,7 +320,7 @@ absl::StatusOr<std::optional<int64_t>> CyclesOf(const Model& model,
   for (const StepId step : steps) {
     if (model.step(step).role != Role::kCompute) continue;
     TS_ASSIGN_OR_RETURN(const Pricer::Price* price,
-                        pricer.PriceOf(model, {{step}, {{model.step(step).results[0]}}}));
+                        pricer.PriceOf(model, {{step}, {model.step(step).results[0]}}));
     if (!price->refusal.ok()) return std::nullopt;
     cycles += price->cycles;
   }
@@ -340,8 +345,9 @@ absl::Status ReplaceIfFaster(Model& model, StepId before, StepId after, Liveness
   }
   liveness.MoveUses(before, after);
   for (const StepId step : removed) {
-    if (model.step(step).role == Role::kCompute)
-      model.step(after).origins.push_back(model.step(step).origins[0]);
+    const Step& gone = model.step(step);
+    if (gone.role == Role::kCompute)
+      std::ranges::copy(gone.origins, std::back_inserter(model.step(after).origins));
   }
   return absl::OkStatus();
 }
@@ -352,7 +358,7 @@ absl::Status RewriteAttentions(Model& model, Liveness& liveness, Pricer& pricer)
   for (StepId id = 0, count = model.step_count(); id < count; ++id) {
     const Step& step = model.step(id);
     if (!liveness.IsLive(id) || (step.op != Op::kMatMul && step.op != Op::kAttention)) continue;
-    model.SetOrigin(step.origins[0], step.rank);
+    model.SetOrigin(step.origins[0]);
     const Term result(model, step.results[0]);
     const std::optional<Term> attention =
         step.op == Op::kMatMul ? FromSpeltOut(result) : FromAttention(result, step);

@@ -54,12 +54,12 @@ std::vector<StepId> Liveness::Count(std::vector<StepId> pending, int change) {
 
 Dataflow::Dataflow(const Model& model, const Interface& interface, const Liveness& liveness)
     : model_(model), readers_(model.value_count()) {
-  for (StepId id = 0; id < model.step_count(); ++id) {
-    const Role role = model.step(id).role;
-    if (liveness.IsLive(id) && (role == Role::kCompute || role == Role::kLeftOut))
-      steps_.push_back(id);
+  for (const Output& output : interface.outputs) {
+    const ValueId base = model[output.value].layout.base;
+    outputs_.insert(base);
+    if (output.overwrites != kNoValue && !output.is_in_place) last_copies_.insert(model[base].step);
   }
-  std::ranges::sort(steps_, [&](StepId a, StepId b) { return model.RunsBefore(a, b); });
+  OrderSteps(liveness);
   for (const StepId id : steps_) {
     for (const ValueId input : model.step(id).inputs) {
       if (input == kNoValue || model[input].layout.base == kNoValue) continue;
@@ -67,15 +67,32 @@ Dataflow::Dataflow(const Model& model, const Interface& interface, const Livenes
       if (readers.empty() || readers.back() != id) readers.push_back(id);
     }
   }
-  for (const Output& output : interface.outputs) {
-    const ValueId base = model[output.value].layout.base;
-    outputs_.insert(base);
-    if (output.is_in_place) {
-      in_place_.insert(base);
-    } else if (output.overwrites != kNoValue) {
-      last_copies_.insert(model[base].step);
+}
+
+// In the order of their ids, but a step that a rewrite added goes just before its first reader.
+void Dataflow::OrderSteps(const Liveness& liveness) {
+  std::vector<bool> is_seen(model_.step_count());
+  std::vector<std::pair<StepId, bool>> stack;  // With whether its producers have been placed.
+  for (StepId id = model_.step_count(); id-- > 0;) {
+    const Role role = model_.step(id).role;
+    if (liveness.IsLive(id) && (role == Role::kCompute || role == Role::kLeftOut))
+      stack.emplace_back(id, false);
+  }
+  while (!stack.empty()) {
+    const auto [id, is_ready] = stack.back();
+    stack.pop_back();
+    if (is_ready) steps_.push_back(id);
+    if (is_seen[id]) continue;
+    is_seen[id] = true;
+    stack.emplace_back(id, true);
+    const std::vector<ValueId>& inputs = model_.step(id).inputs;
+    for (size_t i = inputs.size(); i-- > 0;) {
+      const ValueId base = inputs[i] == kNoValue ? kNoValue : model_[inputs[i]].layout.base;
+      if (base != kNoValue && model_[base].step != kNoStep)
+        stack.emplace_back(model_[base].step, false);
     }
   }
+  std::ranges::stable_partition(steps_, [&](StepId id) { return !last_copies_.contains(id); });
 }
 
 bool Dataflow::StandsAlone(StepId step) const {
@@ -88,7 +105,7 @@ KernelSteps Dataflow::KernelOf(std::vector<StepId> steps) const {
   for (const StepId step : kernel.steps) {
     for (const ValueId result : model_.step(step).results) {
       if (IsOutput(result) || std::ranges::any_of(readers_[result], is_outside))
-        kernel.stores.push_back({result, in_place_.contains(result)});
+        kernel.stores.push_back(result);
     }
   }
   return kernel;

@@ -46,11 +46,12 @@ class Dataflow {
   KernelSteps KernelOf(std::vector<StepId> steps) const;
 
  private:
+  void OrderSteps(const Liveness& liveness);
+
   const Model& model_;
   std::vector<StepId> steps_;
   std::vector<std::vector<StepId>> readers_;
   absl::flat_hash_set<ValueId> outputs_;
-  absl::flat_hash_set<ValueId> in_place_;
   absl::flat_hash_set<StepId> last_copies_;
 };
 

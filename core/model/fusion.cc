@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <iterator>
+#include <numeric>
 #include <queue>
 #include <tuple>
 #include <utility>
@@ -67,10 +68,15 @@ class Fuser {
   absl::StatusOr<std::vector<std::vector<StepId>>> Run() && {
     TS_RETURN_IF_ERROR(MergeTrees());
     TS_RETURN_IF_ERROR(MergePairs());
-    std::vector<std::vector<StepId>> kernels(groups_.size());
-    for (int i = 0; i < std::ssize(groups_); ++i)
-      kernels[order_.PlaceOf(i)] = std::move(groups_[i].steps);
-    std::erase_if(kernels, [](const std::vector<StepId>& steps) { return steps.empty(); });
+    std::vector<int> order(groups_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::erase_if(order, [&](int group) { return groups_[group].steps.empty(); });
+    std::ranges::sort(order, {}, [&](int group) { return order_.PlaceOf(group); });
+    TS_RETURN_IF_ERROR(MergeUnrelated(order));
+    std::vector<std::vector<StepId>> kernels;
+    for (const int group : order) {
+      if (!groups_[group].steps.empty()) kernels.push_back(std::move(groups_[group].steps));
+    }
     return kernels;
   }
 
@@ -215,6 +221,31 @@ class Fuser {
       TS_RETURN_IF_ERROR(OfferProducers(merge.consumer));
       for (const int consumer : Nearest(merge.consumer, order_.Consumers(merge.consumer)))
         TS_RETURN_IF_ERROR(Offer(merge.consumer, consumer));
+    }
+    return absl::OkStatus();
+  }
+
+  // What waits for no kernel, such as the cast of a bias, can join the last vector kernel before
+  // it.
+  absl::Status MergeUnrelated(const std::vector<int>& order) {
+    int host = -1;
+    for (const int number : order) {
+      Group& group = groups_[number];
+      if (dataflow_.StandsAlone(group.steps[0]) ||
+          std::ranges::any_of(group.steps, [&](StepId step) { return IsProduct(step); }))
+        continue;
+      if (host >= 0 && order_.Producers(number).empty() &&
+          groups_[host].steps.size() + group.steps.size() <= kMaxKernelSteps) {
+        std::vector<StepId> steps = StepsOfBoth(host, number);
+        TS_ASSIGN_OR_RETURN(const auto cycles,
+                            pricer_.TryCycles(model_, dataflow_.KernelOf(steps)));
+        if (cycles && *cycles < groups_[host].cycles + group.cycles) {
+          groups_[host] = {std::move(steps), *cycles};
+          group.steps = {};
+          continue;
+        }
+      }
+      host = number;
     }
     return absl::OkStatus();
   }

@@ -2,9 +2,9 @@
 // merged only if the merged one is predicted faster than they are together. So the result is never
 // slower than one kernel for each step.
 //
-// Every trial is a compile, so there are two passes. The first tries whole trees of steps that
+// Every trial is a compile, so there are few passes. The first tries whole trees of steps that
 // nearly always gain. The second tries each producer with its consumer, and takes the largest gain
-// first.
+// first. Last, work on the model's inputs alone joins an unrelated kernel, to save its launch.
 #pragma once
 
 #include <vector>

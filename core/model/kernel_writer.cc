@@ -21,13 +21,11 @@ class KernelWriter {
       }
       AddStep(step);
     }
-    for (const KernelSteps::Store& store : kernel.stores) {
-      const std::string& name = names_.at(store.value);
+    for (const ValueId store : kernel.stores) {
+      const std::string& name = names_.at(store);
       written_.graph.add_outputs(name);
-      if (store.in_place) {
-        const ValueId first = model_.step(model_[store.value].step).inputs[0];
-        (*written_.graph.mutable_in_place())[name] = names_.at(first);
-      }
+      if (const Step& step = model_.step(model_[store].step); step.is_in_place)
+        (*written_.graph.mutable_in_place())[name] = names_.at(step.inputs[0]);
     }
     return std::move(written_);
   }

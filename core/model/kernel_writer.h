@@ -9,13 +9,8 @@
 namespace tilesmith::model {
 
 struct KernelSteps {
-  struct Store {
-    ValueId value = kNoValue;
-    bool in_place = false;  // Over its step's first input.
-  };
-
   std::vector<StepId> steps;  // Computed ones, in an order in which they can run.
-  std::vector<Store> stores;
+  std::vector<ValueId> stores;
 };
 
 struct WrittenKernel {

@@ -115,7 +115,6 @@ const v1::Node* Model::Intern(v1::Node node) {
 StepId Model::AddStep(Step step) {
   Fail(budget_.Spend(kWorkPerStep + std::ssize(step.inputs)));
   step.origins = {origin_};
-  step.rank = rank_ < 0 ? step_count() : rank_;
   steps_.push_back(std::move(step));
   return step_count() - 1;
 }
@@ -128,7 +127,7 @@ ValueId Model::AddValue(TensorType type, StepId step) {
   Fail(budget_.Spend(4 * TermsIn(type.shape)));
   const ValueId id = value_count();
   Layout layout{.base = id, .strides = DenseStrides(type.shape)};
-  values_.push_back({std::move(type), step, std::move(layout)});
+  values_.push_back({std::move(type), step, std::move(layout), id});
   if (step != kNoStep) steps_[step].results.push_back(id);
   return id;
 }
@@ -141,6 +140,31 @@ ValueId Model::AddInput(TensorType type, Shape strides) {
 }
 
 std::vector<ValueId> Model::Apply(v1::Node node, std::vector<ValueId> inputs) {
+  const StepId id_of_new = step_count();
+  std::vector<ValueId> operands = inputs;
+  for (ValueId& id : operands) id = id == kNoValue ? id : values_[id].first_equal;
+  std::vector<ValueId> results = ApplyAnew(std::move(node), std::move(inputs));
+  if (!ok()) return results;
+  const Step& step = steps_[id_of_new];
+  const auto [entry, is_new] =
+      first_steps_.try_emplace({step.node, std::move(operands)}, id_of_new);
+  if (is_new) return results;
+  Step& first = steps_[entry->second];
+  // Each reader's kernel can widen a value as it loads it, which beats storing the wide one.
+  const bool widens = step.op == Op::kCast && BytesOf(values_[results[0]].type.dtype) >
+                                                  BytesOf(values_[step.inputs[0]].type.dtype);
+  if (widens || (step.role == Role::kView && step.inputs != first.inputs)) {
+    values_[results[0]].first_equal = first.results[0];
+    return results;
+  }
+  if (first.role == Role::kCompute && first.origins.back() != origin_)
+    first.origins.push_back(origin_);
+  values_.resize(results[0]);
+  steps_.pop_back();
+  return first.results;
+}
+
+std::vector<ValueId> Model::ApplyAnew(v1::Node node, std::vector<ValueId> inputs) {
   Graph typed;
   std::vector<Operand> operands;
   for (const ValueId input : inputs) {

@@ -3,6 +3,7 @@
 //   read_model.h     reads a request into a Model, and composites.h expands the ops that only a
 //                    model has
 //   attention.h      puts an Attention in the place of its spelt-out form
+//   copy_views.h     copies the views that are slower to read than to copy
 //   fusion.h         merges steps into kernels, wherever pricer.h predicts a gain
 //   kernel_writer.h  writes some steps as one kernel's graph
 //   plan_model.h     does all that in turn, and writes the response
@@ -14,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
@@ -43,8 +45,7 @@ struct Step {
   std::vector<ValueId> results;
   // Places in the request's nodes: the one that it came from, then any that it stands in for.
   std::vector<int> origins;
-  // Steps can run in the order of their ranks, and then of their ids.
-  int rank = 0;
+  bool is_in_place = false;      // It writes over its first input, which nothing else may read.
   bool reshapes_result = false;  // The result's shape is not the one that `node` gives.
 };
 
@@ -52,6 +53,7 @@ struct Value {
   TensorType type;
   StepId step = kNoStep;  // An input has none.
   Layout layout;
+  ValueId first_equal = kNoValue;  // Itself, unless it repeats a value that is not shared.
 };
 
 // It only grows, and what no output needs is ignored later. A faulty op sets `status` and gives a
@@ -65,8 +67,10 @@ class Model {
 
   // Dense if there are no strides.
   ValueId AddInput(TensorType type, Shape strides = {});
-  // A kernel's op. Gives each of its results.
+  // A kernel's op. Gives each of its results, which are an earlier step's if that is equal.
   std::vector<ValueId> Apply(v1::Node node, std::vector<ValueId> inputs);
+  // The same, but always as a new step.
+  std::vector<ValueId> ApplyAnew(v1::Node node, std::vector<ValueId> inputs);
   // The same elements, dense and in memory of their own.
   ValueId Copy(ValueId value);
   // Other elements of the memory that holds `value`, which must have some, from `offset` past its
@@ -76,11 +80,8 @@ class Model {
   // Has `step` give `value` in place of its own one result, which has as many elements.
   void Redefine(ValueId value, StepId step);
 
-  // The steps that follow come from this node of the request, and run at this rank or else last.
-  void SetOrigin(int node, int rank = -1) {
-    origin_ = node;
-    rank_ = rank;
-  }
+  // The steps that follow come from this node of the request.
+  void SetOrigin(int node) { origin_ = node; }
 
   // Fails unless `holds` at the model's dims. It is then a condition on all others.
   void Require(const Expr& holds, const absl::Status& error);
@@ -106,9 +107,6 @@ class Model {
 
   // Whether it is all of its base's elements in their order, so at most a reshape of that.
   bool IsWhole(ValueId id) const;
-  bool RunsBefore(StepId a, StepId b) const {
-    return std::pair(steps_[a].rank, a) < std::pair(steps_[b].rank, b);
-  }
 
  private:
   const v1::Node* Intern(v1::Node node);
@@ -118,13 +116,14 @@ class Model {
   Bindings dims_;
   WorkBudget& budget_;
   absl::node_hash_map<std::string, v1::Node> nodes_;
+  // The first step with each node and inputs. An input is given by its `first_equal`.
+  absl::flat_hash_map<std::pair<const v1::Node*, std::vector<ValueId>>, StepId> first_steps_;
   std::deque<Step> steps_;
   std::deque<Value> values_;
   std::vector<Expr> conditions_;
   absl::flat_hash_set<Expr> checked_;
   absl::Status status_;
   int origin_ = 0;
-  int rank_ = -1;
 };
 
 v1::Node NodeOf(absl::string_view op);

@@ -7,11 +7,13 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
 #include "core/graph/read_node.h"
 #include "core/model/attention.h"
+#include "core/model/copy_views.h"
 #include "core/model/dataflow.h"
 #include "core/model/fusion.h"
 #include "core/model/read_model.h"
@@ -123,7 +125,7 @@ class ResponseWriter {
     kernel.set_same_as(first);
     for (int i = 0; i < written.graph.inputs_size(); ++i)
       *kernel.add_reads() = ViewOf(written.reads[i], written.graph.inputs(i));
-    for (const KernelSteps::Store& store : steps.stores) kernel.add_writes(Store(store.value));
+    for (const ValueId store : steps.stores) kernel.add_writes(Store(store));
     std::set<int> nodes;
     for (const StepId step : steps.steps)
       nodes.insert(model_.step(step).origins.begin(), model_.step(step).origins.end());
@@ -139,20 +141,21 @@ class ResponseWriter {
     if (first + 1 < response_.kernels_size()) {
       *kernel.mutable_request() = response_.kernels(first).request();
     } else {
-      TS_ASSIGN_OR_RETURN(*kernel.mutable_request(), RequestFor(std::move(written.graph)));
+      TS_ASSIGN_OR_RETURN(*kernel.mutable_request(), RequestFor(std::move(written.graph), *price));
     }
     constexpr int64_t kBytesPerUnit = 16;
     return model_.budget().Spend(static_cast<int64_t>(kernel.SpaceUsedLong()) / kBytesPerUnit);
   }
 
-  absl::StatusOr<v1::TileRequest> RequestFor(v1::Graph graph) const {
+  absl::StatusOr<v1::TileRequest> RequestFor(v1::Graph graph, const Pricer::Price& price) const {
+    DimSizes dims(request_.dims().begin(), request_.dims().end());
+    if (price.has_sizes_as_dims) graph = WithSizesAsDims(std::move(graph), dims);
     v1::TileRequest request;
     *request.mutable_platform() = request_.platform();
     if (request_.has_options()) *request.mutable_options() = OptionsFor(graph, request_.options());
     WorkBudget reading(kCompileWork);
     TS_ASSIGN_OR_RETURN(const Graph read, ReadGraph(graph, reading));
-    for (const std::string& dim : read.dims)
-      (*request.mutable_dims())[dim] = request_.dims().at(dim);
+    for (const std::string& dim : read.dims) (*request.mutable_dims())[dim] = dims.at(dim);
     *request.mutable_kernel()->mutable_graph() = std::move(graph);
     return request;
   }
@@ -176,10 +179,35 @@ struct Unfused {
   bool is_complete = true;
 };
 
+// The refusal of a step's kernel, with the model's names in the place of the kernel's own.
+absl::Status InModelsNames(const absl::Status& refusal, const v1::Graph& graph, const Model& model,
+                           const Interface& interface, StepId id) {
+  const Step& step = model.step(id);
+  if (step.origins[0] < 0) return refusal;
+  const v1::Node& node = graph.nodes(step.origins[0]);
+  std::vector<std::pair<std::string, std::string>> names;
+  const WrittenKernel kernel = WriteKernel(model, {{id}, step.results}).value();
+  for (int i = 0; i < kernel.graph.inputs_size(); ++i) {
+    const ValueId base = model[kernel.reads[i]].layout.base;
+    const auto input = std::ranges::find_if(node.inputs(), [&](const std::string& name) {
+      return !name.empty() && model[interface.values.at(name)].layout.base == base;
+    });
+    // Any other value is a part of the node's own formula.
+    names.emplace_back(Quote(kernel.graph.inputs(i).name()),
+                       Quote(input == node.inputs().end() ? NameOf(node) : *input));
+  }
+  for (const v1::Node& part : kernel.graph.nodes()) {
+    for (const std::string& name : ResultNames(part))
+      names.emplace_back(Quote(name), Quote(NameOf(node)));
+  }
+  const v1::ErrorDetail detail = DetailOf(refusal);
+  return Refuse(detail, absl::StrReplaceAll(detail.problem(), names));
+}
+
 // Notes the nodes of the steps that are refused.
 absl::StatusOr<Unfused> PriceEachStep(const v1::Graph& graph, const Model& model,
-                                      const Dataflow& dataflow, Pricer& pricer,
-                                      Refusals& refusals) {
+                                      const Interface& interface, const Dataflow& dataflow,
+                                      Pricer& pricer, Refusals& refusals) {
   Unfused unfused;
   const size_t refused_before = refusals.by_node.size();
   absl::Status stuck;
@@ -190,15 +218,53 @@ absl::StatusOr<Unfused> PriceEachStep(const v1::Graph& graph, const Model& model
     cycles = price->cycles;
     unfused.microseconds += price->microseconds;
     if (price->refusal.ok()) continue;
+    const absl::Status refusal = InModelsNames(price->refusal, graph, model, interface, id);
     const int node = model.step(id).origins[0];
-    stuck = AtNode(price->refusal, graph, node);
-    if (node >= 0 && graph.nodes(node).op() != "Constant" && !IsExternal(graph.nodes(node)))
-      refusals.by_node.emplace(node, DetailOf(stuck));
+    stuck = AtNode(refusal, graph, node);
+    for (const int each : model.step(id).origins) {
+      if (each >= 0 && graph.nodes(each).op() != "Constant" && !IsExternal(graph.nodes(each)))
+        refusals.by_node.emplace(each, DetailOf(AtNode(refusal, graph, each)));
+    }
   }
   // Not even a copy for the caller can be planned.
   if (!stuck.ok() && refusals.by_node.size() == refused_before) return stuck;
   unfused.is_complete = stuck.ok();
   return unfused;
+}
+
+absl::StatusOr<v1::PlanModelResponse> Cut(const v1::PlanModelRequest& request,
+                                          int64_t stand_in_for_zero, const Tiler& tiler,
+                                          WorkBudget& budget) {
+  const v1::Graph& graph = request.graph();
+  TS_ASSIGN_OR_RETURN(const std::vector<Unit> units, OrderNodes(graph));
+  const Bindings dims(request.dims().begin(), request.dims().end());
+  Pricer pricer(tiler, {request.dims().begin(), request.dims().end()}, stand_in_for_zero, budget);
+  Refusals refusals;
+  // A round that meets a refusal leaves more nodes out of the next.
+  while (true) {
+    Model model(dims, budget);
+    TS_ASSIGN_OR_RETURN(const Interface interface, ReadModel(graph, units, refusals, model));
+    Liveness liveness(graph, model, interface);
+    Refusals ignored;
+    const absl::StatusOr<Unfused> as_given = PriceEachStep(
+        graph, model, interface, Dataflow(model, interface, liveness), pricer, ignored);
+    if (absl::IsCancelled(as_given.status())) return as_given.status();
+    TS_RETURN_IF_ERROR(RewriteAttentions(model, liveness, pricer));
+    TS_RETURN_IF_ERROR(CopySlowViews(model, Dataflow(model, interface, liveness), pricer));
+    const Dataflow dataflow(model, interface, Liveness(graph, model, interface));
+    TS_ASSIGN_OR_RETURN(const Unfused unfused,
+                        PriceEachStep(graph, model, interface, dataflow, pricer, refusals));
+    if (!unfused.is_complete) {
+      for (const auto& [name, value] : interface.values) refusals.types[name] = model[value].type;
+      continue;
+    }
+    TS_ASSIGN_OR_RETURN(const auto kernels, Fuse(model, dataflow, unfused.cycles, pricer));
+    TS_ASSIGN_OR_RETURN(v1::PlanModelResponse response,
+                        ResponseWriter(request, model, interface, dataflow, pricer).Write(kernels));
+    response.set_unfused_microseconds(
+        as_given.ok() && as_given->is_complete ? as_given->microseconds : unfused.microseconds);
+    return response;
+  }
 }
 
 }  // namespace
@@ -214,36 +280,15 @@ v1::Options OptionsFor(const v1::Graph& kernel, v1::Options options) {
 
 absl::StatusOr<v1::PlanModelResponse> PlanModel(const v1::PlanModelRequest& request,
                                                 const Tiler& tiler, WorkBudget& budget) {
-  const v1::Graph& graph = request.graph();
-  TS_ASSIGN_OR_RETURN(const std::vector<Unit> units, OrderNodes(graph));
-  Bindings dims;
-  for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
-  Pricer pricer(tiler, budget);
-  Refusals refusals;
-  // A round that meets a refusal leaves more nodes out of the next.
-  while (true) {
-    Model model(dims, budget);
-    TS_ASSIGN_OR_RETURN(const Interface interface, ReadModel(graph, units, refusals, model));
-    Liveness liveness(graph, model, interface);
-    Refusals ignored;
-    const absl::StatusOr<Unfused> as_given =
-        PriceEachStep(graph, model, Dataflow(model, interface, liveness), pricer, ignored);
-    if (absl::IsCancelled(as_given.status())) return as_given.status();
-    TS_RETURN_IF_ERROR(RewriteAttentions(model, liveness, pricer));
-    const Dataflow dataflow(model, interface, liveness);
-    TS_ASSIGN_OR_RETURN(const Unfused unfused,
-                        PriceEachStep(graph, model, dataflow, pricer, refusals));
-    if (!unfused.is_complete) {
-      for (const auto& [name, value] : interface.values) refusals.types[name] = model[value].type;
-      continue;
-    }
-    TS_ASSIGN_OR_RETURN(const auto kernels, Fuse(model, dataflow, unfused.cycles, pricer));
-    TS_ASSIGN_OR_RETURN(v1::PlanModelResponse response,
-                        ResponseWriter(request, model, interface, dataflow, pricer).Write(kernels));
-    response.set_unfused_microseconds(
-        as_given.ok() && as_given->is_complete ? as_given->microseconds : unfused.microseconds);
-    return response;
-  }
+  // A kernel on nothing takes no time, so a dim of 0 says nothing about the sizes that follow it,
+  // such as those of a cache that fills.
+  constexpr int64_t kStandInForZero = 128;
+  TS_ASSIGN_OR_RETURN(v1::PlanModelResponse response, Cut(request, kStandInForZero, tiler, budget));
+  const auto is_zero = [](const auto& dim) { return dim.second == 0; };
+  if (response.microseconds() > response.unfused_microseconds() &&
+      std::ranges::any_of(request.dims(), is_zero))
+    return Cut(request, 0, tiler, budget);
+  return response;
 }
 
 }  // namespace tilesmith::model

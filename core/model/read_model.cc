@@ -216,6 +216,8 @@ class ModelReader {
       output.is_in_place =
           model_.IsWhole(output.value) &&
           (base == output.overwrites || (CanWriteInPlace(output) && taken_.insert(base).second));
+      if (output.is_in_place && base != output.overwrites)
+        model_.step(model_[base].step).is_in_place = true;
       // The last copies must not read what one of them writes.
       if (!output.is_in_place && overwritten_.contains(base)) output.value = CopyOf(output.value);
       return;

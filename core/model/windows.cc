@@ -168,9 +168,11 @@ Term Convolve(const Term& x, const Term& weights, const std::optional<Term>& bia
   const Expr groups = weights.shape()[0];
   const Expr filters = weights.shape()[1];
   const Expr channels = weights.shape()[2];
-  model.Require(Equal(x.shape()[1], groups * channels),
-                Malformed("", "the channels of its input ", ShapeText(x.shape()),
-                          " are not those of its weights; fix their shapes or `group`"));
+  model.Require(
+      Equal(x.shape()[1], groups * channels),
+      Malformed("", "its input ", ShapeText(x.shape()), " has ", model.SizeOf(x.shape()[1]),
+                " channels, but its weights take ", model.SizeOf(groups * channels),
+                " with a `group` of ", model.SizeOf(groups), "; fix their shapes or `group`"));
   const Term slid = Slid(Padded(x, windows, x.Like(0)), windows);
   const Shape sizes = SizesOf(windows);
   const Shape counts = CountsOf(windows);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -77,6 +78,22 @@ v1::PlanModelRequest RandomOps() {
       "dims { key: 'n' value: 2048 }");
 }
 
+// Nearly every kernel has sizes of its own.
+v1::PlanModelRequest UnequalProducts() {
+  std::mt19937 random(1);
+  std::string width = "256";
+  std::string nodes;
+  std::string tensors = test::Input("h0", "float16", {"n", width});
+  for (int i = 0; i < kNodes / 2; ++i) {
+    const std::string depth = std::exchange(width, absl::StrCat(16 + random() % 4096));
+    tensors += test::Input(absl::StrCat("w", i), "float16", {depth, width});
+    absl::StrAppend(&nodes, "p", i, " = MatMul(h", i, ", w", i, ")\nh", i + 1, " = Relu(p", i,
+                    ")\n");
+  }
+  return test::ModelOf(nodes, absl::StrCat(tensors, "outputs: 'h", kNodes / 2, "'"),
+                       "dims { key: 'n' value: 512 }");
+}
+
 }  // namespace
 
 void MeasureModels(Summary& summary) {
@@ -97,6 +114,7 @@ void MeasureModels(Summary& summary) {
   measure("Two Llama-3-8B layers, 512 new tokens", test::StoredModel("llama3_8b_2layers_512"));
   measure("10,000 nodes in equal layers", EqualLayers());
   measure("10,000 random vector ops", RandomOps());
+  measure("5,000 products of different shapes, each with a Relu", UnequalProducts());
   PrintTable("Whole models", rows);
 }
 

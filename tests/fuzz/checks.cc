@@ -9,14 +9,17 @@
 #include "core/expr/flat.h"
 #include "core/expr/simplify.h"
 #include "core/expr/text.h"
+#include "core/replay/check.h"
 #include "core/replay/verify.h"
+#include "tests/core/model/models.h"
 
 namespace tilesmith::test {
 namespace {
 
-// Both keep one input to milliseconds.
+// These keep one input to milliseconds.
 constexpr int64_t kBudget = 3000;
 constexpr int64_t kMostReplayedCycles = 4000;
+constexpr int64_t kMostReplayedElements = 20'000;
 
 std::string CheckRefusal(const absl::Status& status) {
   if (DetailOf(status).reason() == v1::REASON_UNSPECIFIED) return "no reason: " + status.ToString();
@@ -102,6 +105,33 @@ std::string CheckTile(absl::string_view encoded) {
   std::string fault = CheckPlan(request, engine, response->plan());
   if (!fault.empty() || response->alternatives().empty()) return fault;
   return CheckPlan(request, engine, *response->alternatives().rbegin());
+}
+
+std::string CheckModel(absl::string_view encoded) {
+  v1::TileRequest kernel;
+  if (!Decode(encoded, kernel).ok() || !kernel.kernel().has_graph()) return "";
+  PlannedModel model;
+  *model.request.mutable_platform() = kernel.platform();
+  *model.request.mutable_graph() = kernel.kernel().graph();
+  *model.request.mutable_dims() = kernel.dims();
+  const absl::StatusOr<v1::PlanModelResponse> response = SharedClient().PlanModel(model.request);
+  if (!response.ok()) return CheckRefusal(response.status());
+  if (!model.response.ParseFromString(response->SerializeAsString()))
+    return "unreadable: " + response->DebugString();
+  if (response->microseconds() > response->unfused_microseconds() * (1 + 1e-9))
+    return "slower than one kernel for each op";
+  const absl::StatusOr<replay::Model> reference = replay::InferModel(kernel);
+  if (!reference.ok() || !response->left_out().empty()) return "";
+  for (const auto& value : reference->values) {
+    if (value.elements > kMostReplayedElements) return "";
+  }
+  const auto inputs = replay::SeededInputs(*reference, replay::kFlavours[0]);
+  const auto outputs = Replayed(model, inputs);
+  if (!outputs.ok())
+    return absl::IsDataLoss(outputs.status()) ? "replays wrong: " + outputs.status().ToString()
+                                              : "";
+  const absl::StatusOr<replay::Judgement> judgement = replay::Judge(*reference, inputs, *outputs);
+  return judgement.ok() && judgement->mismatch ? judgement->mismatch->message : "";
 }
 
 }  // namespace tilesmith::test

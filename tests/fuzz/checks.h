@@ -14,4 +14,8 @@ std::string CheckExpression(absl::string_view text);
 // and the caches do not change it.
 std::string CheckTile(absl::string_view encoded);
 
+// The same request's graph as a whole model gets a refusal with a reason, or kernels that are no
+// slower than one for each op and, if they are small, replay to the graph's own results.
+std::string CheckModel(absl::string_view encoded);
+
 }  // namespace tilesmith::test

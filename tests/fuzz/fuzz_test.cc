@@ -18,6 +18,7 @@ TEST(Fuzz, SeedsAndTheirMutantsGetSoundAnswers) {
   for (v1::TileRequest request : SeedRequests()) {
     for (int edits = 0; edits < 5; ++edits) {
       EXPECT_EQ(CheckTile(request.SerializeAsString()), "") << request.ShortDebugString();
+      EXPECT_EQ(CheckModel(request.SerializeAsString()), "") << request.ShortDebugString();
       Mutate(request, ++seed);
     }
   }

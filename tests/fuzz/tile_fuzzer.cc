@@ -27,7 +27,8 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const absl::string_view encoded(reinterpret_cast<const char*>(data), size);
-  const std::string fault = tilesmith::test::CheckTile(encoded);
+  std::string fault = tilesmith::test::CheckTile(encoded);
+  if (fault.empty()) fault = tilesmith::test::CheckModel(encoded);
   if (fault.empty()) return 0;
   tilesmith::v1::TileRequest request;
   tilesmith::Decode(encoded, request).IgnoreError();

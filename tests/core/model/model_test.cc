@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "core/base/bytes.h"
 #include "core/model/group_order.h"
+#include "core/model/shared_sizes.h"
 #include "core/replay/check.h"
 #include "tests/core/model/models.h"
 #include "tests/core/replay/random_graph.h"
@@ -166,6 +167,128 @@ TEST(PlanModel, TwoLayersOfLlamaTakeFewLaunchesAndLittleTime) {
   }
 }
 
+TEST(PlanModel, KernelsThatDifferOnlyInSizeShareACompileInALargeModel) {
+  constexpr int kProducts = 2'800;
+  std::string nodes;
+  std::string tensors;
+  for (int i = 0; i < kProducts; ++i) {
+    const std::string n = absl::StrCat(i);
+    tensors += Input("x" + n, "float16", {"n", absl::StrCat(20 + i % 40)}) +
+               Input("w" + n, "float16", {absl::StrCat(20 + i % 40), absl::StrCat(70 + i / 40)}) +
+               "outputs: 'y" + n + "' ";
+    absl::StrAppend(&nodes, "y", n, " = MatMul(x", n, ", w", n, ")\n");
+  }
+  const Engine engine;
+  PlannedModel model{ModelOf(nodes, tensors, "dims { key: 'n' value: 5 }")};
+  model.response = Must(engine.PlanModel(model.request));
+  ASSERT_EQ(model.response.kernels_size(), kProducts);
+  EXPECT_LT(engine.stats().compiles, kProducts * 9 / 10);
+
+  // The last kernel, as a model of its own.
+  model.response.mutable_kernels()->DeleteSubrange(0, kProducts - 1);
+  model.response.mutable_kernels(0)->set_same_as(0);
+  EXPECT_EQ(model.response.kernels(0).request().dims().size(), 3);
+  v1::Graph& graph = *model.request.mutable_graph();
+  graph.mutable_inputs()->DeleteSubrange(0, 2 * (kProducts - 1));
+  graph.mutable_nodes()->DeleteSubrange(0, kProducts - 1);
+  graph.mutable_outputs()->DeleteSubrange(0, kProducts - 1);
+  ExpectRight(model);
+}
+
+TEST(WithSizesAsDims, GivesEqualSizesOneDimThatTheModelLacks) {
+  const std::string input = R"(inputs {
+      name: 'x' shape: [3, 64, -1] dynamic_dims: 'n32 + 64' strides: ['1', '100 * n32', '3'] })";
+  model::DimSizes dims = {{"fixed0", 7}};
+  const v1::Graph graph = model::WithSizesAsDims(FromText<v1::Graph>(input), dims);
+  EXPECT_THAT(graph.inputs(0).shape(), ElementsAre(3, -1, -1));
+  EXPECT_THAT(graph.inputs(0).dynamic_dims(), ElementsAre("fixed0x", "n32 + fixed0x"));
+  EXPECT_THAT(graph.inputs(0).strides(), ElementsAre("1", "fixed1 * n32", "3"));
+  EXPECT_EQ(dims, (model::DimSizes{{"fixed0", 7}, {"fixed0x", 64}, {"fixed1", 100}}));
+}
+
+// Each view is also sent as a model of its own, whose output is its dense copy.
+TEST(PlanModel, AViewIsNeverSlowerThanItsCopy) {
+  struct Case {
+    std::string view;
+    std::vector<std::string> before;
+    std::vector<std::string> after;
+    std::string readers;
+  };
+  for (const Case& each : std::vector<Case>{
+           {"v = Slice(x) axes: 1 starts: 0 ends: 1024",
+            {"2048", "70000"},
+            {"2048", "1024"},
+            "a = MatMul(v, w)\nb = Neg(w)\nc = Abs(w)"},
+           {"v = Narrow(x) axis: 1 exprs: ['n', '1024']",
+            {"2048", "70000"},
+            {"2048", "1024"},
+            "a = MatMul(v, w)\nb = Neg(w)\nc = Abs(w)"},
+           {"v = Slice(x) axes: 1 starts: 0 ends: 2048 steps: 2",
+            {"2048", "2048"},
+            {"2048", "1024"},
+            "a = MatMul(v, w)\nr = Slice(v) starts: 1 ends: 2000\nb = MatMul(r, w)\nc = Abs(v)"},
+           {"v = Transpose(x)",
+            {"1024", "8191"},
+            {"8191", "1024"},
+            "a = Softmax(v)\nb = ReduceMin(v) axes: 1\nc = CumSum(v) axis: 1"}}) {
+    const auto time_of = [](const std::string& nodes, const std::string& tensors) {
+      return Planned(ModelOf(nodes, tensors, "dims { key: 'n' value: 16 }"))
+          .response.microseconds();
+    };
+    const std::string x = Input("x", "float16", each.before);
+    const std::string rest = Input("w", "float16", {"1024", "4096"}) + "outputs: ['a', 'b', 'c']";
+    const double copied = time_of(each.view, x + "outputs: 'v'") +
+                          time_of(each.readers, Input("v", "float16", each.after) + rest);
+    EXPECT_LE(time_of(each.view + "\n" + each.readers, x + rest), copied * (1 + 1e-9)) << each.view;
+  }
+}
+
+TEST(PlanModel, EqualStepsAreComputedOnce) {
+  const PlannedModel model =
+      Planned(ModelOf(R"(
+      a = Cast(x) to: 'float32'
+      b = Cast(x) to: 'float32'
+      p = MatMul(a, w)
+      q = MatMul(b, w)
+      y = Sub(p, q))",
+                      Input("x", "float16", {"32", "32"}) + Input("w", "float32", {"32", "32"}) +
+                          "outputs: ['p', 'q', 'y']"));
+  int products = 0;
+  for (const std::string& ops : KernelOps(model)) products += absl::StrContains(ops, "MatMul");
+  EXPECT_EQ(products, 1);
+  ExpectRight(model);
+}
+
+TEST(PlanModel, CastsOfBiasesTakeNoLaunchOfTheirOwn) {
+  for (const std::string dtype : {"float16", "bfloat16"}) {
+    const PlannedModel model = Planned(
+        ModelOf("n = LayerNormalization(x)\nh = Gemm(n, w, b)\ny = Gemm(h, w, c)",
+                Input("x", dtype, {"2048", "1024"}) + Input("w", dtype, {"1024", "1024"}) +
+                    Input("b", dtype, {"1024"}) + Input("c", dtype, {"1024"}) + "outputs: 'y'"));
+    EXPECT_THAT(KernelOps(model),
+                ElementsAre(HasSubstr("ReduceMean"), HasSubstr("MatMul"), HasSubstr("MatMul")));
+  }
+}
+
+TEST(PlanModel, AnEmptyModelIsCutForTheSizesThatFollow) {
+  v1::PlanModelRequest empty = Layers(2);
+  (*empty.mutable_dims())["n"] = 0;
+  v1::PlanModelRequest filled = Layers(2);
+  (*filled.mutable_dims())["n"] = 128;
+  const PlannedModel model = Planned(empty);
+  EXPECT_EQ(KernelOps(model), KernelOps(Planned(filled)));
+  EXPECT_EQ(model.response.kernels(0).plan().block_dim(), 0);
+}
+
+TEST(PlanModel, AReasonNamesTheModelsOwnTensor) {
+  const PlannedModel model =
+      Planned(ModelOf("first = Exp(wide)\nsecond = Exp(wide)",
+                      Input("wide", "float64", {"8"}) + "outputs: ['first', 'second']"));
+  ASSERT_EQ(model.response.left_out_size(), 2);
+  for (const v1::LeftOut& each : model.response.left_out())
+    EXPECT_THAT(each.why().problem(), HasSubstr("\"wide\" is float64"));
+}
+
 TEST(PlanModel, CachesChangeNoAnswer) {
   const Engine uncached({.kernel_cache_bytes = 0, .plan_cache_bytes = 0});
   Planned(Layers(2));
@@ -261,7 +384,7 @@ TEST(PlanModel, FaultsNameTheNode) {
            {"y = Relu(z)", "check its spelling"},
            {"y = Relu(y)", "break the cycle"},
            {"y = Add(x, w)", "clash"},
-           {"y = Conv(x, w)", "channels"},
+           {"y = Conv(x, w)", "has 4 channels, but its weights take 3"},
            {"y = Conv(x)", "input 1 is missing"},
            {"y = MaxPool(x) kernel_shape: 7", "larger than its padded input"},
            {"y = MaxPool(x) kernel_shape: 2 strides: 0", "`strides` must be"},
