@@ -52,6 +52,8 @@ absl::StatusOr<PlannedModel> Plan(const Translation& translation,
   // Constants alone need no kernel.
   if (graph.outputs().empty() && std::ranges::none_of(graph.nodes(), is_left_out)) return model;
   TS_ASSIGN_OR_RETURN(model.response, client.PlanModel(model.request));
+  for (v1::LeftOut& each : *model.response.mutable_left_out())
+    each.mutable_why()->set_problem(translation.InOnnxNames(each.why().problem()));
   return model;
 }
 

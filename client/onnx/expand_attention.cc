@@ -47,10 +47,41 @@ Term OverAllKeys(const Term& mask, const Expr& keys) {
   return Term::Concat({mask, mask.Like(IsFloat(mask.dtype()) ? -HUGE_VAL : 0).Expand(rest)}, -1);
 }
 
+// For what the service's Attention lacks: a cap on the scores, and an output of them.
+Term SpeltOut(Site& site, const Term& q, const Term& k, const Term& v,
+              const std::optional<Term>& mask) {
+  const auto for_each_head = [&](const Term& x) {
+    const Shape& own = x.shape();
+    return x.Reshape({own[0], own[1], 1, own[2], own[3]})
+        .Expand({own[0], own[1], Quotient({q.shape()[1]}, {own[1]}), own[2], own[3]})
+        .Reshape({own[0], q.shape()[1], own[2], own[3]});
+  };
+  v1::Node product = NodeOf("MatMul");
+  if (BytesOf(q.dtype()) == 2) product.set_to("float32");
+  const auto* scale = site.Find("scale", onnx::AttributeProto::FLOAT);
+  // In the order of qk_matmul_output_mode.
+  std::vector<Term> stages = {Term::Apply(product, {q, for_each_head(k).Transpose({0, 1, 3, 2})}) *
+                              (scale != nullptr ? scale->f() : 1 / std::sqrt(Fixed(q.shape()[3])))};
+  const double cap = site.Float("softcap", 0);
+  const Term capped = cap > 0 ? (stages[0] * (1 / cap)).Then("Tanh") * cap : stages[0];
+  const Term masked = !mask                           ? capped
+                      : mask->dtype() == DType::kBool ? Where(*mask, capped, capped.Like(-HUGE_VAL))
+                                                      : capped + mask->Cast(capped.dtype());
+  // A query that sees no key gives 0, as in the service's.
+  const Term sees_none =
+      Term::Apply("Equal", {masked.Reduce("ReduceMax", {-1}), masked.Like(-HUGE_VAL)});
+  const Term weights = Where(sees_none, masked.Like(0), masked.Then("Softmax"));
+  stages.insert(stages.end(), {capped, masked, weights});
+  const int64_t stage = site.Int("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages))
+    throw Invalid("its qk_matmul_output_mode is ", stage);
+  site.Give(3, stages[stage].Cast(q.dtype()));
+  return Term::Apply("MatMul", {weights.Cast(v.dtype()), for_each_head(v)}).Cast(q.dtype());
+}
+
 Term Attention(Site& site) {
-  site.Ignore("softmax_precision");      // It is always float32.
-  site.Ignore("qk_matmul_output_mode");  // It is for an output that is not supported.
-  if (site.Float("softcap", 0) != 0) throw Unsupported("it caps its scores");
+  site.Ignore("softmax_precision");  // It is always float32.
+  site.Ignore("qk_matmul_output_mode");
   if (site.Has(6)) throw Unsupported("it takes the number of keys in each sequence");
   const int64_t key_heads = site.Int("kv_num_heads", 0);
   const Term q = SplitHeads(site.In(0), site.Int("q_num_heads", 0));
@@ -63,15 +94,17 @@ Term Attention(Site& site) {
   std::optional<Term> mask = site.Optional(3);
   if (mask && IsInteger(mask->dtype())) mask = mask->Cast(DType::kFloat32);
   if (mask && mask->rank() > 0) mask = OverAllKeys(*mask, k.shape()[2]);
+  const bool is_spelt_out = site.Float("softcap", 0) > 0 || site.IsWanted(3);
   v1::Node node = NodeOf("Attention");
   if (const auto* scale = site.Find("scale", onnx::AttributeProto::FLOAT))
     node.set_scale(scale->f());
   if (site.Int("is_causal", 0) != 0) {
-    node.set_is_causal(!site.Has(4));
-    if (site.Has(4))
-      mask =
-          CausalMask(mask, q.shape()[2], k.shape()[2], site.In(4).shape()[2], site.translation());
+    node.set_is_causal(!site.Has(4) && !is_spelt_out);
+    const Expr past = site.Has(4) ? site.In(4).shape()[2] : 0;
+    if (!node.is_causal())
+      mask = CausalMask(mask, q.shape()[2], k.shape()[2], past, site.translation());
   }
+  if (is_spelt_out) return JoinHeads(SpeltOut(site, q, k, v, mask), site.In(0));
   return JoinHeads(site.Apply(node, {q, k, v, mask}), site.In(0));
 }
 

@@ -78,53 +78,10 @@ Term IsInf(Site& site) {
                      {above && below ? x.Then("Abs") : x, x.Like(above ? kInfinity : -kInfinity)});
 }
 
-// A scale or a zero point: one value, one for each index of the node's axis, or one for each block
-// of that axis.
-Term QuantisationParameter(Site& site, size_t input) {
-  const Term x = site.In(0);
-  const Term values = site.In(input).Cast(DType::kFloat32);
-  const int64_t given_axis = site.Int("axis", 1);
-  const int64_t block = site.Int("block_size", 0);
-  if (block <= 0 && values.elements().Is(1)) return values.Reshape({});
-  const int64_t axis = x.Axis(given_axis);
-  if (values.rank() != (block > 0 ? x.rank() : 1))
-    throw Invalid("its input ", input, " has rank ", values.rank());
-  if (block <= 0) return values.Reshape(AlongAxis(values.elements(), x.rank() - axis));
-  Shape shape = values.shape();
-  Shape merged = shape;
-  merged[axis] = Fixed(shape[axis] * block);
-  shape.insert(shape.begin() + axis + 1, 1);
-  const Term blocks = values.Reshape(shape);
-  shape[axis + 1] = block;
-  return blocks.Expand(shape).Reshape(merged).Narrow(axis, 0, x.shape()[axis]);
-}
-
-DType QuantisationResult(Site& site, DType otherwise) {
-  const int64_t type = site.Int("output_dtype", 0);
-  if (type == 0) return otherwise;
-  if (const std::optional<DType> dtype = FromOnnx(type)) return *dtype;
-  throw Unsupported("it gives ", ElementTypeName(type));
-}
-
-// The last cast saturates.
-Term Quantize(Site& site) {
-  site.Ignore("saturate");  // It is for 8-bit floats.
-  // From opset 23 on, the quotient is rounded to a dtype of its own.
-  const DType precision =
-      FromOnnx(site.Int("precision", 0))
-          .value_or(site.opset() >= 23 && IsFloat(site.In(1).dtype()) ? site.In(1).dtype()
-                                                                      : DType::kFloat32);
-  const Term quotient = site.In(0).Cast(DType::kFloat32) / QuantisationParameter(site, 1);
-  Term steps = quotient.Cast(precision).Cast(DType::kFloat32).Then("Round");
-  if (site.Has(2)) steps = steps + QuantisationParameter(site, 2);
-  return steps.Cast(QuantisationResult(site, site.Has(2) ? site.In(2).dtype() : DType::kUint8));
-}
-
-Term Dequantize(Site& site) {
-  Term steps = site.In(0).Cast(DType::kFloat32);
-  if (site.Has(2)) steps = steps - QuantisationParameter(site, 2);
-  return (steps * QuantisationParameter(site, 1))
-      .Cast(QuantisationResult(site, site.In(1).dtype()));
+// The square of a root, so that no term overflows before the result does.
+Term Cosh(const Term& x) {
+  const Term root = (x.Then("Abs") * 0.5).Then("Exp");
+  return root * 0.5 * root + root.Like(0.5) / (root * root);
 }
 
 void AddElementwise(Expansions& table) {
@@ -164,8 +121,10 @@ void AddElementwise(Expansions& table) {
     node.set_direction(direction);
     return Term::Apply(node, site.AllInputs());
   };
-  table["QuantizeLinear"] = Quantize;
-  table["DequantizeLinear"] = Dequantize;
+  table["Tan"] = Composite([](Site&, const Term& x) { return x.Then("Sin") / x.Then("Cos"); });
+  table["Cosh"] = Composite([](Site&, const Term& x) { return Cosh(x); });
+  // A difference of exponentials would cancel near 0.
+  table["Sinh"] = Composite([](Site&, const Term& x) { return x.Then("Tanh") * Cosh(x); });
 }
 
 void AddActivations(Expansions& table) {
@@ -331,9 +290,35 @@ Term GroupNorm(Site& site) {
   return Term::Apply(node, {x, by_channel(1), by_channel(2)});
 }
 
+Term LpNorm(Site& site, const Term& x) {
+  const Sizes axes = {x.Axis(site.Int("axis", -1))};
+  const int64_t p = site.Int("p", 2);
+  if (p != 1 && p != 2) throw Invalid("its p is ", p);
+  const Term norm = p == 1 ? x.Then("Abs").Reduce("ReduceSum", axes)
+                           : (x * x).Reduce("ReduceSum", axes).Then("Sqrt");
+  return Choose("Equal", norm, 0, x.Like(0), x / norm);
+}
+
+// The mean square of neighbouring channels is a pooling along that axis.
+Term LocalResponseNorm(Site& site, const Term& x) {
+  const int64_t size = site.Int("size");
+  if (size < 1 || x.rank() < 2) throw Invalid("it needs channels and a positive size");
+  v1::Node pool = NodeOf("AveragePool");
+  for (const int64_t extent : {size, int64_t{1}}) pool.add_kernel_shape(extent);
+  for (const int64_t pad : Sizes{(size - 1) / 2, 0, size / 2, 0}) pool.add_pads(pad);
+  pool.set_count_include_pad(true);
+  const Shape& shape = x.shape();
+  const Shape planes = {shape[0], 1, shape[1], model::ElementsIn({shape.begin() + 2, shape.end()})};
+  const Term mean = Term::Apply(pool, {(x * x).Reshape(planes)}).Reshape(shape);
+  const Term base = mean * site.Float("alpha", 1e-4F) + site.Float("bias", 1);
+  return x / Term::Apply("Pow", {base, x.Like(site.Float("beta", 0.75F))});
+}
+
 void AddNormalisations(Expansions& table) {
   table["Softmax"] = table["LogSoftmax"] = Softmax;
   table["LayerNormalization"] = table["RMSNormalization"] = LayerNorm;
+  table["LpNormalization"] = Composite(LpNorm);
+  table["LRN"] = Composite(LocalResponseNorm);
   table["BatchNormalization"] = BatchNorm;
   table["InstanceNormalization"] = table["GroupNormalization"] = GroupNorm;
   table["MeanVarianceNormalization"] = Composite([](Site& site, const Term& x) {

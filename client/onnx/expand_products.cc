@@ -131,11 +131,6 @@ void AddProductExpansions(Expansions& table) {
     if (site.In(0).dtype() == DType::kInt8) throw Unsupported("its result is int8");
     return Term::Apply("MatMul", {site.In(0), site.In(1)});
   };
-  table["MatMulInteger"] = [](Site& site) {
-    if (site.In(0).dtype() != DType::kInt8 || site.In(1).dtype() != DType::kInt8)
-      throw Unsupported("its operands are not both int8");
-    return Term::Apply("MatMul", {site.In(0), site.In(1)});
-  };
   table["Gemm"] = Gemm;
   table["Conv"] = table["ConvTranspose"] = Conv;
   table["MaxPool"] = table["AveragePool"] = Pool;

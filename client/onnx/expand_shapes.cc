@@ -67,12 +67,9 @@ Term ShapeOp(Site& site) {
 
 Term FloatRange(Site& site) {
   const auto real = [&](size_t input) {
-    const std::optional<Sizes> words = site.In(input).Words();
-    if (!words && !site.In(input).tensor().from_dims.empty())
-      throw NeedsSizes(site.In(input).tensor().from_dims);
-    if (!words) throw Unsupported("its length is known only at run time");
-    if (words->size() != 1) throw Invalid("its input ", input, " is not a scalar");
-    return replay::AsReal(words->front());
+    const std::vector<double> values = site.Reals(input);
+    if (values.size() != 1) throw Invalid("its input ", input, " is not a scalar");
+    return values[0];
   };
   const double length = std::max(std::ceil((real(1) - real(0)) / real(2)), 0.0);
   if (!(length < 0x1p62)) throw Invalid("it has no end");
@@ -158,17 +155,20 @@ Term Unsqueeze(Site& site) {
   return x.Reshape(shape);
 }
 
-// A bound that is a formula is taken not to be clamped, if it is not at the sizes in hand. The
-// service then makes that a condition.
+// A bound that is a formula is taken to stay where it is at the sizes in hand: negative, inside
+// the axis or past it. That becomes a condition.
 Term SliceAxis(const Term& x, int64_t axis, const Expr& start, const Expr& end, int64_t step) {
   const Expr& extent = x.shape()[axis];
-  const Translation& translation = x.translation();
+  Translation& translation = x.translation();
   const auto is_inside = [&](Expr& place) {
-    if (place.constant().value_or(0) < 0) place += extent;
-    if (place.constant() > translation.SizeOf(extent))
-      place = Fixed(place) > INT32_MAX ? extent : Min(place, extent);
-    return translation.SizeOf(place) >= 0 &&
-           translation.SizeOf(place) <= translation.SizeOf(extent);
+    if (translation.SizeOf(place) < 0) {
+      translation.AssumeNonNegative(Simplify(Expr(-1) - place));
+      place += extent;
+    } else if (translation.SizeOf(place) > translation.SizeOf(extent)) {
+      if (!place.constant()) translation.AssumeNonNegative(Simplify(place - extent));
+      place = place.constant().value_or(INT64_MAX) > INT32_MAX ? extent : Min(place, extent);
+    }
+    return translation.SizeOf(place) >= 0;
   };
   Expr first = start;
   Expr last = end;
@@ -207,14 +207,11 @@ Term Split(Site& site) {
     lengths.assign(parts, Simplify(CeilDiv(extent, parts)));
     if (site.opset() >= 18) lengths.back() = Simplify(extent - lengths[0] * (parts - 1));
   }
-  const Sizes sizes = site.translation().SizesOf(lengths);
-  const int64_t whole = site.translation().SizeOf(extent);
-  if (std::ssize(sizes) != parts || !Sum(ToShape(sizes)).Is(whole) || std::ranges::min(sizes) < 0) {
-    throw Invalid("it cuts ", whole, " into ", SizesText(sizes), " for ", parts, " outputs");
-  }
-  Expr start = lengths[0];
-  for (int i = 1; i < parts; start += lengths[i++]) site.Give(i, x.Narrow(axis, start, lengths[i]));
-  return x.Narrow(axis, 0, lengths[0]);
+  if (std::ssize(lengths) != parts)
+    throw Invalid("it gives ", lengths.size(), " lengths for ", parts, " outputs");
+  const std::vector<Term> results = x.Split(axis, lengths);
+  for (int i = 1; i < parts; ++i) site.Give(i, results[i]);
+  return results[0];
 }
 
 Term TileOp(Site& site) {
@@ -257,16 +254,35 @@ Term PadWithItself(const Term& x, const std::string& mode, int64_t axis, int64_t
   return Term::Concat(parts, axis);
 }
 
+// The service's Pad takes only numbers.
+Term PadByFormulas(Term x, const Shape& pads, const Term& value) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    std::vector<Term> parts = {x};
+    for (const bool is_first : {true, false}) {
+      Shape margin = x.shape();
+      margin[axis] = pads[is_first ? axis : x.rank() + axis];
+      if (!margin[axis].Is(0))
+        parts.insert(is_first ? parts.begin() : parts.end(), value.Reshape({}).Expand(margin));
+    }
+    x = Term::Concat(parts, axis);
+  }
+  return x;
+}
+
 Term Pad(Site& site) {
   Term x = site.In(0);
   const std::string mode = site.Text("mode", "constant");
-  const Sizes given = Required(site.List("pads", 1), "pads");
+  const Shape given = site.Has(1) ? site.Formulas(1) : ToShape(Required(site.Ints("pads"), "pads"));
   const Sizes axes = site.Has(3) ? site.Values(3) : AxesBetween(0, x.rank());
   if (given.size() != 2 * axes.size()) throw Invalid("it needs two pads for each axis");
-  Sizes pads(2 * x.rank());
+  Shape formulas(2 * x.rank(), 0);
   for (size_t i = 0; i < given.size(); ++i)
-    pads[x.Axis(axes[i % axes.size()]) + (i < axes.size() ? 0 : x.rank())] = given[i];
+    formulas[x.Axis(axes[i % axes.size()]) + (i < axes.size() ? 0 : x.rank())] = given[i];
   const Term value = site.Has(2) ? site.In(2) : x.Like(site.Float("value", 0));
+  if (mode == "constant" && !SymbolsOf(formulas).empty() &&
+      std::ranges::min(site.translation().SizesOf(formulas)) >= 0)
+    return PadByFormulas(x, formulas, value);
+  const Sizes pads = Fixed(formulas);
   if (mode == "constant") {
     v1::Node node = NodeOf("Pad");
     node.mutable_pads()->Add(pads.begin(), pads.end());

@@ -28,6 +28,10 @@ const Expansions& AllExpansions() {
     AddProductExpansions(all);
     AddAttentionExpansions(all);
     AddEinsumExpansion(all);
+    AddQuantisationExpansions(all);
+    AddRecurrentExpansions(all);
+    AddResizeExpansions(all);
+    AddSequenceExpansions(all);
     AddShapeExpansions(all);
     AddIndexingExpansions(all);
     return all;
@@ -91,16 +95,33 @@ class Importer {
   // Null if it has added to the fixed dims.
   std::unique_ptr<Translation> Run() && {
     const onnx::GraphProto& graph = model_.graph();
+    DefineWeights(graph);
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      // Older models list their weights among the inputs too.
+      if (!ids_.contains(input.name())) Define(input.name(), translation_->Add(InputFrom(input)));
+    }
+    try {
+      ReadNodes(graph);
+    } catch (const StartAgain&) {
+      return nullptr;
+    }
+    for (const onnx::ValueInfoProto& output : graph.output()) ReadOutput(output);
+    return std::move(translation_);
+  }
+
+ private:
+  struct StartAgain : std::exception {};
+
+  void DefineWeights(const onnx::GraphProto& graph) {
     for (const onnx::TensorProto& weights : graph.initializer()) {
       Define(weights.name(), translation_->Add(ConstantFrom(weights)));
     }
     for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
       Define(sparse.values().name(), translation_->Add({.unknown = "is sparse"}));
     }
-    for (const onnx::ValueInfoProto& input : graph.input()) {
-      // Older models list their weights among the inputs too.
-      if (!ids_.contains(input.name())) Define(input.name(), translation_->Add(InputFrom(input)));
-    }
+  }
+
+  void ReadNodes(const onnx::GraphProto& graph) {
     for (const onnx::NodeProto& node : graph.node()) {
       const std::string& name =
           node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
@@ -114,20 +135,36 @@ class Importer {
         ReadNode(node, op);
       } catch (const NeedsSizes& need) {
         Fix(need.dims, subject);
-        return nullptr;
+        throw StartAgain();
       } catch (const Invalid& fault) {
         // A symbolic 1 does not broadcast, for one. If the fault stays, its message has numbers.
         const Dims dims = DimsReadBy(node);
         if (dims.empty()) throw Invalid(subject, ": ", fault.what());
         Fix(dims, subject);
-        return nullptr;
+        throw StartAgain();
       }
     }
-    for (const onnx::ValueInfoProto& output : graph.output()) ReadOutput(output);
-    return std::move(translation_);
   }
 
- private:
+  // An If whose condition the host knows is the nodes of one branch.
+  std::vector<TensorId> ReadBranch(Site& site) {
+    const Sizes condition = site.Values(0);
+    if (condition.size() != 1) throw Invalid("its condition is not one value");
+    const onnx::AttributeProto* branch =
+        site.Find(condition[0] != 0 ? "then_branch" : "else_branch", onnx::AttributeProto::GRAPH);
+    if (branch == nullptr || branch->g().output_size() != site.output_count())
+      throw Invalid("it needs two branches with ", site.output_count(), " outputs");
+    const size_t outer_names = names_in_order_.size();
+    DefineWeights(branch->g());
+    ReadNodes(branch->g());
+    std::vector<TensorId> outputs;
+    for (const onnx::ValueInfoProto& output : branch->g().output())
+      outputs.push_back(Lookup(output.name()));
+    for (; names_in_order_.size() > outer_names; names_in_order_.pop_back())
+      ids_.erase(names_in_order_.back());
+    return outputs;
+  }
+
   bool verifying() const { return !source_.data_set.empty(); }
   Tensor& TensorAt(TensorId id) const { return (*translation_)[id]; }
 
@@ -150,6 +187,7 @@ class Importer {
   void Define(const std::string& name, TensorId id) {
     CheckUtf8(name);
     if (!ids_.emplace(name, id).second) throw Invalid(Quote(name), " is defined twice");
+    names_in_order_.push_back(name);
     if (TensorAt(id).name.empty()) TensorAt(id).name = name;
   }
 
@@ -199,12 +237,13 @@ class Importer {
     std::vector<TensorId> outputs;
     try {
       const auto expansion = AllExpansions().find(op);
-      if (expansion == AllExpansions().end()) throw Unsupported("no kernel computes this op");
+      if (expansion == AllExpansions().end() && op != "If")
+        throw Unsupported("no kernel computes this op");
       const Tensor declared = Declared(node.output(0));
       Site site({*translation_, node, opset->second, inputs,
                  declared.unknown.empty() ? std::optional(declared.shape) : std::nullopt,
                  [this](const onnx::TensorProto& proto) { return ConstantFrom(proto); }});
-      outputs = site.Finish(expansion->second(site));
+      outputs = op == "If" ? ReadBranch(site) : site.Finish(expansion->second(site));
     } catch (const Unsupported& refusal) {
       outputs = LeaveOut(node, opset->second, inputs, refusal.what());
     }
@@ -273,6 +312,7 @@ class Importer {
   std::map<std::string, int64_t> opsets_;
   std::map<std::string, const onnx::TypeProto*> declared_;
   std::map<std::string, TensorId> ids_;
+  std::vector<std::string> names_in_order_;
   std::unique_ptr<Translation> translation_;
 };
 

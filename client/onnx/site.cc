@@ -1,5 +1,7 @@
 #include "client/onnx/site.h"
 
+#include <algorithm>
+
 #include "core/base/names.h"
 
 namespace tilesmith::importer {
@@ -24,14 +26,39 @@ std::vector<Term> Site::AllInputs() {
   return terms;
 }
 
+void Site::ThrowValuesUnknown(size_t input) {
+  const Tensor& tensor = In(input).tensor();
+  if (!tensor.from_dims.empty()) throw NeedsSizes(tensor.from_dims);
+  throw Unsupported("it needs the values of ", Quote(context_.node.input(static_cast<int>(input))),
+                    ", which are ", tensor.is_constant ? "absent" : "known only at run time");
+}
+
 Shape Site::Formulas(size_t input) {
   const Term term = In(input);
-  const std::string name = Quote(context_.node.input(static_cast<int>(input)));
-  if (IsFloat(term.dtype())) throw Unsupported(name, " is not an integer");
+  if (IsFloat(term.dtype()))
+    throw Unsupported(Quote(context_.node.input(static_cast<int>(input))), " is not an integer");
   if (auto formulas = term.Formulas()) return *std::move(formulas);
-  if (!term.tensor().from_dims.empty()) throw NeedsSizes(term.tensor().from_dims);
-  throw Unsupported("it needs the values of ", name, ", which are ",
-                    term.tensor().is_constant ? "absent" : "known only at run time");
+  ThrowValuesUnknown(input);
+}
+
+std::vector<double> Site::Reals(size_t input) {
+  const Term term = In(input);
+  if (!IsFloat(term.dtype())) throw Invalid("its input ", input, " is not a float");
+  const std::optional<Sizes> words = term.elements().Is(0) ? Sizes() : term.Words();
+  if (!words) ThrowValuesUnknown(input);
+  std::vector<double> reals(words->size());
+  std::ranges::transform(*words, reals.begin(), replay::AsReal);
+  return reals;
+}
+
+std::vector<Term> Site::Items(size_t input) {
+  if (!Has(input)) throw Invalid("its input ", input, " is missing");
+  inputs_read_.insert(input);
+  const Tensor& sequence = translation()[context_.inputs[input]];
+  if (!sequence.items) throw Unsupported(Quote(sequence.name), " is no sequence of known length");
+  std::vector<Term> items;
+  for (const TensorId id : *sequence.items) items.emplace_back(translation(), id);
+  return items;
 }
 
 std::optional<Sizes> Site::List(const std::string& attribute, size_t input) {

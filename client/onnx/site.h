@@ -34,6 +34,9 @@ class Site {
   const std::string& op() const { return context_.node.op_type(); }
   int64_t opset() const { return context_.opset; }
   int output_count() const { return context_.node.output_size(); }
+  bool IsWanted(int output) const {
+    return output < output_count() && !context_.node.output(output).empty();
+  }
 
   bool Has(size_t input) const;
   Term In(size_t input);
@@ -44,6 +47,10 @@ class Site {
   // The values of an integer input that gives shapes or axes.
   Shape Formulas(size_t input);
   Sizes Values(size_t input) { return Fixed(Formulas(input)); }
+  // Those of a float input that sets a size.
+  std::vector<double> Reals(size_t input);
+  // The tensors of an input that is a sequence.
+  std::vector<Term> Items(size_t input);
   // A list that older opsets give as an attribute and newer ones as an input.
   std::optional<Sizes> List(const std::string& attribute, size_t input);
   // The declared shape of the result, if the values of `input` are not at hand.
@@ -69,6 +76,8 @@ class Site {
   std::vector<TensorId> Finish(const Term& first);
 
  private:
+  [[noreturn]] void ThrowValuesUnknown(size_t input);
+
   Context context_;
   std::set<std::string> attributes_read_;
   std::set<size_t> inputs_read_;
@@ -86,6 +95,10 @@ void AddMathExpansions(Expansions& table);
 void AddProductExpansions(Expansions& table);
 void AddAttentionExpansions(Expansions& table);
 void AddEinsumExpansion(Expansions& table);
+void AddQuantisationExpansions(Expansions& table);
+void AddRecurrentExpansions(Expansions& table);
+void AddResizeExpansions(Expansions& table);
+void AddSequenceExpansions(Expansions& table);
 // Constants, shapes and data movement.
 void AddShapeExpansions(Expansions& table);
 // Scans, rankings, and ops that compute with indices.

@@ -70,7 +70,27 @@ Term Term::Concat(const std::vector<Term>& parts, int64_t axis) {
   if (parts.size() == 1 && parts[0].Axis(axis) >= 0) return parts[0];
   v1::Node node = NodeOf("Concat");
   node.set_axis(axis);
-  return Apply(node, parts);
+  // A kernel takes only so many inputs.
+  constexpr size_t kMostParts = 32;
+  if (parts.size() <= kMostParts) return Apply(node, parts);
+  std::vector<Term> joined;
+  for (auto first = parts.begin(); first != parts.end();) {
+    const auto last = std::ranges::next(first, kMostParts, parts.end());
+    joined.push_back(Concat({std::exchange(first, last), last}, axis));
+  }
+  return Concat(joined, axis);
+}
+
+Term Term::Stack(const std::vector<Term>& parts, int64_t axis) {
+  std::vector<Term> raised;
+  for (const Term& part : parts) {
+    if (axis < -part.rank() - 1 || axis > part.rank())
+      throw Invalid("its result has no axis ", axis);
+    Shape shape = part.shape();
+    shape.insert(axis < 0 ? shape.end() + (axis + 1) : shape.begin() + axis, 1);
+    raised.push_back(part.Reshape(shape));
+  }
+  return Concat(raised, axis);
 }
 
 int64_t Term::Axis(int64_t axis) const {
@@ -155,6 +175,20 @@ Term Term::Narrow(int64_t axis, const Expr& start, const Expr& length, int64_t s
   node.add_exprs(ToString(Simplify(length)));
   if (step != 1) node.add_steps(step);
   return Apply(node, {*this});
+}
+
+std::vector<Term> Term::Split(int64_t axis, const Shape& lengths) const {
+  const Sizes sizes = translation_->SizesOf(lengths);
+  const int64_t whole = translation_->SizeOf(shape()[Axis(axis)]);
+  if (!Sum(ToShape(sizes)).Is(whole) || std::ranges::any_of(sizes, [](int64_t n) { return n < 0; }))
+    throw Invalid("it cuts ", whole, " into ", SizesText(sizes));
+  std::vector<Term> parts;
+  Expr start = 0;
+  for (const Expr& length : lengths) {
+    parts.push_back(Narrow(axis, start, length));
+    start = Simplify(start + length);
+  }
+  return parts;
 }
 
 Term Term::Gather(const Term& indices, int64_t axis) const {

@@ -30,6 +30,8 @@ class Term {
   static Term Apply(v1::Node op, const std::vector<Term>& inputs);
   static Term Apply(const std::string& op, const std::vector<Term>& inputs);
   static Term Concat(const std::vector<Term>& parts, int64_t axis);
+  // Along a new axis.
+  static Term Stack(const std::vector<Term>& parts, int64_t axis);
 
   Translation& translation() const { return *translation_; }
   TensorId id() const { return id_; }
@@ -59,6 +61,8 @@ class Term {
   Term Transpose(const Sizes& perm) const;
   Term Slice(int64_t axis, int64_t start, int64_t end, int64_t step = 1) const;
   Term Narrow(int64_t axis, const Expr& start, const Expr& length, int64_t step = 1) const;
+  // Throws Invalid unless the lengths fill the axis.
+  std::vector<Term> Split(int64_t axis, const Shape& lengths) const;
   Term Gather(const Term& indices, int64_t axis) const;
   Term GatherElements(const Term& indices, int64_t axis) const;
   // Over no axes, this term itself. Over an empty axis, a maximum is the dtype's lowest value.

@@ -4,7 +4,9 @@
 #include <limits>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/limits.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
@@ -89,6 +91,24 @@ Translation::Translation(const std::map<std::string, int64_t>& dims)
 int64_t Translation::SizeOf(const Expr& size) const { return Fixed(Substitute(size, dims_)); }
 
 Sizes Translation::SizesOf(const Shape& shape) const { return Fixed(Substitute(shape, dims_)); }
+
+void Translation::AssumeNonNegative(const Expr& size) {
+  if (size.constant()) return;
+  // The service checks every size, though nothing reads this one.
+  v1::Node node = NodeOf("Size");
+  node.add_exprs(ToString(size));
+  Send(std::move(node), {});
+}
+
+std::string Translation::InOnnxNames(const std::string& message) const {
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const Tensor& tensor : tensors_) {
+    if (!tensor.name.empty() && !tensor.sent_as.empty() &&
+        absl::StrContains(message, tensor.sent_as))
+      names.emplace_back(Quote(tensor.sent_as), Quote(tensor.name));
+  }
+  return absl::StrReplaceAll(message, names);
+}
 
 TensorId Translation::Add(Tensor tensor) {
   ElementsOf(SizesOf(tensor.shape));
@@ -196,7 +216,12 @@ void Translation::SendExternal(const std::vector<TensorId>& inputs,
                                const std::vector<TensorId>& results, const std::string& reason) {
   v1::Node node = NodeOf("External");
   node.set_reason(reason);
+  std::vector<TensorId> reads = inputs;
   for (const TensorId id : inputs) {
+    if (const auto& items = tensors_[id].items)
+      reads.insert(reads.end(), items->begin(), items->end());
+  }
+  for (const TensorId id : reads) {
     // The caller has the model's inputs and constants, and needs no kernel for them.
     if (tensors_[id].sent_as.empty() || tensors_[id].is_constant || tensors_[id].formulas) continue;
     node.add_inputs(tensors_[id].sent_as);
@@ -216,6 +241,10 @@ void Translation::SendExternal(const std::vector<TensorId>& inputs,
 
 void Translation::AddOutput(Output output) {
   const Tensor& tensor = tensors_[output.tensor];
+  if (tensor.items) {
+    SetOrigin("SequenceConstruct", output.name);
+    SendExternal({output.tensor}, {}, "an output of kernels cannot be a sequence");
+  }
   if (tensor.unknown.empty() && !tensor.is_constant && !tensor.formulas) {
     if (const auto found = origins_.find(tensor.sent_as); found != origins_.end())
       origin_ = found->second;

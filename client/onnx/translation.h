@@ -65,6 +65,8 @@ struct Tensor {
   bool is_constant = false;
   // The elements of a small tensor that is computed from symbolic dims.
   std::optional<std::vector<Expr>> formulas;
+  // The tensors of a sequence whose length is known.
+  std::optional<std::vector<TensorId>> items;
   // If it is computed only from constants and symbolic dims: those dims.
   Dims from_dims;
   // Its name in the request and its value in the typed model, once it is in them.
@@ -99,6 +101,11 @@ class Translation {
                     const std::string& reason);
   // One whose elements the host knows needs no kernel, and is not sent.
   void AddOutput(Output output);
+
+  // `size` is 0 or more at the dims' sizes. This makes that one of the kernels' conditions.
+  void AssumeNonNegative(const Expr& size);
+  // A message of the service, with the ONNX model's names for the request's tensors.
+  std::string InOnnxNames(const std::string& message) const;
 
   // At the dims' sizes.
   int64_t SizeOf(const Expr& size) const;

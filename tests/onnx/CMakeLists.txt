@@ -4,3 +4,4 @@ find_path(TILESMITH_ONNX_TESTDATA node/test_abs/model.onnx PATHS /usr/share/libo
 tilesmith_test(onnx_conformance SOURCES conformance_test.cc DEPS tilesmith_onnx)
 target_compile_definitions(onnx_conformance_test PRIVATE ONNX_TESTDATA="${TILESMITH_ONNX_TESTDATA}")
 tilesmith_python_test(onnx_command)
+tilesmith_python_test(onnx_idioms)

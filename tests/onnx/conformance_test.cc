@@ -97,10 +97,10 @@ TEST(OnnxConformance, OperatorsAreRightOrUnsupportedAlsoInTinyTiles) {
       RunSuite("node", {"platform { soc: '910B2' }",
                         "platform { soc: '910B2' } options { max_tile_elements: 2 max_cores: 3 }"});
   EXPECT_EQ(tallies[0].tests, 932);
-  EXPECT_GE(tallies[0].right, 697);
-  EXPECT_GE(tallies[0].with_kernels, 680);
+  EXPECT_GE(tallies[0].right, 744);
+  EXPECT_GE(tallies[0].with_kernels, 726);
   // A TopK's tile has to hold its results, so three are refused.
-  EXPECT_GE(tallies[1].right, 694);
+  EXPECT_GE(tallies[1].right, 741);
   EXPECT_GE(tallies[1].tiled, 250);
   EXPECT_GE(tallies[1].with_tails, 50);
   EXPECT_GE(tallies[1].on_several_cores, 100);
@@ -110,7 +110,7 @@ TEST(OnnxConformance, AQuarterOfThemAlsoOnThe950InOddTiles) {
   const Tally tally = RunSuite(
       "node", {"platform { soc: '950PR_9599' } options { max_tile_elements: 9 max_cores: 5 }"},
       4)[0];
-  EXPECT_GE(tally.right, 175);
+  EXPECT_GE(tally.right, 185);
   EXPECT_GE(tally.tiled, 60);
   EXPECT_GE(tally.with_tails, 12);
   EXPECT_GE(tally.on_several_cores, 25);

@@ -10,29 +10,11 @@ import unittest
 import harness
 import numpy as np
 import onnx
-import onnx.parser
 from onnx import helper, numpy_helper
+from onnx_support import TestCase, kernel_rows, model_of, random
 
 sys.path.append(str(harness.ROOT / "examples"))
 from transformer_block import transformer_block  # noqa: E402
-
-
-def model_of(graph, opset=17, **weights):
-    model = onnx.parser.parse_model(
-        f'<ir_version: 8, opset_import: ["" : {opset}, "custom" : 1]> model {graph}')
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in weights.items())
-    return model
-
-
-def random(*shape, dtype="float32"):
-    """Eighths, so that sums and products are exact in any order."""
-    return (np.random.default_rng(shape).integers(-16, 17, shape) / 8).astype(dtype)
-
-
-def kernel_rows(result):
-    """Each row's ops."""
-    header, *rows = result.stdout.split("\n\n")[0].splitlines()
-    return [row[header.index("ops"):header.index("variant")].strip() for row in rows]
 
 
 def block_reference(model, x, heads):
@@ -55,30 +37,7 @@ def block_reference(model, x, heads):
     return norm("y", linear("down", gelu) + middle).astype("float32")
 
 
-class OnnxTest(harness.TestCase):
-    def save(self, model):
-        path = self.folder() / "model.onnx"
-        path.write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
-        return path
-
-    def run_onnx(self, model, *flags, code=0):
-        path = model if hasattr(model, "parent") else self.save(model)
-        result = harness.run("tilesmith", "onnx", path, *flags)
-        self.assertEqual(result.returncode, code, result.stdout + result.stderr)
-        return result
-
-    def verify(self, model, inputs, outputs, *flags, code=0):
-        folder = self.folder()
-        for kind, arrays in (("input", inputs), ("output", outputs)):
-            for index, array in enumerate(arrays):
-                onnx.save_tensor(numpy_helper.from_array(array), str(folder / f"{kind}_{index}.pb"))
-        return self.run_onnx(model, f"--verify={folder}", *flags, code=code)
-
-    def assert_refused(self, model, *flags, saying):
-        result = self.run_onnx(model, *flags, code=1)
-        self.assertEqual((result.stdout, result.stderr.count("\n")), ("", 1), result.stderr)
-        self.assertIn(saying, result.stderr)
-
+class OnnxTest(TestCase):
     def test_the_example_plans_through_a_daemon_in_one_call(self):
         daemon = self.daemon()
         path = self.folder() / "block.onnx"
@@ -214,6 +173,11 @@ class OnnxTest(harness.TestCase):
                                         r"LpPool +c +no kernel computes.*\nAtan +s +no kernel.*\n"
                                         r"Cast +f +.*float64.*\n")
 
+    def test_a_reason_names_the_models_own_tensor(self):
+        model = model_of("""(float[4] x) => (double[4] y) {
+            wide = Cast<to = 11>(x)  y = Sqrt(wide) }""")
+        self.assertRegex(self.run_onnx(model, code=3).stdout, 'Sqrt +y +"wide" is float64')
+
     def test_what_cannot_be_done_exits_as_unsupported(self):
         x = random(4)
         for body, why in [("y = Atan(x)", "no kernel computes"),
@@ -320,7 +284,7 @@ class OnnxTest(harness.TestCase):
         result = self.verify(model, [x], [x + table[:7], np.arange(7, 14)], "--json")
         response = json.loads(result.stdout)
         self.assertEqual([kernel["request"]["dims"] for kernel in response["kernels"]],
-                         [{"n": "7"}] * 2)
+                         [{"n": "7"}])
         self.assertTrue(any("<= 20" in condition for condition in response["conditions"]))
         self.assertNotIn("needs its size", result.stderr)
 
