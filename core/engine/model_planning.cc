@@ -15,7 +15,7 @@ namespace {
 // In units of a compile's work, so that they take about as long.
 constexpr int64_t kWorkPerCandidate = 3;
 constexpr int64_t kWorkPerSearch = 600;
-constexpr int64_t kWorkPerCompile = 2'000;
+constexpr int64_t kWorkPerCompile = 3'500;
 constexpr int64_t kWorkOfRefusal = 50'000;
 
 absl::Status CheckModelOptions(const v1::TileRequest& common) {
@@ -68,8 +68,8 @@ absl::StatusOr<v1::PlanModelResponse> SolveModel(const v1::PlanModelRequest& req
   absl::StatusOr<v1::PlanModelResponse> response = model::PlanModel(request, tiler, work.budget());
   if (work.budget().spent() <= work.budget().limit()) return response;
   return Refuse(v1::REASON_LIMIT, "graph",
-                "planning it passes the limit on memory; plan the model in parts, "
-                "or set options.brief");
+                "planning it passes the limit on memory; plan the model in parts",
+                request.options().brief() ? "" : ", or set options.brief");
 }
 
 }  // namespace tilesmith

@@ -119,7 +119,9 @@ def generate(options: Options, requests: Sequence[Values], ranges: Ranges) -> li
     keys = []
     for request in requests:
         graph = request["kernel"]["graph"]
-        own_ranges = {dim: ranges[dim] for dim in request["dims"]}
+        # A dim that the model lacks stands for a static size.
+        own_ranges = {dim: ranges.get(dim, {"min": size, "max": size})
+                      for dim, size in request["dims"].items()}
         keys.append(_hash(graph, own_ranges, options.soc, options.server, str(options.cache)))
         if keys[-1] not in _generated:
             wanted[keys[-1]] = (graph, own_ranges)

@@ -119,7 +119,8 @@ class Launch:
     def _run_kernel(self, kernel: Kernel, step: Values) -> None:
         inputs = [_memory_of(self._view(read)) for read in step["reads"]]
         try:
-            outputs = kernel.launch(self._options, self._dims, inputs)
+            outputs = kernel.launch(self._options, {**step["request"]["dims"], **self._dims},
+                                    inputs)
         except EmulatorError as error:
             ops = dict.fromkeys(f"{each['op']} ({each['name']})" for each in step["origins"])
             raise EmulatorError(f"the kernel for {', '.join(ops)} failed: {error}") from None
