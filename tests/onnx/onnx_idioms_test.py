@@ -71,7 +71,7 @@ class IdiomsTest(TestCase):
 
     def test_padding_may_be_computed_from_a_dim(self):
         model = model_of("""(float[n, 3] x) => (float[] y) {
-            n = Shape<end = 1>(x)  over = Mod(n, four)  short = Sub(four, over)  p = Mod(short, four)
+            n = Shape<end = 1>(x)  over = Mod(n, four)  gap = Sub(four, over)  p = Mod(gap, four)
             pads = Concat<axis = 0>(zero, p, p, zero)  y = Pad(x, pads, fill) }""",
                          four=ints(4), zero=ints(0), fill=np.array(7, "float32"))
         for n in (5, 8):
@@ -129,7 +129,8 @@ class IdiomsTest(TestCase):
         b, b_zero = (generator.integers(-128, 128, shape).astype("int8") for shape in [(40, 5), 5])
         model = model_of("(uint8[3, 40] a) => (int32[] y) { y = MatMulInteger(a, b, az, bz) }",
                          b=b, az=a_zero, bz=b_zero)
-        self.verify(model, [a], [(a.astype("int32") - a_zero[:, None]) @ (b.astype("int32") - b_zero)])
+        y = (a.astype("int32") - a_zero[:, None]) @ (b.astype("int32") - b_zero)
+        self.verify(model, [a], [y])
 
     def test_a_norm_leaves_zeros_as_they_are(self):
         model = model_of("(float[2, 2] x) => (float[] y) { y = LpNormalization(x) }")

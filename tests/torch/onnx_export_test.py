@@ -1,4 +1,4 @@
-"""The models' ONNX exports verify with no node left out, at other sizes than they were traced at."""
+"""The models' ONNX exports verify with no node left out, at sizes that they were not traced at."""
 
 import unittest
 import warnings

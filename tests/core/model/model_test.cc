@@ -243,6 +243,38 @@ TEST(PlanModel, AViewIsNeverSlowerThanItsCopy) {
   }
 }
 
+TEST(PlanModel, OneCopyOfAViewServesTheViewsOfIt) {
+  const PlannedModel model =
+      Planned(ModelOf(R"(
+      v = Slice(x) axes: 1 starts: 1 ends: 384 steps: 3
+      s = Slice(v) starts: 2 ends: 60
+      a = MatMul(v, w)
+      b = MatMul(s, w))",
+                      Input("x", "float16", {"64", "384"}) + Input("w", "float16", {"128", "16"}) +
+                          "outputs: ['a', 'b']"));
+  ASSERT_THAT(KernelOps(model), ElementsAre("Reshape", "MatMul", "MatMul"));
+  EXPECT_EQ(model.response.kernels(2).reads(0).tensor(), model.response.kernels(0).writes(0));
+  EXPECT_EQ(model.response.kernels(2).reads(0).offset(), "256");
+  ExpectRight(model);
+}
+
+TEST(PlanModel, AttentionDoesNotReadPastAnOutputThatIsWrittenInPlace) {
+  const std::string tensors = Input("x", "float32", {"2", "2", "64", "16"}) +
+                              Input("k", "float32", {"2", "2", "16", "64"}) +
+                              Input("v", "float32", {"2", "2", "64", "16"}) + "outputs: ['q', 'y']";
+  const PlannedModel model = Planned(ModelOf(R"(
+      half = Constant() value: 0.5
+      q = Mul(x, half)
+      s = MatMul(q, k)
+      p = Softmax(s)
+      y = MatMul(p, v))",
+                                             tensors + " in_place { key: 'q' value: 'x' }"));
+  const auto& nodes = model.response.kernels().rbegin()->request().kernel().graph().nodes();
+  const auto attention = std::ranges::find(nodes, "Attention", &v1::Node::op);
+  ASSERT_NE(attention, nodes.end());
+  EXPECT_EQ(attention->scale(), 1);
+}
+
 TEST(PlanModel, EqualStepsAreComputedOnce) {
   const PlannedModel model =
       Planned(ModelOf(R"(
