@@ -1,11 +1,13 @@
 // Going depth first wastes most of its time where many tiles cost nearly the same: it proves things
 // about a variant, or a corner of one, before it knows the plan that rules them out. So at first
 // the open boxes of all the problems are kept, and those with the lowest bounds are always split
-// next, as many at a time as fill the lanes. There is a limit on their number, and what is left
+// next, into as many parts as fill the lanes. There is a limit on their number, and what is left
 // open then goes to the depth-first search, which needs no memory.
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <vector>
@@ -27,19 +29,20 @@ class Search::BestFirst {
   [[gnu::flatten]] void Advance(Ranking& ranking) {
     if (pieces_.empty()) Start(ranking);
     std::array<Split, kLanes / 2> splits;
-    size_t count = 0;
-    while (count < splits.size() && !queue_.empty()) {
-      std::ranges::pop_heap(queue_, std::less());
-      const OpenBox box = queue_.back();
-      queue_.pop_back();
-      if (!ranking.MayAdmit(RankOf(box))) {
-        queue_.clear();
-      } else if (Halve(box, ranking, 2 * count, splits[count])) {
-        ++count;
-      }
+    const size_t count = TakeBest(ranking, splits);
+    lanes_ = 0;
+    for (size_t i = 0; i < count; ++i) {
+      // Each leaves two lanes for each that follows.
+      Divide(std::bit_floor(kLanes - lanes_ - 2 * (count - i - 1)), splits[i]);
     }
-    if (count > 0) search_->BoundLanes(2 * count, ranking);
-    for (size_t i = count; i-- > 0;) Enqueue(splits[i], 2 * i, ranking);
+    if (count > 0) search_->BoundLanes(lanes_, ranking);
+    for (size_t i = count; i-- > 0;) {
+      const Split& split = splits[i];
+      search_->branching_.Learn(split.variable, split.width, split.box.objective,
+                                LowestBound(split.first, split.middle),
+                                LowestBound(split.middle, split.end));
+    }
+    for (size_t lane = 0; lane < lanes_; ++lane) Enqueue(lane, ranking);
     if (queue_.empty()) {
       best_.reset();
     } else {
@@ -66,10 +69,14 @@ class Search::BestFirst {
     }
   };
 
+  // The lower half of a box went to the lanes from `first`, and the upper to those from `middle`.
   struct Split {
-    int64_t objective;
-    uint32_t start;
-    size_t variable;
+    OpenBox box;
+    size_t variable = 0;
+    double width = 0;
+    size_t first = 0;
+    size_t middle = 0;
+    size_t end = 0;
   };
 
   Rank RankOf(const OpenBox& box) const { return {box.objective, box.tiebreak, best_->source}; }
@@ -77,7 +84,7 @@ class Search::BestFirst {
   void Start(Ranking& ranking) {
     constexpr size_t kUsualBoxes = 256;
     pieces_.reserve(kUsualBoxes / 2);
-    boxes_.reserve(kUsualBoxes * variables_.size());
+    boxes_.reserve(2 * kUsualBoxes * variables_.size());
     queue_.reserve(kUsualBoxes / 2);
     for (const Interval& values : search_->box_) {
       boxes_.push_back(pieces_.size());
@@ -96,45 +103,87 @@ class Search::BestFirst {
     return true;
   }
 
-  // Puts the halves of the box in two lanes, unless it is ruled out.
-  bool Halve(const OpenBox& box, const Ranking& ranking, size_t lane, Split& split) {
-    const absl::Span<Interval> lower = search_->bounder_->box(lane);
-    const absl::Span<Interval> upper = search_->bounder_->box(lane + 1);
-    const uint32_t* pieces = &boxes_[box.start];
-    for (size_t i = 0; i < lower.size(); ++i) lower[i] = upper[i] = pieces_[pieces[i]].values;
-    if (!ranking.MayAdmit(RankOf(box), lower, variables_)) return false;
-    const size_t variable =
-        *search_->branching_.Choose([&](size_t i) { return pieces_[pieces[i]].width; });
-    const uint32_t whole = pieces[variable];
-    if (pieces_[whole].lower == 0) {
-      const auto [first, second] = search_->domains_[variable].Split(pieces_[whole].values);
-      pieces_[whole].lower = pieces_.size();
-      pieces_.push_back({first});
-      pieces_.push_back({second});
+  // A box whose bound is far above the best will seldom need a split, so its lanes are better
+  // spent on smaller parts of the others.
+  size_t TakeBest(const Ranking& ranking, std::array<Split, kLanes / 2>& splits) {
+    constexpr double kNear = 0.02;
+    const auto lowest = static_cast<double>(best_->objective);
+    size_t count = 0;
+    while (count < splits.size() && !queue_.empty()) {
+      const OpenBox box = queue_.front();
+      if (count > 0 && static_cast<double>(box.objective) > lowest + kNear * std::abs(lowest))
+        break;
+      std::ranges::pop_heap(queue_, std::less());
+      queue_.pop_back();
+      if (!ranking.MayAdmit(RankOf(box))) {
+        queue_.clear();
+      } else if (ranking.MayAdmit(RankOf(box), PutInLane(box.start, 0), variables_)) {
+        splits[count++].box = box;
+      }
     }
-    lower[variable] = pieces_[pieces_[whole].lower].values;
-    upper[variable] = pieces_[pieces_[whole].lower + 1].values;
-    split = {box.objective, box.start, variable};
-    return true;
+    return count;
   }
 
-  // Most ties go to larger values, so the upper half is queued last.
-  void Enqueue(const Split& split, size_t lane, Ranking& ranking) {
-    BoxBounder& bounder = *search_->bounder_;
-    const Piece& whole = pieces_[boxes_[split.start + split.variable]];
-    search_->branching_.Learn(split.variable, whole.width, split.objective,
-                              bounder.bound(lane).rank, bounder.bound(lane + 1).rank);
-    for (uint32_t half = 0; half < 2; ++half) {
-      const std::optional<Rank>& rank = bounder.bound(lane + half).rank;
-      if (!rank || !ranking.MayAdmit(*rank) ||
-          AdmitIfSingle(*rank, bounder.box(lane + half), ranking))
-        continue;
-      const auto start = static_cast<uint32_t>(boxes_.size());
-      for (size_t i = 0; i < variables_.size(); ++i) boxes_.push_back(boxes_[split.start + i]);
-      boxes_[start + split.variable] = whole.lower + half;
-      queue_.push_back({rank->objective, rank->tiebreak, start});
-      std::ranges::push_heap(queue_, std::less());
+  absl::Span<const Interval> PutInLane(uint32_t start, size_t lane) {
+    const absl::Span<Interval> box = search_->bounder_->box(lane);
+    for (size_t i = 0; i < box.size(); ++i) box[i] = pieces_[boxes_[start + i]].values;
+    starts_[lane] = start;
+    return box;
+  }
+
+  // Halves the box again and again, until its parts fill the next so many lanes or are candidates.
+  void Divide(size_t lanes, Split& split) {
+    const uint32_t start = split.box.start;
+    const auto width_of = [&](size_t i) { return pieces_[boxes_[start + i]].width; };
+    const auto variable = search_->branching_.Choose(width_of);
+    if (!variable) {
+      PutInLane(start, lanes_++);
+      return;
     }
+    split.variable = *variable;
+    split.width = width_of(*variable);
+    split.first = lanes_;
+    const uint32_t lower = LowerHalf(boxes_[start + *variable], *variable);
+    for (const uint32_t piece : {lower, lower + 1}) {
+      split.middle = lanes_;
+      Split half = {.box = {.start = static_cast<uint32_t>(boxes_.size())}};
+      for (size_t i = 0; i < variables_.size(); ++i)
+        boxes_.push_back(i == *variable ? piece : boxes_[start + i]);
+      if (lanes == 2) {
+        PutInLane(half.box.start, lanes_++);
+      } else {
+        Divide(lanes / 2, half);
+      }
+    }
+    split.end = lanes_;
+  }
+
+  uint32_t LowerHalf(uint32_t piece, size_t variable) {
+    if (pieces_[piece].lower == 0) {
+      const auto [lower, upper] = search_->domains_[variable].Split(pieces_[piece].values);
+      pieces_[piece].lower = pieces_.size();
+      pieces_.push_back({lower});
+      pieces_.push_back({upper});
+    }
+    return pieces_[piece].lower;
+  }
+
+  std::optional<Rank> LowestBound(size_t first_lane, size_t end_lane) const {
+    std::optional<Rank> lowest;
+    for (size_t lane = first_lane; lane < end_lane; ++lane) {
+      const std::optional<Rank>& rank = search_->bounder_->bound(lane).rank;
+      if (rank && (!lowest || rank->objective < lowest->objective)) lowest = rank;
+    }
+    return lowest;
+  }
+
+  void Enqueue(size_t lane, Ranking& ranking) {
+    BoxBounder& bounder = *search_->bounder_;
+    const std::optional<Rank>& rank = bounder.bound(lane).rank;
+    if (!rank || !ranking.MayAdmit(*rank) || AdmitIfSingle(*rank, bounder.box(lane), ranking))
+      return;
+    queue_.push_back({rank->objective, rank->tiebreak, starts_[lane]});
+    std::ranges::push_heap(queue_, std::less());
   }
 
   Search* search_;
@@ -143,10 +192,13 @@ class Search::BestFirst {
   std::vector<Piece> pieces_;
   std::vector<uint32_t> boxes_;  // For each, a piece of each variable.
   std::vector<OpenBox> queue_;   // A heap.
+  // The boxes that are in the lanes.
+  size_t lanes_ = 0;
+  std::array<uint32_t, kLanes> starts_ = {};
 };
 
 bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) {
-  // They take under 2 MB.
+  // They take a few MB at most.
   constexpr int64_t kMaxBoxes = 16'384;
   Effort& effort = *searches[0]->effort_;
   const int64_t last_step = effort.steps + (effort.step_budget - effort.steps) / 4;

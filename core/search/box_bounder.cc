@@ -27,7 +27,7 @@ int64_t BoxBounder::Run(size_t lanes) {
         slots[2 * i + 1].lane[lane] = static_cast<double>(values->high);
       }
     }
-    failed = code.Run(slots, lanes);
+    failed = code.Run(slots);
     steps += code.StepsToRun(lanes);
   }
   for (size_t lane = 0; lane < lanes; ++lane) {

@@ -62,7 +62,7 @@ class Branching {
   void Learn(size_t variable, double width, int64_t before, const std::optional<Rank>& lower,
              const std::optional<Rank>& upper) {
     constexpr double kLeastRise = 1e-5;
-    constexpr double kMostRise = 0.5;
+    constexpr double kMostRise = 0.1;
     const auto base = static_cast<double>(before);
     const double scale = 1 / (std::abs(base) + 1);
     const auto rise = [&](const std::optional<Rank>& half) {
@@ -83,7 +83,7 @@ class Branching {
     void Add(double more_gain, double more_width) {
       constexpr double kMemory = 0.85;
       // Keeps a variable in the running whose splits have gained nothing so far.
-      constexpr double kHope = 0.01;
+      constexpr double kHope = 0.001;
       gain = kMemory * gain + more_gain;
       width = kMemory * width + more_width;
       gain_per_width = (gain + kHope) / (width + 0.5);

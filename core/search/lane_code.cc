@@ -3,22 +3,39 @@
 #include <array>
 #include <bit>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 namespace tilesmith {
 namespace {
 
 // Wide vectors are passed only between functions that are inlined.
 #pragma GCC diagnostic ignored "-Wpsabi"
 
-// Every 64-bit processor has vectors of two doubles, and most x86 ones have vectors of four.
+// Every 64-bit processor has vectors of two doubles.
 struct TwoWide {
   using Vector [[gnu::vector_size(16), gnu::may_alias]] = double;
   using Bits [[gnu::vector_size(16)]] = int64_t;
+
+  static Vector Floor(const Vector& a) {
+    // A double of this size has no bits left for a fraction.
+    const Vector nearest = (a + 0x1.8p52) - 0x1.8p52;
+    return a < nearest ? nearest - 1 : nearest;
+  }
+  static Vector Ceil(const Vector& a) { return -Floor(-a); }
 };
 
+#ifdef __x86_64__
+// Most x86 processors have vectors of four, and round them in one instruction.
 struct FourWide {
   using Vector [[gnu::vector_size(32), gnu::may_alias]] = double;
   using Bits [[gnu::vector_size(32)]] = int64_t;
+
+  [[gnu::target("avx2")]] static Vector Floor(const Vector& a) { return _mm256_floor_pd(a); }
+  [[gnu::target("avx2")]] static Vector Ceil(const Vector& a) { return _mm256_ceil_pd(a); }
 };
+#endif
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): std::array would drop a vector's attributes.
 
@@ -37,8 +54,6 @@ template <typename Width, size_t... kVector>
   const auto magnitude = [](const Vector& a) {
     return __builtin_bit_cast(Vector, __builtin_bit_cast(typename Width::Bits, a) & INT64_MAX);
   };
-  // A double of this size has no bits left for a fraction.
-  const auto nearest = [](const Vector& a) { return (a + 0x1.8p52) - 0x1.8p52; };
   const auto at = [slots](LaneCode::Slot slot) { return reinterpret_cast<Vector*>(&slots[slot]); };
   // Its indices are all constants, so that it stays in registers.
   Vector largest[sizeof...(kVector)] = {};
@@ -74,16 +89,10 @@ template <typename Width, size_t... kVector>
         watched([&, c = at(step.c)](size_t i) { return a[i] + b[i] * c[i]; });
         break;
       case Op::kDiv:
-        each([&](size_t i) {
-          const Vector quotient = a[i] / b[i];
-          return nearest(quotient) - (quotient < nearest(quotient) ? one : zero);
-        });
+        each([&](size_t i) { return Width::Floor(a[i] / b[i]); });
         break;
       case Op::kCeilDiv:
-        each([&](size_t i) {
-          const Vector quotient = a[i] / b[i];
-          return nearest(quotient) + (nearest(quotient) < quotient ? one : zero);
-        });
+        each([&](size_t i) { return Width::Ceil(a[i] / b[i]); });
         break;
       case Op::kMin:
         each([&](size_t i) { return least(a[i], b[i]); });
@@ -123,8 +132,8 @@ template <typename Width, size_t... kVector>
 
 #ifdef __x86_64__
 [[gnu::target("avx2"), gnu::flatten]] uint32_t RunWithAvx2(absl::Span<const LaneCode::Step> steps,
-                                                           Lanes* slots, size_t lanes) {
-  return lanes <= 4 ? RunSteps<FourWide, 0>(steps, slots) : RunSteps<FourWide, 0, 1>(steps, slots);
+                                                           Lanes* slots) {
+  return RunSteps<FourWide, 0, 1>(steps, slots);
 }
 #endif
 
@@ -156,11 +165,10 @@ std::optional<LaneSlots> LaneCode::Bind(absl::Span<const Interval> registers) co
   return slots;
 }
 
-[[gnu::noinline]] uint32_t LaneCode::Run(const LaneSlots& slots, size_t lanes) const {
+[[gnu::noinline]] uint32_t LaneCode::Run(const LaneSlots& slots) const {
   static_assert(kLanes == 8);
-  if (lanes <= 2) return RunSteps<TwoWide, 0>(steps_, &slots[0]);
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, &slots[0], lanes);
+  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, &slots[0]);
 #endif
   return RunSteps<TwoWide, 0, 1, 2, 3>(steps_, &slots[0]);
 }

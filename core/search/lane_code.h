@@ -80,9 +80,9 @@ class LaneCode {
   // FlatCode::Bind leaves them. Nothing if a number is too large, or has a sign that is not
   // expected.
   std::optional<LaneSlots> Bind(absl::Span<const Interval> registers) const;
-  // Runs at least the first `lanes` lanes. Bit i of the result is set if lane i has failed.
-  uint32_t Run(const LaneSlots& slots, size_t lanes) const;
-  // What that takes, in the steps of an Effort.
+  // Runs every lane. Bit i of the result is set if lane i has failed.
+  uint32_t Run(const LaneSlots& slots) const;
+  // What that counts for if so many lanes hold a box, in the steps of an Effort.
   int64_t StepsToRun(size_t lanes) const;
 
   // The place of the first constraint that cannot hold, or else their number.

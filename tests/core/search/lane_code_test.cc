@@ -64,7 +64,7 @@ TEST(LaneCode, BoundsEveryBoxAndIsExactOnPoints) {
         slots[2 * i + 1].lane[lane] = static_cast<double>(boxes[lane][i].high);
       }
     }
-    const uint32_t failures = code.Run(slots, lanes);
+    const uint32_t failures = code.Run(slots);
     for (size_t lane = 0; lane < lanes; ++lane) {
       const bool has_failed = (failures >> lane & 1U) != 0;
       ++(has_failed ? failed : trusted);
@@ -111,7 +111,7 @@ TEST(LaneCode, DividesExactlyUpToItsLargestNumber) {
         std::min(kLargestInLane / divisor * divisor + trial % 3 - 1, kLargestInLane);
     for (const size_t slot : {0, 1, 2, 3})
       slots[slot].lane[0] = static_cast<double>(slot < 2 ? dividend : divisor);
-    ASSERT_EQ(problem.lane_code().Run(slots, 1) & 1U, 0);
+    ASSERT_EQ(problem.lane_code().Run(slots) & 1U, 0);
     ASSERT_EQ(static_cast<int64_t>(slots[problem.lane_code().objective()].lane[0]),
               dividend / divisor);
     ASSERT_EQ(static_cast<int64_t>(slots[problem.lane_code().tiebreak()].lane[0]),
