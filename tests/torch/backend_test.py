@@ -117,6 +117,18 @@ class ValuesTest(TestCase):
         (result,) = torch.autograd.grad(compiled(lambda x: F.avg_pool2d(x, 2))(x), x, gradient)
         self.assertEqual(result[0].tolist(), [[math.inf] * 2 + [0.25] * 2] * 2 + [[0.25] * 4] * 2)
 
+    def test_take_with_an_index_that_has_no_axes(self):
+        self.check(torch.take, torch.randn(4, 5).T, torch.tensor(-3))
+
+    @torch.no_grad()
+    def test_embedding_bags_may_be_empty_or_hold_only_padding(self):
+        def function(*inputs):
+            return [torch.nn.functional.embedding_bag(*inputs, mode=mode, padding_idx=2)
+                    for mode in ("sum", "mean", "max")]
+
+        self.check(function, torch.tensor([5, 2, 0, 5, 2, 6, 1]), torch.randn(8, 3),
+                   torch.tensor([0, 4, 4, 5]), dynamic=True)
+
     def test_the_950(self):
         a, b = torch.randn(5, 40), torch.randn(40, 24)
         run = compiled(lambda a, b: (a @ b).softmax(1), soc="Ascend950PR_9599")

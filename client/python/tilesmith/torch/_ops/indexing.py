@@ -47,9 +47,35 @@ def _embedding(site: Site, weight: Value, indices: Value, *for_backward: Any) ->
     return _gather(weight, 0, indices)
 
 
+@lowers("_embedding_bag", "_embedding_bag_forward_only")
+def _embedding_bag(
+    site: Site, weight: Value, indices: Value, offsets: Value, scale_grad_by_freq: bool = False,
+    mode: int = 0, sparse: bool = False, per_sample_weights: Value | None = None,
+    include_last_offset: bool = False, padding_idx: int = -1
+) -> list[Value | None]:
+    """Each bag looks at every index. The other results are for the backward pass."""
+    bags, count = site.shape[0], indices.shape[0]
+    bounds = concat([offsets, site.graph.full((1,), count, offsets.dtype)], 0)
+    starts, ends = (bounds.narrow(0, first, bags).reshape((bags, 1, 1)) for first in (0, 1))
+    places = site.graph.iota(count, 1, offsets.dtype)
+    is_in = ~(places < starts) & (places < ends) & ~indices.unsqueeze(-1).equals(padding_idx)
+    rows = _gather(weight, 0, indices).widened()
+    rows = rows * per_sample_weights.unsqueeze(-1) if per_sample_weights else rows
+    reduce = ("sum", "mean", "amax")[mode]
+    total = is_in.choose(rows, _identity(reduce, rows.dtype)).reduce(_COMBINERS[reduce][0], [1])
+    sizes = is_in.to(torch.int32).reduce("ReduceSum", [1])
+    return [(sizes > 0).choose(total / sizes if reduce == "mean" else total, 0), None, None, None]
+
+
 @lowers("index_select")
 def _index_select(site: Site, x: Value, dim: int, index: Value) -> Value:
     return _gather(_with_an_axis(x), dim, index).reshape(site.shape)
+
+
+@lowers("take")
+def _take(site: Site, x: Value, index: Value) -> Value:
+    """PyTorch's decomposition cannot be traced with an index that has no axes."""
+    return _gather(x.flatten(), 0, index)
 
 
 @lowers("gather")
