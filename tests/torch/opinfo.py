@@ -4,6 +4,9 @@ An operator is `right` if kernels gave every sample's result, a `view` if it nee
 `left out` if the back end named a node that it has no kernel for. It is `not traced` if PyTorch's
 own aot_eager back end does not give eager's result either, as for a random operator. Anything else
 is `wrong`, and makes the exit code 1.
+
+Some of eager's 16-bit kernels round or overflow after each step, so a 16-bit result is also right
+if it is eager's in float32.
 """
 
 import argparse
@@ -55,6 +58,22 @@ def outcome_of(op, function, sample, backward):
     return results, torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
 
 
+def in_float32(x):
+    is_narrow = isinstance(x, torch.Tensor) and x.dtype in (torch.float16, torch.bfloat16)
+    return x.float() if is_narrow else x
+
+
+def like(x, other):
+    return x.to(other.dtype) if isinstance(other, torch.Tensor) else x
+
+
+def assert_same(outcome, expected, tolerance):
+    for got, wanted in zip(pytree.tree_leaves(outcome), pytree.tree_leaves(expected), strict=True):
+        is_exact = isinstance(wanted, torch.Tensor) and not wanted.is_floating_point()
+        allowed = 0 if is_exact else tolerance
+        torch.testing.assert_close(got, wanted, rtol=allowed, atol=allowed, equal_nan=True)
+
+
 def judge(op, sample, dtype, flags):
     def function(*arguments, **keywords):
         return op.op(*arguments, **keywords)
@@ -62,12 +81,12 @@ def judge(op, sample, dtype, flags):
     def compare(candidate):
         torch._dynamo.reset()
         tolerance = TOLERANCES.get(dtype, TOLERANCES[torch.float32])
-        pairs = zip(pytree.tree_leaves(outcome_of(op, candidate, sample, flags.backward)),
-                    pytree.tree_leaves(expected), strict=True)
-        for got, wanted in pairs:
-            is_exact = isinstance(wanted, torch.Tensor) and not wanted.is_floating_point()
-            allowed = 0 if is_exact else tolerance
-            torch.testing.assert_close(got, wanted, rtol=allowed, atol=allowed, equal_nan=True)
+        outcome = outcome_of(op, candidate, sample, flags.backward)
+        try:
+            assert_same(outcome, expected, tolerance)
+        except AssertionError:
+            wide = outcome_of(op, function, sample.transform(in_float32), flags.backward)
+            assert_same(outcome, pytree.tree_map(like, wide, expected), tolerance)
 
     try:
         expected = outcome_of(op, function, sample, flags.backward)
