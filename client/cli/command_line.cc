@@ -87,6 +87,10 @@ Command& Command::Ranges(const std::string& name,
           !absl::SimpleAtoi(ends.second, &max)) {
         throw CLI::ValidationError(name, Quote(range) + " is not DIM=MIN:MAX");
       }
+      if (target.count(dim) > 0) {
+        throw CLI::ValidationError(name,
+                                   Quote(dim) + " is given twice; give one range for each dim");
+      }
       target[dim].set_min(min);
       target[dim].set_max(max);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <tuple>
@@ -20,26 +21,26 @@ struct Spelling {
   absl::string_view unchecked;  // A function's name, or an operator.
 };
 
-constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "tsm_add", "+"},
-                                                  {ExprOp::kSub, "tsm_sub", "-"},
-                                                  {ExprOp::kMul, "tsm_mul", "*"},
-                                                  {ExprOp::kDiv, "tsm_div", "/"},
-                                                  {ExprOp::kMod, "tsm_mod", "%"},
-                                                  {ExprOp::kCeilDiv, "tsm_ceildiv", "tsm_up"},
-                                                  {ExprOp::kAlign, "tsm_align", "tsm_pad"},
-                                                  {ExprOp::kMin, "tsm_min", "tsm_min"},
-                                                  {ExprOp::kMax, "tsm_most", "tsm_max"},
-                                                  {ExprOp::kLess, "tsm_lt", "<"},
-                                                  {ExprOp::kLessEqual, "tsm_le", "<="},
-                                                  {ExprOp::kEqual, "tsm_eq", "=="},
-                                                  {ExprOp::kNotEqual, "tsm_ne", "!="},
-                                                  {ExprOp::kAnd, "tsm_and", "&&"},
-                                                  {ExprOp::kOr, "tsm_or", "||"}}};
+constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "add_", "+"},
+                                                  {ExprOp::kSub, "sub_", "-"},
+                                                  {ExprOp::kMul, "mul_", "*"},
+                                                  {ExprOp::kDiv, "div_", "/"},
+                                                  {ExprOp::kMod, "mod_", "%"},
+                                                  {ExprOp::kCeilDiv, "ceildiv_", "up_"},
+                                                  {ExprOp::kAlign, "align_", "pad_"},
+                                                  {ExprOp::kMin, "min_", "min_"},
+                                                  {ExprOp::kMax, "most_", "max_"},
+                                                  {ExprOp::kLess, "lt_", "<"},
+                                                  {ExprOp::kLessEqual, "le_", "<="},
+                                                  {ExprOp::kEqual, "eq_", "=="},
+                                                  {ExprOp::kNotEqual, "ne_", "!="},
+                                                  {ExprOp::kAnd, "and_", "&&"},
+                                                  {ExprOp::kOr, "or_", "||"}}};
 
 // Past these, a part of an expression gets a name. C99 promises only 63 levels of brackets, and
 // lines of 4,095 characters.
-constexpr int kMaxInlineDepth = 8;
-constexpr size_t kMaxInlineBytes = 160;
+constexpr int kMaxInlineDepth = 12;
+constexpr size_t kMaxInlineBytes = 400;
 constexpr size_t kMaxTerms = 16;
 
 bool IsComputed(const range::Fact& fact) {
@@ -50,9 +51,20 @@ bool IsTruth(const range::Fact& fact) {
   return IsComputed(fact) && fact.step.op >= ExprOp::kLess && fact.step.op <= ExprOp::kOr;
 }
 
+bool IsNumber(const range::Fact& fact, int64_t value) {
+  return fact.is_constant() && fact.range.low == value;
+}
+
 std::string Literal(int64_t value) {
   if (value == std::numeric_limits<int64_t>::min()) return "TSM_FAULT";
   return value < 0 ? absl::StrCat("(", value, ")") : absl::StrCat(value);
+}
+
+// a to z, then a0 to z9, and so on.
+std::string VariableName(size_t rank) {
+  constexpr size_t kLetters = 26;
+  const std::string letter(1, static_cast<char>('a' + rank % kLetters));
+  return rank < kLetters ? letter : absl::StrCat(letter, rank / kLetters - 1);
 }
 
 }  // namespace
@@ -83,7 +95,10 @@ CFormulas::CFormulas(const FlatCode& code, std::vector<std::string> inputs,
       if (compares && step.a == step.b && !fact.may_fault)
         fact.range = Interval::Point(*Apply(step.op, 1, 1));
     }
-    if (fact.is_constant()) {
+    if (IsComputed(fact) && step.op == ExprOp::kSelect && IsTruth(facts_[step.a]) &&
+        IsNumber(facts_[step.b], 1) && IsNumber(facts_[step.c], 0)) {
+      fact = facts_[step.a];
+    } else if (fact.is_constant()) {
       fact.same_as = constants.try_emplace(fact.range.low, i).first->second;
     } else if (IsComputed(fact)) {
       fact.same_as = steps.try_emplace({step.op, step.a, step.b, step.c}, i).first->second;
@@ -146,25 +161,54 @@ void CFormulas::PassOnUses(const std::vector<Node>& counted) {
   }
 }
 
+// Names what has several uses, and each number whose name saves text. The most used get the
+// shortest names. Returns how many it gave.
+size_t CFormulas::NameShared() {
+  std::vector<std::pair<int64_t, std::string*>> shared;  // With their uses.
+  std::map<int64_t, int64_t> numbers;
+  for (size_t i = 0; i < nodes_.size(); ++i) {
+    if (facts_[i].is_constant()) {
+      numbers[facts_[i].range.low] += nodes_[i].uses;
+    } else if (nodes_[i].uses > 1) {
+      shared.emplace_back(nodes_[i].uses, &nodes_[i].name);
+    }
+    for (const Term& term : nodes_[i].terms) ++numbers[term.second];
+  }
+  for (const auto& [number, uses] : numbers) {
+    const int64_t digits = std::ssize(Literal(number));
+    if (number > 0 && uses * (digits - 2) > digits + 4)
+      shared.emplace_back(uses, &number_names_[number]);
+  }
+  std::ranges::stable_sort(shared, std::greater(), [](const auto& use) { return use.first; });
+  for (size_t i = 0; i < shared.size(); ++i) *shared[i].second = VariableName(i);
+  return shared.size();
+}
+
+std::string CFormulas::Number(int64_t value) const {
+  const auto named = number_names_.find(value);
+  return named == number_names_.end() ? Literal(value) : named->second;
+}
+
 void CFormulas::Define() {
   std::vector<Node> wanted = nodes_;
   PassOnUses({});
   PassOnUses(std::exchange(nodes_, std::move(wanted)));
-  int variables = 0;
+  size_t named = NameShared();
   for (size_t i = 0; i < nodes_.size(); ++i) {
     Node& node = nodes_[i];
     if (node.uses == 0) continue;
-    if (!IsComputed(facts_[i])) {
+    if (IsComputed(facts_[i])) {
+      node.text = node.terms.empty() ? WriteStep(facts_[i]) : WriteSum(node.terms);
+    } else {
       const bool is_input = !facts_[i].range.is_point();
-      node.text = {.text = is_input ? inputs_[i] : Literal(facts_[i].range.low),
+      node.text = {.text = is_input ? inputs_[i] : Number(facts_[i].range.low),
                    .is_int64 = is_input};
-      continue;
     }
-    node.text = node.terms.empty() ? WriteStep(facts_[i]) : WriteSum(node.terms);
-    if (node.uses == 1 && node.text.depth < kMaxInlineDepth &&
-        node.text.text.size() < kMaxInlineBytes)
-      continue;
-    node.definition = std::exchange(node.text, {absl::StrCat("t", variables++)}).text;
+    if (node.name.empty()) {
+      if (node.text.depth < kMaxInlineDepth && node.text.text.size() < kMaxInlineBytes) continue;
+      node.name = VariableName(named++);
+    }
+    node.definition = std::exchange(node.text, {node.name}).text;
   }
 }
 
@@ -182,8 +226,8 @@ CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
                            ? term.Within(Binding::kProduct)
                            : "(int64_t)" + term.Within(Binding::kAtom);
     if (times != 1) {
-      text = may_fault ? absl::StrCat("tsm_mul(", term.text, ",", times, ")")
-                       : absl::StrCat(text, "*", times);
+      text = may_fault ? absl::StrCat("mul_(", term.text, ",", Number(times), ")")
+                       : absl::StrCat(text, "*", Number(times));
     }
     if (may_fault || !Apply(ExprOp::kAdd, most, *high)) {
       doubtful.push_back(std::move(text));
@@ -195,7 +239,7 @@ CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
   }
   for (const std::string& term : doubtful) {
     sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kAtom;
-    sum.text = sum.text.empty() ? term : absl::StrCat("tsm_add(", sum.text, ",", term, ")");
+    sum.text = sum.text.empty() ? term : absl::StrCat("add_(", sum.text, ",", term, ")");
     ++sum.depth;
   }
   return sum;
@@ -209,11 +253,9 @@ CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
   const int depth = 1 + std::max({a.depth, b.depth, c.depth});
   if (step.op == ExprOp::kSelect) {
     if (FactOf(step.a).may_fault) {
-      return {.text = absl::StrCat("tsm_if(", a.text, ",", b.text, ",", c.text, ")"),
-              .depth = depth};
+      return {.text = absl::StrCat("if_(", a.text, ",", b.text, ",", c.text, ")"), .depth = depth};
     }
     const bool is_truth = IsTruth(FactOf(step.a));
-    if (is_truth && b.text == "1" && c.text == "0") return a;
     return {absl::StrCat(is_truth ? a.text : Condition(step.a), "?", b.Within(Binding::kSum), ":",
                          c.text),
             Binding::kLoose, b.is_int64 || c.is_int64, depth};
@@ -223,11 +265,18 @@ CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
       fact.may_fault || (divides && (FactOf(step.a).range.low < 0 || FactOf(step.b).range.low < 0));
   const Spelling& spellings = *std::ranges::find(kSpellings, step.op, &Spelling::op);
   const absl::string_view spelling = checked ? spellings.checked : spellings.unchecked;
-  if (absl::StartsWith(spelling, "tsm_")) {
+  if (absl::EndsWith(spelling, "_")) {
     return {.text = absl::StrCat(spelling, "(", a.text, ",", b.text, ")"), .depth = depth};
   }
   if (step.op >= ExprOp::kAnd) {
-    return {absl::StrCat(Condition(step.a), spelling, Condition(step.b)), Binding::kLoose, false,
+    // Compilers only ask for brackets where && meets ||.
+    const auto operand = [&](Register index) {
+      const range::Fact& inner = FactOf(index);
+      const bool is_plain = IsTruth(inner) && !inner.may_fault &&
+                            (inner.step.op < ExprOp::kAnd || inner.step.op == step.op);
+      return is_plain ? Value(index) : Condition(index);
+    };
+    return {absl::StrCat(operand(step.a), spelling, operand(step.b)), Binding::kLoose, false,
             depth};
   }
   const bool compares = step.op >= ExprOp::kLess;
@@ -244,25 +293,31 @@ CFormulas::Text CFormulas::WriteStep(const range::Fact& fact) const {
 std::string CFormulas::Condition(Register index) const {
   const range::Fact& fact = FactOf(index);
   const Text& text = TextOf(index);
-  if (fact.may_fault) return absl::StrCat("tsm_holds(", text.text, ")");
+  if (fact.may_fault) return absl::StrCat("holds_(", text.text, ")");
   if (IsTruth(fact) || (text.binding == Binding::kAtom && !fact.is_constant()))
     return text.Within(Binding::kAtom);
   return absl::StrCat("(", text.Within(Binding::kSum), "!=0)");
 }
 
-std::string CFormulas::Declarations(End end, absl::string_view indent) const {
-  constexpr size_t kColumns = 100;
+std::string CFormulas::Declarations(End end) const {
+  constexpr size_t kColumns = 200;
   std::string declarators;
+  const auto declare = [&](const std::string& name, const std::string& definition) {
+    absl::StrAppend(&declarators, declarators.empty() ? "const int64_t " : ",", name, "=",
+                    definition);
+  };
+  for (const auto& [number, name] : number_names_) {
+    if (end == kEntry) declare(name, Literal(number));
+  }
   for (const Node& node : nodes_) {
-    if (node.ends != end || node.definition.empty()) continue;
-    absl::StrAppend(&declarators, declarators.empty() ? "const int64_t " : ",", node.text.text, "=",
-                    node.definition);
+    if (std::min<uint8_t>(node.ends, kEntry) == end && !node.definition.empty())
+      declare(node.name, node.definition);
   }
   if (declarators.empty()) return "";
   std::string out;
   for (absl::string_view rest = declarators; !rest.empty();) {
     const size_t last = std::min(rest.find_first_of(",+", kColumns), rest.size() - 1);
-    absl::StrAppend(&out, out.empty() ? "" : "\n", indent, rest.substr(0, last + 1));
+    absl::StrAppend(&out, out.empty() ? "" : "\n", "  ", rest.substr(0, last + 1));
     rest.remove_prefix(last + 1);
   }
   return out + ";\n";

@@ -2,24 +2,27 @@
 // the functions in c_helpers.h, and a fault is TSM_FAULT.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "core/expr/flat.h"
 #include "core/range/bounds.h"
 
 namespace tilesmith {
 
-// Writes a function with two ends, which share what both need. What the box decides is left out,
-// and only an operation that may fault in it is checked. A header holds several cost models, so the
-// text is kept short: nothing is computed twice, and like terms are collected.
+// Writes a function with a test at its entry and two ends, which share what both need. What the box
+// decides is left out, and only an operation that may fault in it is checked. A header holds
+// several cost models, so the text is kept short: nothing is computed twice, like terms are
+// collected, and variables are named by a letter and perhaps a number, which the code around them
+// must leave free.
 class CFormulas {
  public:
-  enum End : uint8_t { kFirst = 1, kSecond = 2, kBoth = 3 };
+  enum End : uint8_t { kFirst = 1, kSecond = 2, kBoth = 3, kEntry = 4 };
 
   // `inputs` is the C text of each parameter of `code`, and `box` bounds them.
   CFormulas(const FlatCode& code, std::vector<std::string> inputs, absl::Span<const Interval> box);
@@ -33,8 +36,8 @@ class CFormulas {
   void Use(Register index, End end);
   void Define();
 
-  // The declarations that only `end` needs, or that both do.
-  std::string Declarations(End end, absl::string_view indent) const;
+  // The declarations that the entry needs or, of the others, that only `end` does, or both do.
+  std::string Declarations(End end) const;
   const std::string& Value(Register index) const { return TextOf(index).text; }
   // True if the register is neither 0 nor a fault. It needs no brackets around it.
   std::string Condition(Register index) const;
@@ -60,7 +63,9 @@ class CFormulas {
     uint8_t ends = 0;
     std::vector<Term> terms;  // If it is written as their sum.
     Text text;
-    std::string definition;  // If `text` is a variable that holds it.
+    // Of the variable that holds it, if there is one.
+    std::string name;
+    std::string definition;
   };
 
   const range::Fact& FactOf(Register index) const { return facts_[index]; }
@@ -69,6 +74,8 @@ class CFormulas {
   // are taken into the sum that uses them.
   void PassOnUses(const std::vector<Node>& counted);
   std::vector<Term> TermsOf(Register sum, const std::vector<Node>& counted) const;
+  size_t NameShared();
+  std::string Number(int64_t value) const;
   Text WriteSum(const std::vector<Term>& terms) const;
   Text WriteStep(const range::Fact& fact) const;
 
@@ -76,6 +83,7 @@ class CFormulas {
   std::vector<range::Fact> facts_;
   std::vector<std::string> inputs_;
   std::vector<Node> nodes_;
+  std::map<int64_t, std::string> number_names_;
 };
 
 }  // namespace tilesmith

@@ -4,11 +4,13 @@
 
 namespace tilesmith {
 
-// The C functions that CFormulas's statements call, behind an include guard.
+// The C functions that CFormulas's statements call, behind an include guard. The statements spell
+// tsm_max as max_, and so on, since much of a header is these names.
 inline constexpr absl::string_view kCFormulaHelpers = R"(#ifndef TILESMITH_TILING_HELPERS_1
 #define TILESMITH_TILING_HELPERS_1
 /* An overflow or a division by zero gives TSM_FAULT, which spreads. Division rounds down. */
 #define TSM_FAULT INT64_MIN
+typedef struct { int64_t limit, group, in_bytes, counts; } tsm_setting;
 static inline int tsm_bad(int64_t a, int64_t b) { return a == TSM_FAULT || b == TSM_FAULT; }
 static inline int tsm_holds(int64_t a) { return a != 0 && a != TSM_FAULT; }
 static inline int64_t tsm_add(int64_t a, int64_t b) {

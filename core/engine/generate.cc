@@ -25,7 +25,7 @@ absl::StatusOr<RangePlan> PlanWithinBudget(const CompiledKernel& kernel, const R
 std::vector<int64_t> KeysIn(const RangePlan& plan) {
   std::vector<int64_t> keys;
   for (const size_t variant : range::VariantsIn(plan.table)) {
-    keys.push_back(*plan.model.variants()[variant]->variant().space.tiling_key.constant());
+    keys.push_back(*plan.kernel.variants()[variant]->variant().space.tiling_key.constant());
   }
   return keys;
 }
@@ -68,7 +68,7 @@ absl::StatusOr<v1::GenerateKernelResponse> Generate(const CompiledKernel& kernel
   v1::GenerateKernelResponse response;
   // A compiler with its own back end for a chip can still use the tiling function.
   const bool only_tiling =
-      has_ranges && !TargetOf(plan->model.variants().front()->writer().chip()).has_generator;
+      has_ranges && !TargetOf(plan->kernel.variants().front()->writer().chip()).has_generator;
   if (request.kernel().has_graph() && !only_tiling) {
     TS_ASSIGN_OR_RETURN(
         std::string source,
@@ -77,7 +77,7 @@ absl::StatusOr<v1::GenerateKernelResponse> Generate(const CompiledKernel& kernel
   }
   if (plan) {
     AddFile(name + "_tiling.h", TilingHeader(*plan, name), response);
-    response.set_max_workspace_bytes(plan->max_workspace_bytes);
+    response.set_max_workspace_bytes(plan->max_workspace_bytes());
   }
   return response;
 }

@@ -12,6 +12,7 @@
 
 #include "core/base/error.h"
 #include "core/range/bounds.h"
+#include "core/range/evaluator.h"
 
 namespace tilesmith::range {
 namespace {
@@ -26,8 +27,8 @@ struct Claim {
   Box numbers;
 };
 
-Claim ClaimOf(const Model& model, const Recipe& recipe) {
-  const VariantCode& code = model.CodeOf(recipe.variant);
+Claim ClaimOf(const RangedKernel& kernel, const Recipe& recipe) {
+  const VariantCode& code = kernel.CodeOf(recipe.variant);
   Claim claim{&code.code(), code.conditions(), {}};
   for (const Setting& setting : recipe.settings) {
     for (const int64_t number : setting.Numbers()) claim.numbers.push_back(Interval::Point(number));
@@ -56,7 +57,7 @@ std::pair<Box, Box> Halve(const Box& box, uint32_t inputs) {
 
 class Prover {
  public:
-  Prover(const Model& model, WorkBudget& budget) : model_(model), budget_(budget) {}
+  Prover(const RangedKernel& kernel, WorkBudget& budget) : kernel_(kernel), budget_(budget) {}
 
   // Breadth first while there is memory for it, so that a hard part does not hide a counterexample
   // in another.
@@ -117,13 +118,13 @@ class Prover {
     return nullptr;
   }
 
-  // Bounds the workspace of the recipes in `row` that may be taken in `box`.
-  Fact WorkspaceIn(const Row& row, const Box& box) {
+  // Bounds the workspace of the recipes in `leaf` that may be taken in `box`.
+  Fact WorkspaceIn(const Leaf& leaf, const Box& box) {
     Fact most;
-    for (const Recipe* recipe : row.All()) {
-      const Fact* doubt = FirstUnproven(ClaimOf(model_, *recipe), box);
+    for (const Recipe* recipe : leaf.All()) {
+      const Fact* doubt = FirstUnproven(ClaimOf(kernel_, *recipe), box);
       if (doubt != nullptr && !doubt->range.may_be_true()) continue;
-      const Fact& bytes = bounds_.FactOf(model_.CodeOf(recipe->variant).workspace_bytes());
+      const Fact& bytes = bounds_.FactOf(kernel_.CodeOf(recipe->variant).workspace_bytes());
       if (bytes.range.high > most.range.high) most = bytes;
     }
     return most;
@@ -138,11 +139,11 @@ class Prover {
  private:
   absl::Status OutOfBudget(const Box& box) const {
     return Refuse(
-        v1::REASON_BUDGET, "ranges", "the proof ran out of budget at ", model_.Describe(box),
+        v1::REASON_BUDGET, "ranges", "the proof ran out of budget at ", kernel_.Describe(box),
         ", though every shape may have a plan; narrow the ranges, or ask for them in parts");
   }
 
-  const Model& model_;
+  const RangedKernel& kernel_;
   WorkBudget& budget_;
   BoxBounds bounds_;
   int64_t charged_ = 0;
@@ -154,68 +155,73 @@ absl::Status BadTable(absl::string_view problem) {
 
 }  // namespace
 
-absl::StatusOr<ProofGap> ProveRow(const Model& model, const Row& row, const Box& box,
-                                  int64_t max_boxes, WorkBudget& budget) {
+absl::StatusOr<ProofGap> ProveLeaf(const RangedKernel& kernel, const Leaf& leaf, const Box& box,
+                                   int64_t max_boxes, WorkBudget& budget) {
   std::vector<Claim> claims;
-  for (const Recipe* recipe : row.All()) claims.push_back(ClaimOf(model, *recipe));
-  return Prover(model, budget).Prove(claims, box, max_boxes);
+  for (const Recipe* recipe : leaf.All()) claims.push_back(ClaimOf(kernel, *recipe));
+  return Prover(kernel, budget).Prove(claims, box, max_boxes);
 }
 
-absl::StatusOr<ProofGap> ProveChecks(const Model& model, WorkBudget& budget) {
-  const FlatCode code(model.kernel().dims(), {}, model.checks());
-  std::vector<Register> conditions(model.checks().size());
+absl::StatusOr<ProofGap> ProveChecks(const RangedKernel& kernel, WorkBudget& budget) {
+  const FlatCode code(kernel.compiled().dims(), {}, kernel.checks());
+  std::vector<Register> conditions(kernel.checks().size());
   for (size_t i = 0; i < conditions.size(); ++i) conditions[i] = code.output(i);
-  return Prover(model, budget).Prove({{&code, conditions, {}}}, model.box(), kAnyNumberOfBoxes);
+  return Prover(kernel, budget).Prove({{&code, conditions, {}}}, kernel.box(), kAnyNumberOfBoxes);
 }
 
-absl::Status ProveTable(const Model& model, const Table& table, WorkBudget& budget) {
-  const auto rows = RowsOf(table, model.box());
-  if (!rows) return BadTable("its branches do not divide the ranges");
-  TS_ASSIGN_OR_RETURN(ProofGap gap, ProveChecks(model, budget));
-  for (const auto& [row, box] : *rows) {
+absl::Status ProveTable(const RangedKernel& kernel, const Table& table, WorkBudget& budget) {
+  const auto leaves = LeavesOf(table, kernel.box());
+  if (!leaves) return BadTable("its branches do not divide the ranges");
+  TS_ASSIGN_OR_RETURN(ProofGap gap, ProveChecks(kernel, budget));
+  for (const auto& [leaf, box] : *leaves) {
     if (!gap.is_proven()) break;
-    for (const Recipe* recipe : row->All()) {
-      if (recipe->variant >= model.variants().size() ||
-          recipe->settings.size() != model.CodeOf(recipe->variant).variables().size()) {
+    for (const Recipe* recipe : leaf->All()) {
+      if (recipe->variant >= kernel.variants().size() ||
+          recipe->settings.size() != kernel.CodeOf(recipe->variant).variables().size()) {
         return BadTable("a recipe suits no variant");
       }
     }
-    TS_ASSIGN_OR_RETURN(gap, ProveRow(model, *row, box, kAnyNumberOfBoxes, budget));
+    TS_ASSIGN_OR_RETURN(gap, ProveLeaf(kernel, *leaf, box, kAnyNumberOfBoxes, budget));
   }
   if (gap.is_proven()) return absl::OkStatus();
-  return BadTable(absl::StrCat("it has no valid plan for ", model.Describe(*gap.counterexample)));
+  return BadTable(absl::StrCat("it has no valid plan for ", kernel.Describe(*gap.counterexample)));
 }
 
-absl::StatusOr<int64_t> LargestWorkspace(const Model& model, const Table& table,
+absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table& table,
                                          WorkBudget& budget) {
   constexpr int kMaxSplits = 1024;
+  const int64_t last_unit = budget.spent() + budget.limit() / 16;
   struct Part {
-    const Row* row;
+    const Leaf* leaf;
     Box box;
     uint32_t inputs;
   };
-  Prover prover(model, budget);
+  Prover prover(kernel, budget);
   std::multimap<int64_t, Part, std::greater<>> parts;  // By their bounds.
   int64_t needed = 0;                                  // By some shape.
-  std::vector<int64_t> registers;
-  const auto add = [&](const Row* row, Box box) {
-    const Recipe* recipe = Choose(model, *row, HighestCorner(box), registers);
-    needed = std::max(needed, registers[model.CodeOf(recipe->variant).workspace_bytes()]);
+  Evaluator evaluator(kernel, budget);
+  const auto add = [&](const Leaf* leaf, Box box) {
+    const Sizes corner = HighestCorner(box);
+    const Recipe recipe = evaluator.Choose(*leaf, corner, {})->recipe;
+    evaluator.Cost(recipe, corner);
+    needed =
+        std::max(needed, evaluator.registers()[kernel.CodeOf(recipe.variant).workspace_bytes()]);
     if (std::ranges::all_of(box, &Interval::is_point)) return;
-    const Fact bytes = prover.WorkspaceIn(*row, box);
-    parts.emplace(bytes.range.high, Part{row, std::move(box), bytes.inputs});
+    const Fact bytes = prover.WorkspaceIn(*leaf, box);
+    parts.emplace(bytes.range.high, Part{leaf, std::move(box), bytes.inputs});
   };
-  const auto rows = RowsOf(table, model.box());
-  for (const auto& [row, box] : *rows) add(row, box);
+  const auto leaves = LeavesOf(table, kernel.box());
+  for (const auto& [leaf, box] : *leaves) add(leaf, box);
   for (int splits = 0; !parts.empty() && parts.begin()->first > needed; ++splits) {
     const Part part = parts.begin()->second;
     absl::Status status = prover.Charge(part.box);
     if (absl::IsCancelled(status)) return status;
-    if (!status.ok() || splits == kMaxSplits) return parts.begin()->first;
+    if (!status.ok() || splits == kMaxSplits || budget.spent() > last_unit)
+      return parts.begin()->first;
     parts.erase(parts.begin());
     auto [lower, upper] = Halve(part.box, part.inputs);
-    add(part.row, std::move(lower));
-    add(part.row, std::move(upper));
+    add(part.leaf, std::move(lower));
+    add(part.leaf, std::move(upper));
   }
   return needed;
 }

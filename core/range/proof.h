@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/work.h"
-#include "core/range/model.h"
+#include "core/range/ranged_kernel.h"
 #include "core/range/table.h"
 
 namespace tilesmith::range {
@@ -23,20 +23,20 @@ struct ProofGap {
 
 inline constexpr int64_t kAnyNumberOfBoxes = std::numeric_limits<int64_t>::max();
 
-// Proves that the conditions of some recipe in `row` hold for each shape in `box`, which it splits
+// Proves that the conditions of some recipe in `leaf` hold for each shape in `box`, which it splits
 // into at most `max_boxes` parts. If `budget` runs out, the error says where.
-absl::StatusOr<ProofGap> ProveRow(const Model& model, const Row& row, const Box& box,
-                                  int64_t max_boxes, WorkBudget& budget);
+absl::StatusOr<ProofGap> ProveLeaf(const RangedKernel& kernel, const Leaf& leaf, const Box& box,
+                                   int64_t max_boxes, WorkBudget& budget);
 
-// Proves that the kernel's checks on its dims hold over the model's box.
-absl::StatusOr<ProofGap> ProveChecks(const Model& model, WorkBudget& budget);
+// Proves that the kernel's checks on its dims hold over the kernel's box.
+absl::StatusOr<ProofGap> ProveChecks(const RangedKernel& kernel, WorkBudget& budget);
 
-// OK only if `table` gives a valid plan for every shape in the model's box.
-absl::Status ProveTable(const Model& model, const Table& table, WorkBudget& budget);
+// OK only if `table` gives a valid plan for every shape in the kernel's box.
+absl::Status ProveTable(const RangedKernel& kernel, const Table& table, WorkBudget& budget);
 
 // No plan of a proven table needs more workspace. Some plan needs as much, unless finding that out
 // would take long.
-absl::StatusOr<int64_t> LargestWorkspace(const Model& model, const Table& table,
+absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table& table,
                                          WorkBudget& budget);
 
 }  // namespace tilesmith::range

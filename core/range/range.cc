@@ -9,7 +9,10 @@
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
+#include "core/range/fallbacks.h"
 #include "core/range/proof.h"
+#include "core/range/sampler.h"
+#include "core/range/tree_fitter.h"
 
 namespace tilesmith {
 namespace {
@@ -52,11 +55,25 @@ absl::StatusOr<range::Box> ReadRanges(const std::vector<std::string>& dims,
   return box;
 }
 
+// Fills in the rest of a plan that has its kernel.
+absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
+  range::Sampler sampler(plan.kernel, budget);
+  range::TreeFitter fitter(plan.kernel, sampler, budget);
+  TS_RETURN_IF_ERROR(fitter.Fit());
+  TS_ASSIGN_OR_RETURN(plan.table, range::AddFallbacks(plan.kernel, fitter, sampler, budget));
+  TS_RETURN_IF_ERROR(range::ProveTable(plan.kernel, plan.table, budget));
+  TS_ASSIGN_OR_RETURN(plan.table.search.max_workspace_bytes,
+                      range::LargestWorkspace(plan.kernel, plan.table, budget));
+  TS_ASSIGN_OR_RETURN(plan.quality,
+                      range::MeasureQuality(plan.kernel, plan.table, sampler, budget));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int64_t RangeWork(const RangeMap& ranges) {
   const size_t dims = RangedDims(ranges);
-  return dims <= 1 ? 16'000'000 : dims == 2 ? 48'000'000 : 80'000'000;
+  return dims <= 1 ? 16'000'000 : dims == 2 ? 64'000'000 : 100'000'000;
 }
 
 int64_t RangeBytes(const RangeMap& ranges) {
@@ -73,28 +90,25 @@ absl::StatusOr<RangePlan> PlanRanges(const CompiledKernel& kernel, const RangeMa
                   "shape of this kernel");
   }
   TS_ASSIGN_OR_RETURN(range::Box box, ReadRanges(kernel.dims(), ranges));
-  range::Model model(kernel, *std::move(searched), std::move(box));
-  auto fitted = range::BuildTable(model, budget);
-  if (const v1::ErrorDetail detail = DetailOf(fitted.status());
+  RangePlan plan{range::RangedKernel(kernel, *std::move(searched), std::move(box))};
+  const absl::Status status = FitAndProve(plan, budget);
+  if (const v1::ErrorDetail detail = DetailOf(status);
       detail.reason() == v1::REASON_LIMIT && detail.field() != "ranges") {
     return Refuse(v1::REASON_LIMIT, "ranges", "fitting a table to them passes the work limit of ",
                   budget.limit(), " units; narrow them, or split the kernel");
   }
-  TS_RETURN_IF_ERROR(fitted.status());
-  TS_RETURN_IF_ERROR(range::ProveTable(model, fitted->table, budget));
-  TS_ASSIGN_OR_RETURN(const int64_t workspace,
-                      range::LargestWorkspace(model, fitted->table, budget));
-  return RangePlan{std::move(model), std::move(fitted->table), fitted->quality, workspace};
+  TS_RETURN_IF_ERROR(status);
+  return plan;
 }
 
 absl::StatusOr<v1::DescribeKernelResponse> DescribeRanges(const RangePlan& plan,
                                                           WorkBudget& budget) {
-  TS_ASSIGN_OR_RETURN(v1::DescribeKernelResponse all, plan.model.kernel().Describe(budget));
+  TS_ASSIGN_OR_RETURN(v1::DescribeKernelResponse all, plan.kernel.compiled().Describe(budget));
   v1::DescribeKernelResponse response;
   for (const size_t variant : range::VariantsIn(plan.table)) {
     response.add_variants()->Swap(all.mutable_variants(static_cast<int>(variant)));
   }
-  response.set_max_workspace_bytes(plan.max_workspace_bytes);
+  response.set_max_workspace_bytes(plan.max_workspace_bytes());
   return response;
 }
 

@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "core/base/work.h"
-#include "core/range/builder.h"
-#include "core/range/model.h"
+#include "core/range/quality.h"
+#include "core/range/ranged_kernel.h"
 #include "core/range/table.h"
 #include "core/search/compiled_kernel.h"
 #include "google/protobuf/map.h"
@@ -23,10 +23,11 @@ using RangeMap = google::protobuf::Map<std::string, v1::Range>;
 
 // A table that is proven to give a valid plan for every shape in the ranges.
 struct RangePlan {
-  range::Model model;
+  range::RangedKernel kernel;
   range::Table table;
   range::Quality quality;
-  int64_t max_workspace_bytes = 0;
+
+  int64_t max_workspace_bytes() const { return table.search.max_workspace_bytes; }
 };
 
 // The work that these ranges may take, for PlanRanges's budget.

@@ -14,8 +14,12 @@ namespace tilesmith::range {
 namespace {
 
 constexpr std::array<const char*, Setting::kNumbers> kNumberNames = {"$limit", "$group",
-                                                                     "$in_bytes", "$shares_group"};
+                                                                     "$in_bytes", "$counts"};
 constexpr int64_t kLargestPowerOfTwo = int64_t{1} << 62;
+
+Expr NumberSymbol(size_t number, size_t variable) {
+  return Expr::Symbol(absl::StrCat(kNumberNames[number], variable));
+}
 
 // The least power of two from `first` on that is at least `value`, or else `last`.
 Expr PowerOfTwoFrom(const Expr& value, int64_t first, int64_t last) {
@@ -135,9 +139,21 @@ class FormulaBuilder {
     return best->second;
   }
 
-  // What the variable is a tile of, in terms of the dims. A caller does not say so, but divides it.
+  // What the variable is a tile of, in terms of the dims.
   std::vector<Expr> TiledExtents(const Variable& variable) const {
     if (!variable.tile_of.empty()) return variable.tile_of;
+    return space_.author == Author::kCaller ? DividedExtent(variable) : GridExtents(variable);
+  }
+
+  // A range with a cap holds a few choices, and is no extent.
+  bool EndsAtExtent(const Variable& variable) const {
+    const ExprOp top = variable.max.op();
+    return top != ExprOp::kConstant && top != ExprOp::kMin && top != ExprOp::kSelect &&
+           !IsOpen(variable.max);
+  }
+
+  // A caller does not say what a variable is a tile of, but divides by it.
+  std::vector<Expr> DividedExtent(const Variable& variable) const {
     const Expr symbol = Expr::Symbol(variable.name);
     std::optional<Expr> divided;
     const auto look = [&](const Expr& node, auto /*args*/) {
@@ -148,20 +164,30 @@ class FormulaBuilder {
       if (!IsOpen(extent)) divided = extent;
       return std::monostate();
     };
-    if (space_.author == Author::kCaller) {
-      BottomUp<std::monostate>()(space_.block_dim + space_.minimize, look);
-    }
+    BottomUp<std::monostate>()(space_.block_dim + space_.minimize, look);
     if (divided) return {*divided};
-    // A range with a cap holds a few choices, and is no extent.
-    const ExprOp top = variable.max.op();
-    if (top == ExprOp::kConstant || top == ExprOp::kMin || top == ExprOp::kSelect ||
-        IsOpen(variable.max))
-      return {};
-    // A graph's tile fills the factors of its range in turn, even where `tile_of` promises nothing.
-    if (space_.author == Author::kCaller) return {variable.max};
-    std::vector<Expr> factors;
-    AddFactors(variable.max, factors);
-    return factors;
+    return EndsAtExtent(variable) ? std::vector{variable.max} : std::vector<Expr>();
+  }
+
+  // A vector tile fills the factors of its range in turn, even where `tile_of` promises nothing. A
+  // product's block has a cap, and is a tile if it cuts a single axis.
+  std::vector<Expr> GridExtents(const Variable& variable) const {
+    std::vector<Expr> extents;
+    for (const Grid& grid : space_.grids) {
+      for (const GridAxis& axis : grid.axes) {
+        if (std::ranges::count(SymbolsOf({axis.tile}), variable.name) == 0) continue;
+        if (!grid.on_cube && EndsAtExtent(variable)) {
+          std::vector<Expr> factors;
+          AddFactors(variable.max, factors);
+          return factors;
+        }
+        if (grid.on_cube && variable.steps == Steps::kMultiples &&
+            !IsOpen(axis.tile, variable.name) && !IsOpen(axis.extent)) {
+          extents.push_back(axis.extent);
+        }
+      }
+    }
+    return extents.size() == 1 ? extents : std::vector<Expr>();
   }
 
   Expr FootprintOf(const Variable& variable) const {
@@ -184,42 +210,49 @@ class FormulaBuilder {
   }
 
   // From the constraints that read `variable <= something`, such as that every core has a tile. If
-  // the something depends on the variable too, that is taken as `wanted`.
+  // the something depends on the variable too, that is taken as `wanted`. A later variable is taken
+  // at its largest, which only the built-in front ends are known to allow.
   std::optional<Expr> CeilingOf(const Variable& variable, const Expr& wanted) const {
+    // A longer one, as of a graph with hundreds of loop nests, is left to the table's branches.
+    constexpr int64_t kLongestCeiling = 256;
+    Bindings given = {{variable.name, wanted}};
+    for (size_t i = 0; i < largest_.size(); ++i) {
+      const std::string& name = space_.variables[i].name;
+      if (open_.contains(name)) given.emplace(name, largest_[i]);
+    }
     std::optional<Expr> ceiling;
     for (const Constraint& constraint : space_.constraints) {
       const Expr& holds = constraint.holds;
       if (holds.op() != ExprOp::kLessEqual || constraint.only_prunes ||
-          holds.args()[0] != Expr::Symbol(variable.name) ||
-          IsOpen(holds.args()[1], variable.name)) {
+          holds.args()[0] != Expr::Symbol(variable.name) || holds.size() > kLongestCeiling ||
+          (space_.author == Author::kCaller && IsOpen(holds.args()[1], variable.name))) {
         continue;
       }
-      const Expr bound = Known(holds.args()[1], {{variable.name, wanted}});
+      const Expr bound = Known(holds.args()[1], given);
       ceiling = ceiling ? Min(*ceiling, bound) : bound;
     }
     return ceiling;
   }
 
-  // The tiles of the other variables. One that has no formula yet may make as many as it can.
-  Expr OtherTiles(size_t index) const {
+  // The tiles of the other variables, as a setting's `counts` asks.
+  Expr OtherTiles(size_t index, const Expr& counts) const {
+    const Expr at_limits = Equal(counts, static_cast<int64_t>(Counts::kAllAtLimits));
     Expr tiles = 1;
     for (size_t i = 0; i < extents_.size(); ++i) {
       if (i == index) continue;
       const bool is_open = open_.contains(space_.variables[i].name);
-      tiles *= TileCount(extents_[i], is_open ? 1 : formulas_[i].value);
+      tiles *= TileCount(extents_[i],
+                         is_open ? Select(at_limits, NumberSymbol(0, i), 1) : formulas_[i].value);
     }
-    return tiles;
+    return Select(counts, tiles, 1);
   }
 
   VariableFormula FormulaOf(size_t index) const {
     const Variable& variable = space_.variables[index];
-    const auto number = [&](size_t which) {
-      return Expr::Symbol(absl::StrCat(kNumberNames[which], index));
-    };
-    const Expr limit = number(0);
-    const Expr group = number(1);
-    const Expr in_bytes = number(2);
-    const Expr shares_group = number(3);
+    const Expr limit = NumberSymbol(0, index);
+    const Expr group = NumberSymbol(1, index);
+    const Expr in_bytes = NumberSymbol(2, index);
+    const Expr counts = NumberSymbol(3, index);
     const Expr min = Known(variable.min);
     Expr max = Known(variable.max);
     VariableFormula formula{.is_tile = !extents_[index].empty()};
@@ -237,14 +270,14 @@ class FormulaBuilder {
 
     std::vector<Expr> extents = extents_[index];
     const auto ceiling =
-        variable.steps == Steps::kLadder ? std::nullopt : CeilingOf(variable, wanted);
+        variable.steps == Steps::kLadder ? std::nullopt : CeilingOf(variable, Max(wanted, min));
     if (ceiling) max = Min(max, *ceiling);
     if (ceiling && extents.empty()) extents = {Max(*ceiling, 1)};
     if (!extents.empty()) {
       formula.tiles = TileCount(extents, wanted);
       Expr count = formula.tiles;
       if (formula.is_tile) {
-        const Expr others = Select(shares_group, OtherTiles(index), 1);
+        const Expr others = OtherTiles(index, counts);
         count = Max(Align(count * others, Max(group, 1)) / others, count);
       }
       wanted = Select(group, Min(SizeForCount(extents, count), wanted), wanted);

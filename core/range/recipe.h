@@ -14,6 +14,14 @@
 
 namespace tilesmith::range {
 
+// Which tiles a setting's `group` counts. The formulas are worked out one variable after another,
+// so those of later variables are not yet known.
+enum class Counts : uint8_t {
+  kOwn,
+  kAllIfSmallest,  // Of all variables together, if the later ones were 1.
+  kAllAtLimits,    // The same, if the later ones were their limits.
+};
+
 // The variable is `limit`, cut down to its range and rounded to one of its values. The other
 // members adapt it to the shape.
 struct Setting {
@@ -22,12 +30,11 @@ struct Setting {
   int64_t group = 0;
   // Whether `limit` is a number of bytes, to be divided by the variable's footprint.
   bool in_bytes = false;
-  // Whether `group` counts the tiles of all variables together.
-  bool shares_group = false;
+  Counts counts = Counts::kOwn;
 
   static constexpr size_t kNumbers = 4;
   std::array<int64_t, kNumbers> Numbers() const {
-    return {limit, group, in_bytes ? 1 : 0, shares_group ? 1 : 0};
+    return {limit, group, in_bytes ? 1 : 0, static_cast<int64_t>(counts)};
   }
   friend auto operator<=>(const Setting&, const Setting&) = default;
 };

@@ -18,12 +18,13 @@ namespace {
 constexpr double kWorthOnAverage = 0.005;
 constexpr int64_t kStepsPerUnit = 40;
 constexpr int64_t kUnitsToStart = 24;
+constexpr int64_t kRegistersPerUnit = 8;  // In setting up a search.
 // The most of the budget that one shape may take.
 constexpr int64_t kSearchesInBudget = 32;
 
-std::vector<Expr> GuardsOf(const Model& model) {
-  std::vector<Expr> exprs = model.checks();
-  for (const CompiledVariant* variant : model.variants()) {
+std::vector<Expr> GuardsOf(const RangedKernel& kernel) {
+  std::vector<Expr> exprs = kernel.checks();
+  for (const CompiledVariant* variant : kernel.variants()) {
     exprs.insert(exprs.end(), {variant->variant().guard, variant->variant().score});
   }
   return exprs;
@@ -36,11 +37,11 @@ double Excess(int64_t cost, int64_t best) {
   return (static_cast<double>(cost) - reference) / std::max(std::abs(reference), 1.0);
 }
 
-Sampler::Sampler(const Model& model, WorkBudget& budget)
-    : model_(model),
+Sampler::Sampler(const RangedKernel& kernel, WorkBudget& budget)
+    : kernel_(kernel),
       budget_(budget),
-      guards_(model.kernel().dims(), GuardsOf(model)),
-      all_(model.variants().size()),
+      guards_(kernel.compiled().dims(), GuardsOf(kernel)),
+      all_(kernel.variants().size()),
       random_(1) {  // NOLINT(bugprone-random-generator-seed): answers must repeat.
   std::iota(all_.begin(), all_.end(), 0);
 }
@@ -99,22 +100,23 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
   const Readout::Values guards = guards_.Evaluate(sizes);
   const auto fails = [&](const Expr& condition) { return guards[condition].value_or(0) == 0; };
   const auto variant_of = [&](size_t index) -> const Variant& {
-    return model_.variants()[index]->variant();
+    return kernel_.variants()[index]->variant();
   };
   const auto score = [&](size_t index) { return guards[variant_of(index).score].value_or(0); };
-  if (std::ranges::any_of(model_.checks(), fails)) return std::nullopt;
+  if (std::ranges::any_of(kernel_.checks(), fails)) return std::nullopt;
   std::erase_if(variants, [&](size_t index) { return fails(variant_of(index).guard); });
   std::ranges::stable_sort(variants, std::greater(), score);
 
   std::vector<int64_t> parameters = sizes;
-  parameters.insert(parameters.end(), {model_.cores(), std::numeric_limits<int64_t>::max(), -1});
+  parameters.insert(parameters.end(), {kernel_.cores(), std::numeric_limits<int64_t>::max(), -1});
   // A single shape gets the very plan that Tile gives.
-  const bool is_only_shape = std::ranges::all_of(model_.box(), &Interval::is_point);
+  const bool is_only_shape = std::ranges::all_of(kernel_.box(), &Interval::is_point);
   Effort effort;
   if (!is_only_shape) effort.step_budget = budget_.limit() / kSearchesInBudget * kStepsPerUnit;
+  int64_t units_to_start = kUnitsToStart;
   int64_t charged = 0;
   const auto charge = [&] {
-    const int64_t units = kUnitsToStart + effort.steps / kStepsPerUnit;
+    const int64_t units = units_to_start + effort.steps / kStepsPerUnit;
     return budget_.Spend(units - std::exchange(charged, units));
   };
   effort.should_stop = [&] { return !charge().ok(); };
@@ -123,7 +125,9 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
     std::vector<Search> searches;
     for (const int64_t tier = score(*next); next != variants.end() && score(*next) == tier;
          ++next) {
-      searches.emplace_back(model_.variants()[*next]->problem(), parameters, Pins(), *next, effort);
+      const Problem& problem = kernel_.variants()[*next]->problem();
+      searches.emplace_back(problem, parameters, Pins(), *next, effort);
+      units_to_start += static_cast<int64_t>(problem.code().registers()) / kRegistersPerUnit;
     }
     Search::RunAll(absl::MakeSpan(searches), ranking);
   }
@@ -136,15 +140,15 @@ absl::StatusOr<std::optional<Solution>> Sampler::Solve(const Sizes& sizes,
 absl::Status Sampler::NoPlan(const Sizes& sizes) const {
   Effort effort;
   effort.should_stop = [&] { return absl::IsCancelled(budget_.Spend(1 << 10)); };
-  absl::Status status = model_.kernel().Solve(sizes, {}, effort).status();
+  absl::Status status = kernel_.compiled().Solve(sizes, {}, effort).status();
   if (absl::IsCancelled(status) || (!status.ok() && sizes.empty())) return status;
   if (status.ok()) {
     return Refuse(v1::REASON_BUDGET, "ranges", "only a long search finds a plan for ",
-                  model_.Describe(sizes), "; leave that shape out, and call Tile for it");
+                  kernel_.Describe(sizes), "; leave that shape out, and call Tile for it");
   }
   v1::ErrorDetail detail = DetailOf(status);
   detail.set_field("ranges");
-  return Refuse(detail, absl::StrCat("there is no plan for ", model_.Describe(sizes),
+  return Refuse(detail, absl::StrCat("there is no plan for ", kernel_.Describe(sizes),
                                      ", so leave that shape out (", status.message(), ")"));
 }
 
@@ -152,6 +156,11 @@ absl::StatusOr<Solution> Sampler::SolveAsTile(const Sizes& sizes) {
   TS_ASSIGN_OR_RETURN(std::optional<Solution> best, Solve(sizes, all_));
   if (!best) return NoPlan(sizes);
   return *std::move(best);
+}
+
+absl::StatusOr<int64_t> Sampler::BestCost(const Sizes& sizes) {
+  TS_ASSIGN_OR_RETURN(const Solution best, SolveAsTile(sizes));
+  return best.cost;
 }
 
 Sample& Sampler::Keep(const Sizes& sizes, const Solution& best) {
@@ -176,16 +185,16 @@ absl::StatusOr<const Sample*> Sampler::Add(const Sizes& sizes) {
   return &sample;
 }
 
-absl::StatusOr<std::vector<const Sample*>> Sampler::Survey(size_t count) {
-  std::vector<Sizes> shapes = {LowestCorner(model_.box())};
-  for (size_t dim = 0; dim < model_.box().size(); ++dim) {
-    for (size_t i = 0, known = shapes.size(); i < known && !model_.box()[dim].is_point(); ++i) {
+absl::StatusOr<std::vector<const Sample*>> Sampler::InitialSamples(size_t count) {
+  std::vector<Sizes> shapes = {LowestCorner(kernel_.box())};
+  for (size_t dim = 0; dim < kernel_.box().size(); ++dim) {
+    for (size_t i = 0, known = shapes.size(); i < known && !kernel_.box()[dim].is_point(); ++i) {
       shapes.push_back(shapes[i]);
-      shapes.back()[dim] = model_.box()[dim].high;
+      shapes.back()[dim] = kernel_.box()[dim].high;
     }
   }
   const size_t corners = shapes.size();
-  while (shapes.size() < count) shapes.push_back(Draw(model_.box()));
+  while (shapes.size() < count) shapes.push_back(Draw(kernel_.box()));
 
   std::map<size_t, std::vector<Sample*>> wins;
   for (size_t i = 0; i < shapes.size() && (i < corners || budget_.spent() < budget_.limit() / 8);

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/work.h"
-#include "core/range/model.h"
+#include "core/range/ranged_kernel.h"
 #include "core/search/readout.h"
 
 namespace tilesmith::range {
@@ -34,12 +34,14 @@ double Excess(int64_t cost, int64_t best);
 class Sampler {
  public:
   // Both must outlive it.
-  Sampler(const Model& model, WorkBudget& budget);
+  Sampler(const RangedKernel& kernel, WorkBudget& budget);
 
   // Samples the corners of the ranges and some shapes inside, and chooses variants by them.
-  absl::StatusOr<std::vector<const Sample*>> Survey(size_t count);
+  absl::StatusOr<std::vector<const Sample*>> InitialSamples(size_t count);
   // Fails, and names the shape, if it has no plan.
   absl::StatusOr<const Sample*> Add(const Sizes& sizes);
+  // The cost of Tile's plan. It fails as Add does, and keeps no sample.
+  absl::StatusOr<int64_t> BestCost(const Sizes& sizes);
   // About what the samples hold.
   int64_t bytes() const { return bytes_; }
   bool Has(const Sizes& sizes) const { return samples_.contains(sizes); }
@@ -60,7 +62,7 @@ class Sampler {
   Sample& Keep(const Sizes& sizes, const Solution& best);
   int64_t DrawSize(Interval range);
 
-  const Model& model_;
+  const RangedKernel& kernel_;
   WorkBudget& budget_;
   Readout guards_;  // With the scores and the checks.
   std::vector<size_t> all_;

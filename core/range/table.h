@@ -2,22 +2,23 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <vector>
 
-#include "core/range/model.h"
+#include "core/range/box.h"
 #include "core/range/recipe.h"
 
 namespace tilesmith::range {
 
-// The recipes for one box of shapes. A row with a single recipe needs no checks when it runs.
-struct Row {
+// The recipes for one box of shapes. A leaf with a single recipe needs no checks when it runs.
+struct Leaf {
   // Of those whose conditions hold, the cheapest is taken, or the first of several.
-  std::vector<Recipe> choices;
+  std::vector<Recipe> candidates;
   // If there is none, the first of these whose conditions hold. They are there for the proof.
-  std::vector<Recipe> reserves;
+  std::vector<Recipe> fallbacks;
 
-  // The choices, then the reserves.
+  // The candidates, then the fallbacks.
   std::vector<const Recipe*> All() const;
 };
 
@@ -29,25 +30,32 @@ struct Branch {
 
 struct TableNode {
   std::optional<Branch> branch;
-  Row row;  // If there is no branch.
+  Leaf leaf;  // If there is no branch.
 };
 
-// A decision tree over the dims. The root comes first, and a node before those that it leads to.
-using Table = std::vector<TableNode>;
+// How a leaf's plans are improved for the shape in hand. Each move is checked as it is made, so a
+// proof need not know of them.
+struct LocalSearch {
+  // How many of the cheapest recipes it starts from. With none, there is no search.
+  size_t starts = 0;
+  int64_t max_workspace_bytes = std::numeric_limits<int64_t>::max();
+};
 
-struct RowInBox {
-  const Row* row;
+struct Table {
+  // A decision tree over the dims. The root comes first, and a node before those that it leads to.
+  std::vector<TableNode> nodes;
+  LocalSearch search;
+};
+
+struct LeafInBox {
+  const Leaf* leaf;
   Box box;
 };
 
-// Every row, with the shapes of `box` that reach it. Nothing if `table` is no such tree.
-std::optional<std::vector<RowInBox>> RowsOf(const Table& table, const Box& box);
+// Every leaf, with the shapes of `box` that reach it. Nothing if `table` is no such tree.
+std::optional<std::vector<LeafInBox>> LeavesOf(const Table& table, const Box& box);
 
-const Row& RowFor(const Table& table, const Sizes& sizes);
-
-// The recipe that a tiling function takes, or null. It leaves that recipe's run in `registers`.
-const Recipe* Choose(const Model& model, const Row& row, const Sizes& sizes,
-                     std::vector<int64_t>& registers);
+const Leaf& LeafFor(const Table& table, const Sizes& sizes);
 
 // The variants that the table uses, in the kernel's order.
 std::vector<size_t> VariantsIn(const Table& table);

@@ -10,28 +10,72 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/range/loss.h"
 
 namespace tilesmith::range {
 namespace {
 
+// The recipe that gives the solution's values wherever they are in range.
+Recipe FixedRecipe(const Solution& solution) {
+  Recipe recipe{.variant = solution.variant};
+  for (const int64_t value : solution.values) recipe.settings.push_back({.limit = value});
+  return recipe;
+}
+
+// Keeps the best of the recipes that it is shown.
+class BestRecipe {
+ public:
+  BestRecipe(const Target& seed, const std::vector<Target>& targets, Evaluator& evaluator)
+      : seed_(seed), targets_(targets), evaluator_(evaluator) {}
+
+  const std::optional<Recipe>& get() const { return best_; }
+
+  void Try(const Recipe& recipe) {
+    // A budget that has failed stays so, and the caller reports it.
+    if (recipe == best_ || !evaluator_.Charge().ok()) return;
+    const float loss = Loss(recipe, *seed_.sample, evaluator_);
+    // It must gain on the seed, or fitting would not end.
+    if (2 * loss <= seed_.loss && IsTolerable(2 * loss, *seed_.sample)) TryOnTargets(recipe);
+  }
+
+  // What counts is mostly what it adds to the known recipes, and partly how it does alone, so that
+  // it may replace them.
+  void TryOnTargets(const Recipe& recipe) {
+    constexpr float kShareAlone = 0.25F;
+    float penalty = 0;
+    for (const auto& [sample, known_loss] : targets_) {
+      const float loss = Loss(recipe, *sample, evaluator_);
+      penalty +=
+          Penalty(std::min(loss, known_loss), *sample) + kShareAlone * Penalty(loss, *sample);
+      if (penalty >= penalty_) return;
+    }
+    best_ = recipe;
+    penalty_ = penalty;
+  }
+
+ private:
+  Target seed_;
+  const std::vector<Target>& targets_;
+  Evaluator& evaluator_;
+  std::optional<Recipe> best_;
+  float penalty_ = std::numeric_limits<float>::max();
+};
+
 class Tuner {
  public:
-  Tuner(const Target& seed, const std::vector<Target>& targets, Judge& judge)
+  Tuner(const Target& seed, const std::vector<Target>& targets, Evaluator& evaluator)
       : seed_(*seed.sample),
-        // It must gain on the seed, or fitting would not end.
-        max_seed_loss_(seed.loss / 2),
-        targets_(targets),
-        judge_(judge),
-        code_(judge.model().CodeOf(seed_.target.variant)),
+        evaluator_(evaluator),
+        code_(evaluator.kernel().CodeOf(seed_.target.variant)),
         fixed_(FixedRecipe(seed_.target)),
-        best_(fixed_) {
-    judge_.Loss(fixed_, seed_);
-    at_seed_ = judge_.registers();
-    best_penalty_ = PenaltyOf(fixed_);
+        best_(seed, targets, evaluator) {
+    Loss(fixed_, seed_, evaluator_);
+    at_seed_ = evaluator_.registers();
+    best_.TryOnTargets(fixed_);
   }
 
   absl::StatusOr<Recipe> Run(const std::vector<Recipe>& known) && {
-    const size_t count = best_.settings.size();
+    const size_t count = fixed_.settings.size();
     // The later variables, such as the cores, go first: they are right for any tile once they
     // adapt.
     for (size_t i = count; i-- > 0;) {
@@ -39,40 +83,19 @@ class Tuner {
     }
     for (size_t i = count; i-- > 0;) {
       if (code_.variables()[i].is_tile) Improve(i, known);
-      TS_RETURN_IF_ERROR(judge_.Charge());
+      TS_RETURN_IF_ERROR(evaluator_.Charge());
     }
     for (size_t i = count; i-- > 0;) {
       if (!code_.variables()[i].is_tile && code_.variables()[i].has_tiles) Improve(i, known);
     }
-    return std::move(best_);
+    return *best_.get();
   }
 
  private:
-  // Mostly what it adds to the known recipes, and partly how it does alone, so that it may replace
-  // them. Gives up once it is no better than the best so far.
-  float PenaltyOf(const Recipe& recipe) {
-    constexpr float kShareAlone = 0.25F;
-    float penalty = 0;
-    for (const auto& [sample, known_loss] : targets_) {
-      const float loss = judge_.Loss(recipe, *sample);
-      penalty += Judge::Penalty(std::min(loss, known_loss), *sample) +
-                 kShareAlone * Judge::Penalty(loss, *sample);
-      if (penalty >= best_penalty_) break;
-    }
-    return penalty;
-  }
-
   void Try(size_t variable, const Setting& setting) {
-    // A budget that has failed stays so, and Run reports it.
-    if (setting == best_.settings[variable] || !judge_.Charge().ok()) return;
-    Recipe recipe = best_;
+    Recipe recipe = *best_.get();
     recipe.settings[variable] = setting;
-    const float loss = judge_.Loss(recipe, seed_);
-    if (loss > max_seed_loss_ || !Judge::IsTolerable(2 * loss, seed_)) return;
-    if (const float penalty = PenaltyOf(recipe); penalty < best_penalty_) {
-      best_ = std::move(recipe);
-      best_penalty_ = penalty;
-    }
+    best_.Try(recipe);
   }
 
   // The largest value that is valid for the seed, to within a few percent.
@@ -83,11 +106,11 @@ class Tuner {
     for (int64_t tried = open.high; open.high - open.low > open.low / 32;
          tried = Middle(open) + 1) {
       recipe.settings[variable].limit = tried;
-      if (judge_.Loss(recipe, seed_) == Judge::kInvalid) {
+      if (Loss(recipe, seed_, evaluator_) == kInvalidLoss) {
         open.high = tried - 1;
       } else {
         open.low = tried;
-        valid = judge_.registers()[code_.variables()[variable].value];
+        valid = evaluator_.registers()[code_.variables()[variable].value];
       }
       if (open.low >= open.high) break;
     }
@@ -111,55 +134,78 @@ class Tuner {
         if (formula.has_footprint && bytes) limits.insert({.limit = *bytes, .in_bytes = true});
       }
     }
+    std::set<Setting> settings;
     for (const Recipe& recipe : known) {
-      if (recipe.variant != best_.variant) continue;
-      Try(variable, recipe.settings[variable]);
+      if (recipe.variant == fixed_.variant) settings.insert(recipe.settings[variable]);
     }
-    std::set<std::pair<int64_t, bool>> groups = {{0, false}};
-    if (formula.has_tiles) groups.emplace(1, false);
-    if (formula.has_tiles && formula.is_tile) {
-      groups.emplace(at_seed_[formula.tiles], false);
-      for (const int64_t cores : {judge_.model().cores(), at_seed_[code_.block_dim()]}) {
-        groups.emplace(cores, false);
-        if (HasOtherTiles(variable)) groups.emplace(cores, true);
-      }
-    }
+    for (const Setting& setting : settings) Try(variable, setting);
+    const auto groups = GroupsFor(variable);
     for (Setting setting : limits) {
-      for (const auto& [group, shares_group] : groups) {
+      for (const auto& [group, counts] : groups) {
         setting.group = group;
-        setting.shares_group = shares_group;
-        Try(variable, setting);
+        setting.counts = counts;
+        if (!settings.contains(setting)) Try(variable, setting);
       }
     }
   }
 
-  bool HasOtherTiles(size_t variable) const {
-    return std::ranges::count(code_.variables(), true, &VariantCode::FormulaRegisters::is_tile) >
-           (code_.variables()[variable].is_tile ? 1 : 0);
+  std::set<std::pair<int64_t, Counts>> GroupsFor(size_t variable) const {
+    const VariantCode::FormulaRegisters& formula = code_.variables()[variable];
+    std::set<std::pair<int64_t, Counts>> groups = {{0, Counts::kOwn}};
+    if (formula.has_tiles) groups.emplace(1, Counts::kOwn);
+    if (!formula.has_tiles || !formula.is_tile) return groups;
+    groups.emplace(at_seed_[formula.tiles], Counts::kOwn);
+    const int64_t cores = evaluator_.kernel().cores();
+    for (const int64_t group : {cores, at_seed_[code_.block_dim()]}) {
+      groups.emplace(group, Counts::kOwn);
+    }
+    for (size_t i = 0; i < code_.variables().size(); ++i) {
+      const VariantCode::FormulaRegisters& other = code_.variables()[i];
+      if (i == variable) continue;
+      if (!other.is_tile) {
+        // It may say how many cores share this axis, or the others.
+        const int64_t parts = at_seed_[other.value];
+        if (!other.has_tiles || parts < 2 || parts > cores) continue;
+        groups.emplace(parts, Counts::kOwn);
+        groups.emplace(cores / parts, Counts::kOwn);
+        continue;
+      }
+      // Something else, such as a batch or a split sum, may take its share of the cores.
+      const int64_t both =
+          Apply(ExprOp::kMul, at_seed_[formula.tiles], at_seed_[other.tiles]).value_or(cores);
+      for (const int64_t group : {cores, at_seed_[code_.block_dim()], std::min(both, cores)}) {
+        groups.emplace(group, Counts::kAllIfSmallest);
+        if (i > variable) groups.emplace(group, Counts::kAllAtLimits);
+      }
+    }
+    return groups;
   }
 
   const Sample& seed_;
-  float max_seed_loss_;
-  const std::vector<Target>& targets_;
-  Judge& judge_;
+  Evaluator& evaluator_;
   const VariantCode& code_;
   Recipe fixed_;
   std::vector<int64_t> at_seed_;  // The registers of `fixed_`.
-  Recipe best_;
-  float best_penalty_ = std::numeric_limits<float>::max();
+  BestRecipe best_;
 };
 
 }  // namespace
 
-Recipe FixedRecipe(const Solution& solution) {
-  Recipe recipe{.variant = solution.variant};
-  for (const int64_t value : solution.values) recipe.settings.push_back({.limit = value});
-  return recipe;
+absl::StatusOr<Recipe> Tune(const Target& seed, const std::vector<Target>& targets,
+                            const std::vector<Recipe>& known, Evaluator& evaluator) {
+  return Tuner(seed, targets, evaluator).Run(known);
 }
 
-absl::StatusOr<Recipe> Tune(const Target& seed, const std::vector<Target>& targets,
-                            const std::vector<Recipe>& known, Judge& judge) {
-  return Tuner(seed, targets, judge).Run(known);
+absl::StatusOr<std::optional<Recipe>> SelectRecipe(const Target& seed,
+                                                   const std::vector<Target>& targets,
+                                                   const std::vector<Recipe>& recipes,
+                                                   Evaluator& evaluator) {
+  BestRecipe best(seed, targets, evaluator);
+  for (const Recipe& recipe : recipes) {
+    if (recipe.variant == seed.sample->target.variant) best.Try(recipe);
+  }
+  TS_RETURN_IF_ERROR(evaluator.Charge());
+  return best.get();
 }
 
 }  // namespace tilesmith::range

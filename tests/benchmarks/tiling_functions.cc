@@ -12,11 +12,13 @@
 #include "core/codegen/tiling_function.h"
 #include "core/engine/compile.h"
 #include "core/engine/engine.h"
+#include "core/range/evaluator.h"
 #include "core/range/range.h"
 #include "tests/benchmarks/random_kernels.h"
 #include "tests/benchmarks/sections.h"
 #include "tests/benchmarks/workloads.h"
 #include "tests/core/range/compiled_function.h"
+#include "tests/core/range/kernels.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::bench {
@@ -75,19 +77,19 @@ FunctionFigures MeasureFunction(const Workload& workload, int64_t max, std::vect
   figures.seconds = 1e-6 * Microseconds(make);
   figures.kilobytes = static_cast<double>(header.size()) / 1024;
 
+  for (const std::string& dim : kernel->dims()) (*request.mutable_dims())[dim] = 1;
   test::Must(engine.Tile(request));
   const auto shapes = ShapesUpTo(max, ranges.size());
   std::vector<double> tile_us;
-  std::vector<int64_t> registers;
+  WorkBudget unspent(0);
+  range::Evaluator evaluator(plan->kernel, unspent);
   for (const range::Sizes& sizes : shapes) {
     for (size_t i = 0; i < sizes.size(); ++i)
       (*request.mutable_dims())[kernel->dims()[i]] = sizes[i];
     int64_t best = 0;
     tile_us.push_back(
         Microseconds([&] { best = test::Must(engine.Tile(request)).plan().cost().cycles(); }));
-    const range::Recipe& recipe =
-        *range::Choose(plan->model, range::RowFor(plan->table, sizes), sizes, registers);
-    const int64_t cycles = registers[plan->model.CodeOf(recipe.variant).cost()];
+    const int64_t cycles = evaluator.Choose(plan->table, sizes)->cost;
     figures.slowdowns.push_back(static_cast<double>(cycles) / static_cast<double>(best));
   }
   const double nanoseconds =
@@ -96,19 +98,17 @@ FunctionFigures MeasureFunction(const Workload& workload, int64_t max, std::vect
   figures.speedup = 1000 * Median(tile_us) / nanoseconds;
   rows.push_back(
       {workload.name, Fixed(figures.seconds, 2), Fixed(figures.kilobytes),
-       absl::StrCat(range::VariantsIn(plan->table).size(), " of ", plan->model.variants().size()),
+       absl::StrCat(range::VariantsIn(plan->table).size(), " of ", plan->kernel.variants().size()),
        Fixed(nanoseconds), Fixed(Median(tile_us)), Fixed(GeometricMean(figures.slowdowns), 3),
        Fixed(std::ranges::max(figures.slowdowns), 3)});
   return figures;
 }
 
-std::vector<Workload> KernelsWithThreeDims() {
+std::vector<Workload> KernelsWithSeveralDims() {
   const auto workload = [](const char* name, const char* kernel) {
-    return Workload{name, test::FromText<v1::TileRequest>(absl::StrCat(
-                              R"(platform { soc: "910B2" } options { brief: true }
-                                 dims [{key: "a" value: 1}, {key: "b" value: 1}, {key: "c" value: 1}]
-                                 kernel {)",
-                              kernel, "}"))};
+    return Workload{
+        name, test::FromText<v1::TileRequest>(absl::StrCat(
+                  R"(platform { soc: "910B2" } options { brief: true } kernel {)", kernel, "}"))};
   };
   return {workload("matmul", R"(matmul {
             a { dtype: "float16" shape: [-1, -1] dynamic_dims: ["a", "c"] }
@@ -121,10 +121,10 @@ std::vector<Workload> KernelsWithThreeDims() {
             nodes { op: "ReduceSum" inputs: "exp" output: "sum" axes: 2 keep_dims: true }
             nodes { op: "Div" inputs: ["exp", "sum"] output: "y" }
             outputs: "y" })"),
-          workload("sum over the middle axis", R"(graph {
-            inputs { name: "x" dtype: "float32" shape: [-1, -1, -1] dynamic_dims: ["a", "b", "c"] }
-            nodes { op: "ReduceSum" inputs: "x" output: "y" axes: 1 }
-            outputs: "y" })")};
+          workload("sum over the middle axis", test::kMiddleSums),
+          workload("a graph's product", test::kGraphProduct),
+          workload("attention", test::kAttention),
+          workload("bias, with two dims", test::kBiasAdd)};
 }
 
 // Returns the median speedup.
@@ -164,8 +164,8 @@ void MeasureTilingFunctions(Summary& summary) {
   summary.NoBar("Uncached Tile / tiling function, median of random kernels",
                 MeasureFunctions("random kernels", RandomKernels(18, 2), 1 << 24, 2, summary));
   summary.NoBar(
-      "Uncached Tile / tiling function, median of kernels with three dims",
-      MeasureFunctions("kernels with three dims", KernelsWithThreeDims(), 16384, 10, summary));
+      "Uncached Tile / tiling function, median of kernels with several dims",
+      MeasureFunctions("kernels with several dims", KernelsWithSeveralDims(), 16384, 10, summary));
 }
 
 }  // namespace tilesmith::bench

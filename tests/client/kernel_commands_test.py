@@ -139,6 +139,19 @@ class KernelCommands(TestCase):
         self.assertIn("--out", self.failure("generate", exit_code=2))
         self.assertIn("DIM=MIN:MAX", self.failure("generate", f"--out={self.work}", "--range=n=5",
                                                   exit_code=2))
+        self.assertIn('"n" is given twice', self.failure(
+            "generate", f"--out={self.work}", "--range=n=1:2", "--range=n=3:4", exit_code=2))
+
+    def test_a_new_kernel_leaves_no_earlier_tiling_function(self):
+        header = self.work / "kernel_tiling.h"
+        self.output("generate", f"--out={self.work}", "--range=n=64:64")
+        self.output("generate", f"--out={self.work}", "--name=other")
+        self.assertTrue(header.exists())
+        self.output("generate", f"--out={self.work}")
+        self.assertFalse(header.exists())
+        header.write_text("/* The user's own. */\n")
+        self.output("generate", f"--out={self.work}")
+        self.assertTrue(header.exists())
 
     def test_ranges_add_a_tiling_function(self):
         out = self.work / "out"

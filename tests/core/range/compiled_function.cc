@@ -35,9 +35,9 @@ int main(int argc, char** argv) {
     }
   }
   if (argc > 1) {
-    const int rounds = 1 + 200000 / count;
+    int rounds = 0;
     const clock_t start = clock();
-    for (j = 0; j < rounds; ++j) {
+    for (; clock() - start < CLOCKS_PER_SEC / 50; ++rounds) {
       for (i = 0; i < count; ++i) tile(shapes[i], &launch);
     }
     printf("%f\n", 1e9 * (double)(clock() - start) / CLOCKS_PER_SEC / rounds / count);

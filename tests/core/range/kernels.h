@@ -55,6 +55,25 @@ inline constexpr const char* kAnyProduct = R"(matmul {
   b { dtype: "int8" shape: [-1, -1] dynamic_dims: ["n", "k"] }
   transpose_b: true })";
 
+inline constexpr const char* kGraphProduct = R"(graph {
+  inputs { name: "a" dtype: "float16" shape: [-1, -1] dynamic_dims: ["m", "k"] }
+  inputs { name: "b" dtype: "float16" shape: [-1, -1] dynamic_dims: ["k", "n"] }
+  nodes { op: "MatMul" inputs: ["a", "b"] output: "y" }
+  outputs: "y" })";
+
+inline constexpr const char* kAttention = R"(graph {
+  inputs { name: "q" dtype: "float16" shape: [-1, 32, -1, 128] dynamic_dims: ["batch", "queries"] }
+  inputs { name: "k" dtype: "float16" shape: [-1, 8, -1, 128] dynamic_dims: ["batch", "keys"] }
+  inputs { name: "v" dtype: "float16" shape: [-1, 8, -1, 128] dynamic_dims: ["batch", "keys"] }
+  nodes { op: "Attention" inputs: ["q", "k", "v"] output: "y" }
+  outputs: "y" })";
+
+// It needs eight variants.
+inline constexpr const char* kMiddleSums = R"(graph {
+  inputs { name: "x" dtype: "bfloat16" shape: [-1, -1, -1] dynamic_dims: ["a", "b", "c"] }
+  nodes { op: "ReduceSum" inputs: "x" output: "y" axes: 1 }
+  outputs: "y" })";
+
 // As the authors of kernels split their work: a part for each core, and a short last part.
 inline constexpr const char* kHandWritten =
     R"pb(space {

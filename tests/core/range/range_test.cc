@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/engine/engine.h"
+#include "core/range/evaluator.h"
 #include "core/range/proof.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -94,26 +95,26 @@ TEST(Ranges, ACorruptedTableFailsItsProof) {
   const RangePlan plan = Must(PlanRanges(*kernel, request.ranges(), budget));
   const auto prove = [&](const auto& corrupt) {
     range::Table table = plan.table;
-    range::TableNode* largest = table.data();
-    while (largest->branch) largest = &table[largest->branch->low + 1];
-    corrupt(table, largest->row);
+    range::TableNode* largest = table.nodes.data();
+    while (largest->branch) largest = &table.nodes[largest->branch->low + 1];
+    corrupt(table, largest->leaf);
     WorkBudget proof_budget(RangeWork(request.ranges()));
-    return std::string(range::ProveTable(plan.model, table, proof_budget).message());
+    return std::string(range::ProveTable(plan.kernel, table, proof_budget).message());
   };
-  EXPECT_EQ(prove([](range::Table&, range::Row&) {}), "");
+  EXPECT_EQ(prove([](range::Table&, range::Leaf&) {}), "");
   // Tiles of a million elements do not fit.
-  EXPECT_THAT(prove([](range::Table&, range::Row& row) {
-                row.reserves.clear();
-                for (range::Recipe& recipe : row.choices) {
+  EXPECT_THAT(prove([](range::Table&, range::Leaf& leaf) {
+                leaf.fallbacks.clear();
+                for (range::Recipe& recipe : leaf.candidates) {
                   for (range::Setting& setting : recipe.settings) setting = {.limit = 1'000'000};
                 }
               }),
               HasSubstr("no valid plan for n="));
-  EXPECT_THAT(prove([](range::Table&, range::Row& row) { row = {}; }),
+  EXPECT_THAT(prove([](range::Table&, range::Leaf& leaf) { leaf = {}; }),
               HasSubstr("no valid plan for n="));
-  EXPECT_THAT(prove([](range::Table&, range::Row& row) { row.choices[0].variant = 99; }),
+  EXPECT_THAT(prove([](range::Table&, range::Leaf& leaf) { leaf.candidates[0].variant = 99; }),
               HasSubstr("suits no variant"));
-  EXPECT_THAT(prove([](range::Table& table, range::Row&) { table[0].branch->low = 0; }),
+  EXPECT_THAT(prove([](range::Table& table, range::Leaf&) { table.nodes[0].branch->low = 0; }),
               HasSubstr("do not divide the ranges"));
 }
 
@@ -130,13 +131,37 @@ TEST(Ranges, AProofFindsTheOneSizeAtWhichARecipeStopsFitting) {
   const auto kernel = CompileKernelOf(request);
   const int64_t most = Must(Catalogue().Resolve(request.platform())).ub_bytes / 32;
   const auto prove = [&](int64_t limit) {
-    const range::Model model(*kernel, *kernel->Searched(), {{1, kTwoTo31}});
+    const range::RangedKernel ranged(*kernel, *kernel->Searched(), {{1, kTwoTo31}});
+    const range::Recipe recipe = {0, {{.limit = limit, .group = 1}}};
     WorkBudget budget(1'000'000);
-    return range::ProveTable(model, {{.row = {.choices = {{0, {{.limit = limit, .group = 1}}}}}}},
-                             budget);
+    return range::ProveTable(ranged, {.nodes = {{.leaf = {.candidates = {recipe}}}}}, budget);
   };
   EXPECT_EQ(prove(most), absl::OkStatus());
   EXPECT_THAT(std::string(prove(most + 1).message()), HasSubstr("no valid plan for n="));
+}
+
+TEST(Ranges, ALocalSearchKeepsPlansValidAndWithinTheWorkspace) {
+  const auto request = WithRanges(R"pb(space {
+                                         variables { name: "t" max: "4096" power_of_two: true }
+                                         constraints: "t <= 2 * n - 1"
+                                         workspace_bytes: "t * 512"
+                                         minimize: "8192 / t"
+                                       })pb",
+                                  {});
+  const auto kernel = CompileKernelOf(request);
+  const range::RangedKernel ranged(*kernel, *kernel->Searched(), {{1, 1000}});
+  WorkBudget budget(1'000'000);
+  range::Evaluator evaluator(ranged, budget);
+  const range::Leaf leaf = {.candidates = {{0, {{.limit = 64}}}}};
+  const auto tile = [&](int64_t n, const range::LocalSearch& search) {
+    return 8192 / evaluator.Choose(leaf, {n}, search)->cost;
+  };
+  EXPECT_EQ(tile(1000, {}), 64);
+  EXPECT_EQ(tile(1000, {.starts = 1}), 128);
+  EXPECT_EQ(tile(60, {.starts = 1}), 64);
+  evaluator.Cost(leaf.candidates[0], {1000});
+  const int64_t workspace = evaluator.registers()[ranged.CodeOf(0).workspace_bytes()];
+  EXPECT_EQ(tile(1000, {.starts = 1, .max_workspace_bytes = workspace}), 64);
 }
 
 TEST(Ranges, DescribeOnlyTheVariantsThatAreUsed) {

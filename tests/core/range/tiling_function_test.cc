@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <random>
 #include <string>
 #include <vector>
@@ -10,7 +11,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/base/dtype.h"
+#include "core/codegen/tiling_function.h"
 #include "core/engine/engine.h"
+#include "core/range/evaluator.h"
+#include "core/range/range.h"
 #include "gtest/gtest.h"
 #include "tests/core/range/compiled_function.h"
 #include "tests/core/range/kernels.h"
@@ -41,6 +45,18 @@ Shapes EverySmallSizeAndSomeLarge(int64_t max) {
   return shapes;
 }
 
+// For ranges in which one dim goes from 0 to 2^31, and the others are fixed.
+Shapes AlongOneDim(const std::vector<std::string>& dims, const Ranges& ranges) {
+  Shapes shapes;
+  for (const std::vector<int64_t>& size : SeededShapes(300, 1, 0, kTwoTo31)) {
+    std::vector<int64_t>& shape = shapes.emplace_back();
+    for (const std::string& dim : dims) {
+      shape.push_back(std::clamp(size[0], ranges.at(dim).first, ranges.at(dim).second));
+    }
+  }
+  return shapes;
+}
+
 std::vector<std::string> DimsListedIn(const std::string& header) {
   std::vector<std::string> dims;
   for (size_t at = 0;
@@ -54,27 +70,31 @@ std::vector<std::string> DimsListedIn(const std::string& header) {
 class FunctionCheck {
  public:
   explicit FunctionCheck(const v1::GenerateKernelRequest& request)
-      : generated_(Must(engine_.GenerateKernel(request))),
-        dims_(DimsListedIn(header())),
-        function_(header(), dims_.size(), CompiledFunction::Build::kSanitized) {
-    v1::DescribeKernelRequest describe;
-    *describe.mutable_platform() = *tile_.mutable_platform() = request.platform();
-    *describe.mutable_kernel() = *tile_.mutable_kernel() = request.kernel();
-    *describe.mutable_ranges() = request.ranges();
-    described_ = Must(engine_.DescribeKernel(describe));
+      : kernel_(CompileKernelOf(request)),
+        budget_(RangeWork(request.ranges())),
+        plan_(Must(PlanRanges(*kernel_, request.ranges(), budget_))),
+        header_(TilingHeader(plan_, "kernel")),
+        dims_(DimsListedIn(header_)),
+        function_(header_, dims_.size(), CompiledFunction::Build::kSanitized) {
+    *tile_.mutable_platform() = request.platform();
+    *tile_.mutable_kernel() = request.kernel();
     tile_.mutable_options()->set_brief(true);
+    WorkBudget budget(kCompileWork);
+    described_ = Must(DescribeRanges(plan_, budget));
   }
 
-  const std::string& header() const { return generated_.files().rbegin()->content(); }
+  const std::string& header() const { return header_; }
   const std::vector<std::string>& dims() const { return dims_; }
   const CompiledFunction& function() const { return function_; }
-  int64_t max_workspace_bytes() const { return generated_.max_workspace_bytes(); }
+  int64_t max_workspace_bytes() const { return described_.max_workspace_bytes(); }
+  bool searches() const { return plan_.table.search.starts > 0; }
   int64_t workspace_seen() const { return workspace_seen_; }
 
   // The first `compared` of the shapes are also held against the engine's own best.
   void Run(const Shapes& shapes, size_t compared) {
     EXPECT_LT(header().size(), 64 << 10);
     const std::vector<Launch> launches = function_.Run(shapes);
+    range::Evaluator evaluator(plan_.kernel, budget_);
     double log_sum = 0;
     for (size_t i = 0; i < shapes.size(); ++i) {
       SCOPED_TRACE(absl::StrJoin(shapes[i], ", "));
@@ -87,6 +107,8 @@ class FunctionCheck {
       ASSERT_EQ(pinned.block_dim(), launch.block_dim);
       ASSERT_EQ(pinned.workspace_bytes(), launch.workspace_bytes);
       ASSERT_LE(launch.workspace_bytes, max_workspace_bytes());
+      // A header's figures for its quality are the evaluator's, so it must do as well.
+      ASSERT_LE(pinned.cost().cycles(), evaluator.Choose(plan_.table, shapes[i])->cost);
       workspace_seen_ = std::max(workspace_seen_, launch.workspace_bytes);
       if (i >= compared) continue;
       const int64_t best = Must(engine_.Tile(tile_)).plan().cost().cycles();
@@ -120,7 +142,10 @@ class FunctionCheck {
   }
 
   Engine engine_;
-  v1::GenerateKernelResponse generated_;
+  std::unique_ptr<CompiledKernel> kernel_;
+  WorkBudget budget_;
+  RangePlan plan_;
+  std::string header_;
   std::vector<std::string> dims_;
   CompiledFunction function_;
   v1::DescribeKernelResponse described_;
@@ -177,6 +202,43 @@ TEST(TilingFunction, OfAGraphWithTwoDims) {
 TEST(TilingFunction, OfAMatmulWithThreeDims) {
   FunctionCheck check(WithRanges(kAnyProduct, {{"m", {1, 512}}, {"n", {1, 512}}, {"k", {1, 512}}}));
   check.Run(SeededShapes(300, 3, 1, 512), 300);
+}
+
+TEST(TilingFunction, OfAReductionWithThreeDims) {
+  FunctionCheck check(
+      WithRanges(kMiddleSums, {{"a", {0, 4096}}, {"b", {0, 65'536}}, {"c", {0, 4096}}}));
+  EXPECT_TRUE(check.searches());
+  check.Run(SeededShapes(1000, 3, 0, 4096), 1000);
+}
+
+TEST(TilingFunction, OfAGraphsProductUpTo2To31) {
+  for (const char* dim : {"m", "k"}) {
+    SCOPED_TRACE(dim);
+    Ranges ranges = {{"m", {512, 512}}, {"n", {512, 512}}, {"k", {512, 512}}};
+    ranges[dim] = {0, kTwoTo31};
+    FunctionCheck check(WithRanges(kGraphProduct, ranges));
+    check.Run(AlongOneDim(check.dims(), ranges), 300);
+  }
+}
+
+TEST(TilingFunction, OfAnAttentionUpTo2To31) {
+  const Ranges ranges = {{"batch", {4, 4}}, {"queries", {1, 1}}, {"keys", {0, kTwoTo31}}};
+  FunctionCheck check(WithRanges(kAttention, ranges));
+  check.Run(AlongOneDim(check.dims(), ranges), 300);
+}
+
+// Each output has a loop nest and a size of its own.
+TEST(TilingFunction, OfAGraphWithManyOutputs) {
+  std::string graph = "graph {";
+  for (int i = 1; i <= 200; ++i) {
+    absl::StrAppend(&graph, "inputs { name: 'x", i, "' dtype: 'float32' shape: [-1, ", 8 * i,
+                    "] dynamic_dims: 'n' } nodes { op: 'Neg' inputs: 'x", i, "' output: 'y", i,
+                    "' } outputs: 'y", i, "'");
+  }
+  FunctionCheck check(WithRanges(graph + "}", {{"n", {0, 65'536}}}));
+  // So that a thousand outputs stay under 64 KB.
+  EXPECT_LT(check.header().size(), (8 << 10) + 200 * 56);
+  check.Run(SeededShapes(12, 1, 0, 65'536), 12);
 }
 
 TEST(TilingFunction, RefusesSizesOutsideItsRanges) {

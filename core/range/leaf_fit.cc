@@ -1,21 +1,15 @@
-#include "core/range/region.h"
+#include "core/range/leaf_fit.h"
 
 #include <algorithm>
 #include <iterator>
 #include <numeric>
 
 #include "core/base/error.h"
+#include "core/range/loss.h"
 #include "core/range/tune.h"
 
 namespace tilesmith::range {
 namespace {
-
-// The aims are 15% at worst and 3% on average. These leave room for the shapes between samples, and
-// for the variants that are dropped.
-constexpr float kWorstLoss = 0.07F;
-constexpr float kMeanLoss = 0.012F;
-// What a recipe may lose where a dropped variant has already used up kWorstLoss.
-constexpr float kLeastLoss = 0.02F;
 
 float MeanOf(const std::vector<float>& losses) {
   const auto add = [](float sum, float loss) { return sum + std::min(loss, 1.0F); };
@@ -25,76 +19,64 @@ float MeanOf(const std::vector<float>& losses) {
 
 }  // namespace
 
-float Judge::Loss(const Recipe& recipe, const Sample& sample) {
-  const VariantCode& code = model_.CodeOf(recipe.variant);
-  units_ += UnitsToRun(code.code().prelude().size());
-  const auto cost = code.Run(sample.sizes, recipe, registers_);
-  return cost ? static_cast<float>(std::clamp(Excess(*cost, sample.target.cost), 0.0, 1e6))
-              : kInvalid;
-}
-
-bool Judge::IsTolerable(float loss, const Sample& sample) {
-  return loss <= kLeastLoss || loss + Excess(sample.target.cost, sample.best_cost) <= kWorstLoss;
-}
-
-float Judge::Penalty(float loss, const Sample& sample) {
-  constexpr float kStep = 0.2F;
-  if (loss == kInvalid) return 4 * kStep;
-  return IsTolerable(loss, sample) ? loss : kStep + std::min(loss, 2 * kStep);
-}
-
-bool Region::Add(const Sample& sample, Judge& judge) {
+bool LeafFit::Add(const Sample& sample, Evaluator& evaluator) {
   if (!members_.insert(&sample).second) return true;
   samples_.push_back(&sample);
-  best_.push_back(Judge::kInvalid);
-  second_best_.push_back(Judge::kInvalid);
+  best_.push_back(kInvalidLoss);
+  second_best_.push_back(kInvalidLoss);
   for (size_t i = 0; i < recipes_.size(); ++i) {
-    NoteLoss(best_.size() - 1, losses_[i].emplace_back(judge.Loss(recipes_[i], sample)));
+    NoteLoss(best_.size() - 1, losses_[i].emplace_back(Loss(recipes_[i], sample, evaluator)));
   }
-  const bool is_suited = Judge::IsTolerable(best_.back(), sample);
+  const bool is_suited = IsTolerable(best_.back(), sample);
   if (!is_suited && !recipes_.empty()) misses_.push_back(sample.sizes);
   return is_suited;
 }
 
-void Region::NoteLoss(size_t sample, float loss) {
+void LeafFit::NoteLoss(size_t sample, float loss) {
   second_best_[sample] = std::min(second_best_[sample], std::max(best_[sample], loss));
   best_[sample] = std::min(best_[sample], loss);
 }
 
-void Region::FindBestLosses() {
-  best_.assign(samples_.size(), Judge::kInvalid);
+void LeafFit::FindBestLosses() {
+  best_.assign(samples_.size(), kInvalidLoss);
   second_best_ = best_;
   for (const std::vector<float>& losses : losses_) {
     for (size_t i = 0; i < losses.size(); ++i) NoteLoss(i, losses[i]);
   }
 }
 
-absl::Status Region::AddRecipeFor(size_t sample, Judge& judge) {
+absl::Status LeafFit::AddRecipeFor(size_t sample, RecipePool* pool, Evaluator& evaluator) {
   // Tuning looks at a few of the samples: half of them in need, if there are so many.
   constexpr size_t kTargets = 12;
   std::vector<Target> targets;
   for (const bool served : {false, true}) {
     std::vector<Target> kind;
     for (size_t i = 0; i < best_.size(); ++i) {
-      if (Judge::IsTolerable(best_[i], *samples_[i]) == served)
-        kind.push_back({samples_[i], best_[i]});
+      if (IsTolerable(best_[i], *samples_[i]) == served) kind.push_back({samples_[i], best_[i]});
     }
     const size_t count = std::min(kind.size(), kTargets);
     for (size_t i = 0; i < count; ++i) targets.push_back(kind[i * kind.size() / count]);
   }
-  TS_ASSIGN_OR_RETURN(Recipe recipe,
-                      Tune({samples_[sample], best_[sample]}, targets, recipes_, judge));
+  const Target seed = {samples_[sample], best_[sample]};
+  std::optional<Recipe> recipe;
+  if (pool != nullptr) {
+    TS_ASSIGN_OR_RETURN(recipe, SelectRecipe(seed, targets, *pool, evaluator));
+  }
+  if (!recipe) {
+    TS_ASSIGN_OR_RETURN(recipe, Tune(seed, targets, recipes_, evaluator));
+    if (pool != nullptr) pool->push_back(*recipe);
+  }
   std::vector<float>& losses = losses_.emplace_back();
   for (const Sample* each : samples_) {
-    losses.push_back(judge.Loss(recipe, *each));
+    losses.push_back(Loss(*recipe, *each, evaluator));
     NoteLoss(losses.size() - 1, losses.back());
-    TS_RETURN_IF_ERROR(judge.Charge());
+    TS_RETURN_IF_ERROR(evaluator.Charge());
   }
-  recipes_.push_back(std::move(recipe));
+  recipes_.push_back(*std::move(recipe));
   return absl::OkStatus();
 }
 
-void Region::DropRedundant() {
+void LeafFit::DropRedundant() {
   float mean = MeanOf(best_);
   for (size_t recipe = 0; recipe < recipes_.size() && recipes_.size() > 1;) {
     float added = 0;
@@ -102,7 +84,7 @@ void Region::DropRedundant() {
     for (size_t i = 0; i < best_.size() && !needed; ++i) {
       if (losses_[recipe][i] >= second_best_[i]) continue;
       added += std::min(second_best_[i], 1.0F) - std::min(best_[i], 1.0F);
-      needed = !Judge::IsTolerable(second_best_[i], *samples_[i]);
+      needed = !IsTolerable(second_best_[i], *samples_[i]);
     }
     if (needed ||
         (added > 0 && mean + added / static_cast<float>(best_.size()) > 0.75F * kMeanLoss)) {
@@ -116,39 +98,39 @@ void Region::DropRedundant() {
   }
 }
 
-absl::StatusOr<bool> Region::Fit(size_t max_recipes, Judge& judge) {
+absl::StatusOr<bool> LeafFit::Fit(size_t max_recipes, RecipePool* pool, Evaluator& evaluator) {
   // One more recipe may make two others redundant.
   for (size_t added = 0; recipes_.size() <= max_recipes + 1; ++added) {
-    judge.CountReads(8 * samples_.size());
+    evaluator.CountReads(8 * samples_.size());
     const auto rank = [&](size_t i) {
-      return std::pair(!Judge::IsTolerable(best_[i], *samples_[i]), best_[i]);
+      return std::pair(!IsTolerable(best_[i], *samples_[i]), best_[i]);
     };
     size_t worst = 0;
     for (size_t i = 1; i < best_.size(); ++i) worst = rank(i) > rank(worst) ? i : worst;
     if (!rank(worst).first && MeanOf(best_) <= kMeanLoss) return recipes_.size() <= max_recipes;
     if (added > 2 * max_recipes) break;
-    TS_RETURN_IF_ERROR(AddRecipeFor(worst, judge));
+    TS_RETURN_IF_ERROR(AddRecipeFor(worst, pool, evaluator));
     DropRedundant();
-    judge.CountReads(2 * recipes_.size() * samples_.size());
+    evaluator.CountReads(2 * recipes_.size() * samples_.size());
   }
   return false;
 }
 
-absl::Status Region::Cover(const Sample& sample, Judge& judge) {
-  Add(sample, judge);
+absl::Status LeafFit::Cover(const Sample& sample, Evaluator& evaluator) {
+  Add(sample, evaluator);
   const size_t index = std::ranges::find(samples_, &sample) - samples_.begin();
-  return best_[index] == Judge::kInvalid ? AddRecipeFor(index, judge) : absl::OkStatus();
+  return best_[index] == kInvalidLoss ? AddRecipeFor(index, nullptr, evaluator) : absl::OkStatus();
 }
 
-std::optional<Branch> Region::BestBranch() const {
+std::optional<Branch> LeafFit::BestBranch() const {
   const size_t count = samples_.size();
   // For each number of the samples in `order`, the penalty of the best single recipe on them.
   const auto penalties = [&](const std::vector<size_t>& order) {
-    std::vector<float> least(count + 1, Judge::kInvalid);
+    std::vector<float> least(count + 1, kInvalidLoss);
     for (const std::vector<float>& losses : losses_) {
       float sum = 0;
       for (size_t i = 0; i < count; ++i) {
-        sum += Judge::Penalty(losses[order[i]], *samples_[order[i]]);
+        sum += Penalty(losses[order[i]], *samples_[order[i]]);
         least[i + 1] = std::min(least[i + 1], sum);
       }
     }
@@ -179,8 +161,8 @@ std::optional<Branch> Region::BestBranch() const {
   return best;
 }
 
-Region Region::Side(const Branch& branch, bool upper) const {
-  Region side(box_);
+LeafFit LeafFit::Side(const Branch& branch, bool upper) const {
+  LeafFit side(box_);
   if (upper) side.box_[branch.dim].low = branch.last_low + 1;
   if (!upper) side.box_[branch.dim].high = branch.last_low;
   side.recipes_ = recipes_;

@@ -9,51 +9,23 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/base/work.h"
-#include "core/range/model.h"
+#include "core/range/evaluator.h"
 #include "core/range/recipe.h"
 #include "core/range/sampler.h"
 #include "core/range/table.h"
 
 namespace tilesmith::range {
 
-// Measures recipes on samples, and spends for it.
-class Judge {
- public:
-  // The loss of a recipe whose conditions fail.
-  static constexpr float kInvalid = 1e9;
-
-  Judge(const Model& model, WorkBudget& budget) : model_(model), budget_(budget) {}
-
-  const Model& model() const { return model_; }
-  // The recipe's excess over the sample's target, or 0 if it is cheaper.
-  float Loss(const Recipe& recipe, const Sample& sample);
-  // Of the last call of Loss.
-  const std::vector<int64_t>& registers() const { return registers_; }
-  // Counts bookkeeping that reads so many losses.
-  void CountReads(size_t losses) { units_ += static_cast<int64_t>(losses / 32); }
-  // Spends for the calls so far.
-  absl::Status Charge() { return budget_.Spend(std::exchange(units_, 0)); }
-
-  // Whether the loss keeps the sample well within what is promised for every shape.
-  static bool IsTolerable(float loss, const Sample& sample);
-  // What fitting minimises: the loss, with a step where it stops being tolerable.
-  static float Penalty(float loss, const Sample& sample);
-
- private:
-  const Model& model_;
-  WorkBudget& budget_;
-  std::vector<int64_t> registers_;
-  int64_t units_ = 0;
-};
+using RecipePool = std::vector<Recipe>;
 
 // A box of shapes, its samples, and recipes of which the best suits each sample.
-class Region {
+class LeafFit {
  public:
-  explicit Region(Box box) : box_(std::move(box)) {}
+  explicit LeafFit(Box box) : box_(std::move(box)) {}
 
   const Box& box() const { return box_; }
   const std::vector<Recipe>& recipes() const { return recipes_; }
+  size_t samples() const { return samples_.size(); }
   int64_t bytes() const {
     return static_cast<int64_t>(sizeof(float) * samples_.size() * recipes_.size());
   }
@@ -62,19 +34,20 @@ class Region {
   const std::vector<Sizes>& misses() const { return misses_; }
 
   // False if it is new, and no recipe suits it yet.
-  bool Add(const Sample& sample, Judge& judge);
+  bool Add(const Sample& sample, Evaluator& evaluator);
   // Changes the recipes until they suit the samples. False if that takes more than `max_recipes`.
-  absl::StatusOr<bool> Fit(size_t max_recipes, Judge& judge);
+  // It prefers those in `pool`, if there is one, and adds to it those that it makes.
+  absl::StatusOr<bool> Fit(size_t max_recipes, RecipePool* pool, Evaluator& evaluator);
   // Adds a recipe for the sample whatever their number is, unless one is valid for it.
-  absl::Status Cover(const Sample& sample, Judge& judge);
+  absl::Status Cover(const Sample& sample, Evaluator& evaluator);
 
   // Where the best recipe changes most. Nothing if there is a single sample. It leaves `low` unset.
   std::optional<Branch> BestBranch() const;
   // The lower or upper side of a branch, with the recipes that it needs.
-  Region Side(const Branch& branch, bool upper) const;
+  LeafFit Side(const Branch& branch, bool upper) const;
 
  private:
-  absl::Status AddRecipeFor(size_t sample, Judge& judge);
+  absl::Status AddRecipeFor(size_t sample, RecipePool* pool, Evaluator& evaluator);
   void NoteLoss(size_t sample, float loss);
   void FindBestLosses();
   void DropRedundant();

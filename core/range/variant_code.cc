@@ -1,11 +1,7 @@
-#include "core/range/model.h"
+#include "core/range/variant_code.h"
 
-#include <algorithm>
-#include <cmath>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "core/base/dtype.h"
 
 namespace tilesmith::range {
@@ -17,12 +13,15 @@ Expr DoesNotFault(const Expr& value) { return LessEqual(value, kHighest); }
 
 // Bounds the variables' ranges, which may depend on one another, over `box`.
 std::vector<int64_t> LargestValues(const TuningSpace& space, const std::vector<std::string>& dims,
-                                   const Box& box, const Bindings& options) {
+                                   const Box& box, const Bindings& options, bool only_feasible) {
   std::vector<std::string> inputs = dims;
   std::vector<Expr> ends;
   for (const Variable& variable : space.variables) {
     inputs.push_back(variable.name);
-    ends.insert(ends.end(), {variable.min, variable.max});
+    ends.push_back(variable.min);
+    ends.push_back(only_feasible && variable.feasible_max
+                       ? Min(variable.max, *variable.feasible_max)
+                       : variable.max);
   }
   const FlatCode code(inputs, {}, Substitute(ends, options));
   const size_t count = space.variables.size();
@@ -43,10 +42,31 @@ std::vector<int64_t> LargestValues(const TuningSpace& space, const std::vector<s
   return largest;
 }
 
+// A variable with few values tries each. Any other is halved and doubled, with finer steps where it
+// has values in between.
+void AddMoves(size_t index, const Variable& variable, int64_t largest, std::vector<Move>& moves) {
+  constexpr int64_t kFewValues = 8;
+  constexpr int64_t kLargestLimit = int64_t{1} << 48;
+  const int64_t most = std::clamp<int64_t>(largest, 0, kLargestLimit);
+  const auto add = [&](int64_t twelfths, int64_t plus) {
+    moves.push_back({index, twelfths, plus, most});
+  };
+  if (variable.steps == Steps::kMultiples && most <= kFewValues) {
+    const int64_t least = std::max<int64_t>(variable.min.constant().value_or(0), 0);
+    for (int64_t value = least; value <= most; ++value) add(0, value);
+    return;
+  }
+  add(6, 0);
+  add(24, 0);
+  if (variable.steps == Steps::kPowersOfTwo || variable.multiple_of > most) return;
+  add(9, 0);
+  add(16, 1);
+}
+
 // In terms of the dims, the options and the variables.
 std::vector<Expr> ConditionsOf(const CompiledVariant& variant, int64_t cores) {
   const TuningSpace& space = variant.variant().space;
-  std::vector<Expr> conditions = {variant.variant().guard};
+  std::vector<Expr> conditions;
   for (const ScopeUse& scope : variant.writer().scopes()) {
     const auto capacity = CapacityBytes(variant.writer().chip(), scope.scope);
     conditions.push_back(LessEqual(scope.total_bytes, capacity.value_or(kHighest)));
@@ -86,40 +106,25 @@ int64_t RunWithChecks(ExprOp op, int64_t a, int64_t b, int64_t c) {
   return b == kFault ? kFault : Apply(op, a, b).value_or(kFault);
 }
 
-// Fitting spends most of its time here. Small operands, which are the usual ones, need no checks.
+// Fitting spends most of its time here. Positive operands, the usual ones, need few checks.
 inline int64_t RunStep(ExprOp op, int64_t a, int64_t b, int64_t c) {
+  const Interval x = Interval::Point(a);
+  const Interval y = Interval::Point(b);
+  const Interval z = Interval::Point(c);
+  const auto run = [&](ExprOp known) {
+    return (a | b) >= 0 && NeedsNoChecks(known, x, y, z) ? BoundUnchecked(known, x, y, z).low
+                                                         : RunWithChecks(op, a, b, c);
+  };
+  // With a constant op, each call compiles to a few instructions.
+  if (op == ExprOp::kMul) return run(ExprOp::kMul);
+  if (op == ExprOp::kAdd) return run(ExprOp::kAdd);
   const bool divides_by_zero = b == 0 && op >= ExprOp::kDiv && op <= ExprOp::kAlign;
-  if ((static_cast<uint64_t>(a | b) >> 31U) != 0 || divides_by_zero)
+  if ((static_cast<uint64_t>(a | b) >> 62U) != 0 || divides_by_zero)
     return RunWithChecks(op, a, b, c);
-  return BoundUnchecked(op, Interval::Point(a), Interval::Point(b), Interval::Point(c)).low;
+  return BoundUnchecked(op, x, y, z).low;
 }
 
 }  // namespace
-
-Box BoxOf(const Sizes& sizes) {
-  Box box(sizes.size());
-  std::ranges::transform(sizes, box.begin(), Interval::Point);
-  return box;
-}
-
-Sizes LowestCorner(const Box& box) {
-  Sizes sizes(box.size());
-  std::ranges::transform(box, sizes.begin(), &Interval::low);
-  return sizes;
-}
-
-Sizes HighestCorner(const Box& box) {
-  Sizes sizes(box.size());
-  std::ranges::transform(box, sizes.begin(), &Interval::high);
-  return sizes;
-}
-
-int64_t Middle(Interval range) {
-  if (range.low == 0) return 0;  // An empty tensor is a case of its own.
-  if (range.high / 4 < range.low) return range.low + (range.high - range.low) / 2;
-  return static_cast<int64_t>(
-      std::sqrt(static_cast<double>(range.low) * static_cast<double>(range.high)));
-}
 
 VariantCode::VariantCode(const CompiledVariant& variant, const std::vector<std::string>& dims,
                          const Box& box, int64_t cores) {
@@ -127,10 +132,13 @@ VariantCode::VariantCode(const CompiledVariant& variant, const std::vector<std::
   Bindings bindings = {{kMaxCoresParameter, cores},
                        {kMaxTileElementsParameter, kHighest},
                        {kTilingKeyParameter, -1}};
-  largest_ = LargestValues(space, dims, box, bindings);
-  const std::vector<VariableFormula> formulas = FormulasFor(space, bindings, largest_);
+  largest_ = LargestValues(space, dims, box, bindings, /*only_feasible=*/true);
+  for (size_t i = 0; i < largest_.size(); ++i) AddMoves(i, space.variables[i], largest_[i], moves_);
+  const std::vector<VariableFormula> formulas = FormulasFor(
+      space, bindings, LargestValues(space, dims, box, bindings, /*only_feasible=*/false));
 
-  std::vector<Expr> outputs;
+  // The guard goes first, since it rules out many recipes at once.
+  std::vector<Expr> outputs = {variant.variant().guard};
   for (size_t i = 0; i < formulas.size(); ++i) {
     bindings[space.variables[i].name] = formulas[i].value;
     outputs.insert(outputs.end(), {formulas[i].value, formulas[i].footprint, formulas[i].tiles});
@@ -151,6 +159,7 @@ VariantCode::VariantCode(const CompiledVariant& variant, const std::vector<std::
 
   size_t next = 0;
   const auto take = [&] { return code_.output(next++); };
+  conditions_.push_back(guard_ = take());
   for (const VariableFormula& formula : formulas) {
     variables_.push_back({take(), take(), take(), !formula.footprint.constant(),
                           !formula.tiles.constant(), formula.is_tile});
@@ -183,24 +192,6 @@ VariantCode::VariantCode(const CompiledVariant& variant, const std::vector<std::
   }
   run_to(registers.size());
   return registers[cost_];
-}
-
-Model::Model(const CompiledKernel& kernel, SearchedVariants searched, Box box)
-    : kernel_(&kernel), searched_(std::move(searched)), box_(std::move(box)) {}
-
-const VariantCode& Model::CodeOf(size_t variant) const {
-  return codes_.try_emplace(variant, *variants()[variant], kernel_->dims(), box_, cores())
-      .first->second;
-}
-
-std::string Model::Describe(const Box& box) const {
-  std::vector<std::string> parts;
-  parts.reserve(box.size());
-  for (size_t i = 0; i < box.size(); ++i) {
-    parts.push_back(absl::StrCat(kernel_->dims()[i], "=", box[i].low,
-                                 box[i].is_point() ? "" : absl::StrCat(" to ", box[i].high)));
-  }
-  return parts.empty() ? "the kernel's one shape" : absl::StrJoin(parts, ", ");
 }
 
 }  // namespace tilesmith::range

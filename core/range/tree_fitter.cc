@@ -1,0 +1,202 @@
+// The tree starts as one leaf. In rounds, each leaf gets new samples, refits its recipes to them,
+// and is split if it needs too many. A leaf is done once a run of new samples has found no miss: a
+// shape whose plan is too slow.
+//
+// Along one dim the best plan changes at a few sizes, so there are many leaves with a recipe or
+// two. With several dims it turns on their remainders as much as on their sizes, and no tree
+// follows that. Then the leaves are few and long, and a local search goes on from their best
+// recipes.
+#include "core/range/tree_fitter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/range/loss.h"
+#include "core/range/proof.h"
+#include "core/range/quality.h"
+
+namespace tilesmith::range {
+namespace {
+
+// These keep a header small.
+constexpr size_t kMaxLeaves = 160;
+constexpr size_t kMaxRecipes = 1200;
+// Pricing this many instructions would take some 40 KB of C.
+constexpr size_t kMaxPricedCode = 6000;
+
+// These keep a call short.
+constexpr size_t kInstructionsInLongLeaf = 100'000;
+constexpr size_t kMaxStarts = 2;
+
+constexpr size_t kSamplesInRound = 16;
+
+}  // namespace
+
+TreeFitter::TreeFitter(const RangedKernel& kernel, Sampler& sampler, WorkBudget& budget)
+    : kernel_(kernel), sampler_(sampler), budget_(budget), evaluator_(kernel, budget) {}
+
+absl::Status TreeFitter::Fit() {
+  TS_ASSIGN_OR_RETURN(const auto samples, sampler_.InitialSamples(128 * kernel_.varying_dims()));
+  TS_ASSIGN_OR_RETURN(const ProofGap gap, ProveChecks(kernel_, budget_));
+  if (gap.counterexample) return sampler_.NoPlan(*gap.counterexample);
+  if (kernel_.varying_dims() <= 1 || LargestCode() > kMaxPricedCode) {
+    TS_RETURN_IF_ERROR(Grow(samples));
+    // So many splits mean that they buy nothing, as when the cores must divide a dim.
+    if (leaves_.size() < kMaxLeaves || budget_.spent() > budget_.limit() / 4)
+      return absl::OkStatus();
+  }
+  has_long_leaves_ = true;
+  return Grow(samples);
+}
+
+// Starts a new tree.
+absl::Status TreeFitter::Grow(const std::vector<const Sample*>& samples) {
+  nodes_.assign(1, {});
+  leaves_.clear();
+  OpenLeaf& root = leaves_.emplace(0, OpenLeaf{LeafFit(kernel_.box())}).first->second;
+  for (const Sample* sample : samples) root.fit.Add(*sample, evaluator_);
+  const int64_t wanted_clean = (has_long_leaves_ ? 4096 : 768) * kernel_.varying_dims();
+  TS_RETURN_IF_ERROR(Refit(0));
+  for (bool any_open = true; any_open && MaySample() && leaves_.size() < kMaxLeaves;) {
+    std::vector<size_t> open;
+    for (const auto& [node, leaf] : leaves_) {
+      if (leaf.clean_samples < wanted_clean) open.push_back(node);
+    }
+    any_open = !open.empty();
+    for (const size_t node : open) {
+      if (!MaySample()) break;
+      TS_RETURN_IF_ERROR(SampleMore(leaves_.at(node)));
+      TS_RETURN_IF_ERROR(Refit(node));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TreeFitter::SampleMore(OpenLeaf& leaf) {
+  // Once a long leaf has so many samples, it keeps only those that its local search misses.
+  constexpr size_t kUsualSamples = 256;
+  constexpr size_t kMissesKept = 64;
+  const Box& box = leaf.fit.box();
+  std::vector<Sizes> shapes;
+  if (!std::exchange(leaf.has_corners, true)) shapes = {LowestCorner(box), HighestCorner(box)};
+  const absl::Span<const Sizes> misses = leaf.fit.misses();
+  while (shapes.size() < kSamplesInRound) {
+    const bool is_near = !misses.empty() && shapes.size() % (has_long_leaves_ ? 2 : 4) == 0;
+    shapes.push_back(is_near
+                         ? sampler_.DrawNear(misses.last(std::min(misses.size(), kMissesKept)), box)
+                         : sampler_.Draw(box));
+  }
+  for (const Sizes& sizes : shapes) {
+    if (!MayFit()) break;
+    bool is_clean = false;
+    if (has_long_leaves_ && leaf.fit.samples() >= kUsualSamples) {
+      TS_ASSIGN_OR_RETURN(is_clean, SearchSuits(leaf.fit, sizes));
+    }
+    if (!is_clean) {
+      TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
+      is_clean = leaf.fit.Add(*sample, evaluator_);
+    }
+    leaf.clean_samples = is_clean ? leaf.clean_samples + 1 : 0;
+  }
+  return evaluator_.Charge();
+}
+
+// Whether the leaf, with its local search, comes near enough to the best plan.
+absl::StatusOr<bool> TreeFitter::SearchSuits(const LeafFit& fit, const Sizes& sizes) {
+  TS_ASSIGN_OR_RETURN(const int64_t best, sampler_.BestCost(sizes));
+  const auto slack = static_cast<int64_t>(kWorstLoss * std::abs(static_cast<double>(best)));
+  const int64_t enough = Apply(ExprOp::kAdd, best, slack).value_or(best);
+  const auto found = evaluator_.Cheapest(fit.recipes(), sizes, Search(), enough);
+  return found && found->cost <= enough;
+}
+
+// Fits the leaf's recipes to its samples, and splits it as needed.
+absl::Status TreeFitter::Refit(size_t first) {
+  for (std::vector<size_t> pending = {first}; !pending.empty() && MayFit();) {
+    const size_t node = pending.front();
+    pending.erase(pending.begin());
+    LeafFit& fit = leaves_.at(node).fit;
+    TS_ASSIGN_OR_RETURN(const bool fits,
+                        fit.Fit(RecipesAllowed(), has_long_leaves_ ? &pool_ : nullptr, evaluator_));
+    if (fits || leaves_.size() >= kMaxLeaves) continue;
+    std::optional<Branch> branch = fit.BestBranch();
+    if (!branch) continue;
+    branch->low = nodes_.size();
+    nodes_[node] = {.branch = branch};
+    for (const bool upper : {false, true}) {
+      pending.push_back(nodes_.size());
+      leaves_.emplace(nodes_.size(), OpenLeaf{fit.Side(*branch, upper)});
+      nodes_.emplace_back();
+    }
+    leaves_.erase(node);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TreeFitter::AddCounterexample(const Sizes& sizes, size_t node) {
+  TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
+  LeafFit& fit = leaves_.at(node).fit;
+  const size_t before = fit.recipes().size();
+  TS_RETURN_IF_ERROR(fit.Cover(*sample, evaluator_));
+  if (fit.recipes().size() == before || before > 2 * LongestLeaf() ||
+      !evaluator_.Cost(fit.recipes().back(), sizes)) {
+    return NoFormula(kernel_, sizes);
+  }
+  return Refit(node);
+}
+
+const LeafFit* TreeFitter::LeafAt(size_t node) const {
+  const auto leaf = leaves_.find(node);
+  return leaf == leaves_.end() ? nullptr : &leaf->second.fit;
+}
+
+Table TreeFitter::ToTable() const {
+  Table table{nodes_, Search()};
+  for (const auto& [node, leaf] : leaves_) table.nodes[node].leaf.candidates = leaf.fit.recipes();
+  return table;
+}
+
+// The rest of the budget is for the proofs.
+bool TreeFitter::MaySample() const {
+  size_t recipes = 0;
+  int64_t bytes = sampler_.bytes();
+  for (const auto& [node, leaf] : leaves_) {
+    recipes += leaf.fit.recipes().size();
+    bytes += leaf.fit.bytes();
+  }
+  return recipes < kMaxRecipes && bytes < BytesForSamples(budget_.limit()) &&
+         budget_.spent() < budget_.limit() / 10 * (has_long_leaves_ ? 7 : 5);
+}
+
+bool TreeFitter::MayFit() const {
+  return budget_.spent() < budget_.limit() / 20 * (has_long_leaves_ ? 15 : 12);
+}
+
+size_t TreeFitter::LargestCode() const {
+  size_t registers = 1;
+  for (const size_t variant : sampler_.kept())
+    registers = std::max(registers, kernel_.CodeOf(variant).code().registers());
+  return registers;
+}
+
+// Each recipe in a leaf takes time at every launch.
+size_t TreeFitter::LongestLeaf() const {
+  return std::clamp<size_t>(kInstructionsInLongLeaf / LargestCode(), 32, 100);
+}
+
+size_t TreeFitter::RecipesAllowed() const {
+  if (has_long_leaves_ || leaves_.size() >= kMaxLeaves) return LongestLeaf();
+  // A leaf of one needs no prices.
+  return LargestCode() > kMaxPricedCode ? 1 : 2 + leaves_.size() / 24;
+}
+
+// The more recipes a kernel has needed, the likelier it is that some shape needs yet another.
+LocalSearch TreeFitter::Search() const {
+  constexpr size_t kRecipesForEachStart = 32;
+  return {.starts = std::min(pool_.size() / kRecipesForEachStart, kMaxStarts)};
+}
+
+}  // namespace tilesmith::range
