@@ -35,9 +35,8 @@ std::string CubeText::ShapeOf(TileId id) const {
 }
 
 std::string CubeText::Of(const ir::MatrixLoad& load) const {
-  const bool banded = program.tiles[load.tile].matrix.value().banded;
   return Invocation(
-      absl::StrCat(banded ? "LoadMatrixInBands<" : "LoadMatrix<", cube.max_row_elements, ">"),
+      absl::StrCat("LoadMatrix<", cube.max_row_elements, ">"),
       {TileOf(load.tile), ShapeOf(load.tile), text(load.tile_row),
        tensor_at(load.tensor, load.offset), text(load.rows), text(load.columns), text(load.pitch)});
 }

@@ -24,6 +24,7 @@ void RunTableCopy(Core& core, const CopyCall& call);
 // fractal_moves.cc
 void RunLoadData(Core& core, const FractalRunCall& call);
 void RunLoadData(Core& core, const FractalGridCall& call);
+void RunLoadData(Core& core, const ImageCall& call);
 
 // mmad.cc
 void RunMmad(Core& core, const MmadCall& call);

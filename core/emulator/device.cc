@@ -150,6 +150,9 @@ class Device final : public Runtime {
   void LoadGrid(const FractalGridCall& call) override {
     RunLoadData(Enter(call.site, Op::kLoadData).core, call);
   }
+  void LoadImage(const ImageCall& call) override {
+    RunLoadData(Enter(call.site, Op::kLoadData).core, call);
+  }
   void Mmad(const MmadCall& call) override { RunMmad(Enter(call.site, Op::kMmad).core, call); }
   void Fixpipe(const FixpipeCall& call) override {
     RunFixpipe(Enter(call.site, call.op).core, call);

@@ -157,4 +157,34 @@ void RunLoadData(Core& core, const FractalGridCall& call) {
   mover.Charge();
 }
 
+// L0B takes the transpose whatever the call says. It is Zn, and L0A is Zz.
+void RunLoadData(Core& core, const ImageCall& call) {
+  Mover mover(core, Op::kLoadData, call.dst, call.src);
+  const bool to_left = call.dst.scope == Scope::kL0A;
+  if (SizeOf(call.src.type) != 4 || (to_left && !call.transposes))
+    core.Fail(FaultKind::kDType,
+              "is emulated in its 3-D form only as a transposition of 4 B types");
+  const int64_t sizes = call.pixels | call.channels | call.first_pixel | call.first_channel |
+                        call.moved_pixels | call.moved_channels;
+  if (sizes % kFractalRows != 0)
+    core.Fail(FaultKind::kAlignment, "is emulated in its 3-D form only on whole squares");
+  core.CheckRange("l1H * l1W", call.pixels, 0, 32767);
+  core.CheckRange("mStartPt + mExtension", call.first_pixel + call.moved_pixels, 0, call.pixels);
+  core.CheckRange("kStartPt + kExtension", call.first_channel + call.moved_channels, 0,
+                  call.channels);
+  // All of these count squares, each of which is two fractals on either side.
+  const int64_t height = call.pixels / kFractalRows;
+  const int64_t deep = call.moved_pixels / kFractalRows;
+  const int64_t across = call.moved_channels / kFractalRows;
+  for (int64_t i = 0; i < across; ++i) {
+    for (int64_t k = 0; k < deep; ++k) {
+      const int64_t from = 2 * (call.first_channel / kFractalRows + i) * height +
+                           call.first_pixel / kFractalRows + k;
+      const int64_t to = to_left ? 2 * (i * deep + k) : 2 * k * across + i;
+      mover.Transpose({to, to + (to_left ? 1 : across)}, {from, from + height});
+    }
+  }
+  mover.Charge();
+}
+
 }  // namespace tilesmith::emulator

@@ -21,7 +21,6 @@ inline constexpr int64_t kVectorCoresPerCube = 2;
 struct MatrixLayout {
   Expr rows;
   Expr columns;
-  bool banded = false;
 };
 
 struct MatrixLoad {

@@ -148,8 +148,7 @@ class Printer {
   }
 
   std::string MatrixText(const MatrixLayout& matrix) {
-    return absl::StrCat(matrix.banded ? " as bands of " : " as ",
-                        List({matrix.rows, matrix.columns}));
+    return absl::StrCat(" as ", List({matrix.rows, matrix.columns}));
   }
 
   void PrintNode(const MatrixLoad& load) {

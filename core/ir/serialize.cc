@@ -98,7 +98,6 @@ class Serializer {
     if (!source.matrix) return;
     tile.mutable_matrix()->set_rows(Text(source.matrix->rows));
     tile.mutable_matrix()->set_columns(Text(source.matrix->columns));
-    tile.mutable_matrix()->set_banded(source.matrix->banded);
   }
 
   void WriteBlock(const Block& block, google::protobuf::RepeatedPtrField<v1::Step>& steps) {

@@ -47,10 +47,6 @@ class CubeChecker {
     TS_RETURN_IF_ERROR(CheckMultiple("firstDepth", move.first_depth, side));
     TS_RETURN_IF_ERROR(CheckMultiple("extent", move.extent, move.transposed ? side : kFractalRows));
     if (program_.buffers[target.buffer].scope == v1::SCOPE_BT) return CheckBiasMove(move);
-    if (move.transposed && source.dtype == DType::kFloat32 && !source.banded &&
-        cube_.transposes_float32_from_bands) {
-      return Fault("the chip transposes float32 only from bands, and ", source.name, " has none");
-    }
     const OperandLayout layout = LayoutOf(program_, move);
     TS_RETURN_IF_ERROR(
         move.transposed
@@ -152,19 +148,12 @@ class CubeChecker {
                    ") leave the ", tile.rows, " x ", tile.columns, " of ", tile.name, " in L1");
     }
     const size_t earlier = footprint_.size();
-    const int64_t end_row = first_row + rows;
-    for (int64_t row = first_row; row < end_row;) {
-      const int64_t next =
-          tile.banded ? std::min(end_row, RoundUp(row + 1, kFractalRows)) : end_row;
-      for (int64_t column = 0; column < columns; column += BlockElements(tile)) {
-        const int64_t begin =
-            tile.offset + PlaceInL1(tile, row, first_column + column) * tile.width;
-        if (footprint_.size() == earlier || footprint_.back().end != begin) {
-          footprint_.push_back({tile.buffer, begin, begin, writes});
-        }
-        footprint_.back().end += (next - row) * kBlockBytes;
-      }
-      row = next;
+    for (int64_t column = 0; rows > 0 && column < columns; column += BlockElements(tile)) {
+      const int64_t begin =
+          tile.offset + PlaceInL1(tile, first_row, first_column + column) * tile.width;
+      if (footprint_.size() == earlier || footprint_.back().end != begin)
+        footprint_.push_back({tile.buffer, begin, begin, writes});
+      footprint_.back().end += rows * kBlockBytes;
     }
     return absl::OkStatus();
   }

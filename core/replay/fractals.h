@@ -21,9 +21,7 @@ inline int64_t FlippedSide(const LocalTile& tile) {
 
 inline int64_t PlaceInL1(const LocalTile& tile, int64_t row, int64_t column) {
   const int64_t c0 = BlockElements(tile);
-  if (!tile.banded) return (column / c0 * tile.rows + row) * c0 + column % c0;
-  return row / kFractalRows * kFractalRows * tile.columns +
-         (column / c0 * kFractalRows + row % kFractalRows) * c0 + column % c0;
+  return (column / c0 * tile.rows + row) * c0 + column % c0;
 }
 
 // An operand of `extent` x `depth` in L0A or L0B, both in whole fractals.

@@ -234,8 +234,7 @@ class Binder {
   absl::Status SetLayout(const v1::MatrixLayout& source, LocalTile& tile) {
     TS_ASSIGN_OR_RETURN(tile.rows, Size(source.rows()));
     TS_ASSIGN_OR_RETURN(tile.columns, Size(source.columns()));
-    tile.banded = source.banded();
-    const bool is_bias = tile.rows == 1 && !tile.banded;
+    const bool is_bias = tile.rows == 1;
     if ((!is_bias && tile.rows % kFractalRows != 0) || tile.columns % FlippedSide(tile) != 0 ||
         tile.rows > kMaxMatrixRows) {
       return Fault("its ", tile.rows, " x ", tile.columns,

@@ -68,7 +68,6 @@ struct LocalTile {
   // In L1.
   int64_t rows = 0;
   int64_t columns = 0;
-  bool banded = false;
 };
 
 // A core's place in its group. A kernel with one kind of core has groups of one.

@@ -72,19 +72,13 @@ TileId AppendBias(const BlockProduct& product, const CubeContext& context, ir::B
 void Panel::Place(Queue queue, const CubeContext& context) {
   const Expr padded_depth = Align(depth, SquareSide(dtype));
   const ir::MatrixLayout layout{.rows = transposed ? padded_depth : lines,
-                                .columns = transposed ? lines : padded_depth,
-                                .banded = IsBanded(context)};
+                                .columns = transposed ? lines : padded_depth};
   const char* name = queue == Queue::kLeft    ? "left_l1"
                      : queue == Queue::kRight ? "right_l1"
                                               : "queries_l1";
   tile = AddToQueue(name, queue == Queue::kRight ? BufferKind::kRightL1 : BufferKind::kLeftL1,
                     copies, {.dtype = dtype, .elements = lines * padded_depth, .matrix = layout},
                     context.program);
-}
-
-bool Panel::IsBanded(const CubeContext& context) const {
-  return transposed && dtype == DType::kFloat32 &&
-         TargetOf(context.chip).cube.value().transposes_float32_from_bands;
 }
 
 Expr Panel::PaddedLines(const Expr& count) const {
@@ -103,13 +97,10 @@ ir::MatrixLoad Panel::Load(TensorId tensor, const Expr& offset, const Expr& pitc
 
 Expr Panel::CallsFor(const Expr& rows, const Expr& pitch, const CubeContext& context) const {
   const int64_t longest = TargetOf(context.chip).cube.value().max_row_elements;
-  const Expr strided = IsBanded(context) ? Select(LessEqual(pitch, longest / kFractalRows), 1,
-                                                  CeilDiv(rows, kFractalRows))
-                                         : 1;
   // Narrow elements move as words if the rows start on those.
   const int64_t per_word = BytesOf(DType::kInt32) / BytesOf(dtype);
   const Expr reach = Select(pitch % per_word, pitch, pitch / per_word);
-  return Select(And(Less(0, pitch), LessEqual(reach, longest)), strided, rows);
+  return Select(And(Less(0, pitch), LessEqual(reach, longest)), 1, rows);
 }
 
 Expr LongestStep(const Panel& left, const Panel& right, const Expr& chunk, const Chip& chip) {
@@ -127,10 +118,13 @@ ir::Statement AdvanceTo(TileId tile, const ir::Program& program) {
 void AppendBlockProduct(const BlockProduct& product, const CubeContext& context, ir::Block& block) {
   ir::Program& program = context.program;
   const Panel& left = product.left.panel;
+  // A transposing move writes whole squares, two fractals deep for float32, and Zz shows that.
+  const bool pads_depth = left.transposed && left.dtype == DType::kFloat32 &&
+                          !TargetOf(context.chip).cube.value().left_is_nz;
   ir::Multiply multiply{.sums = AddSums(product, context),
                         .m = left.PaddedLines(product.left.lines),
                         .n = product.right.panel.PaddedLines(product.right.lines),
-                        .pads_depth = left.IsBanded(context)};
+                        .pads_depth = pads_depth};
   if (product.bias) multiply.bias = AppendBias(product, context, block);
 
   ir::Loop chunks{.index = context.Symbol("chunk"), .end = CeilDiv(product.depth, product.chunk)};

@@ -25,7 +25,6 @@ struct Panel {
 
   // Gives it a tile in `queue`.
   void Place(Queue queue, const CubeContext& context);
-  bool IsBanded(const CubeContext& context) const;
   Expr PaddedLines(const Expr& count) const;
 
   // Of `count` lines by `some_depth`, from a matrix whose rows are `pitch` apart.

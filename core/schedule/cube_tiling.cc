@@ -11,7 +11,7 @@ namespace {
 // Larger blocks would leave L0 no room for a step of K worth its calls.
 constexpr int64_t kMaxBlockSide = 512;
 constexpr int64_t kLeastBlockDepth = 32;
-constexpr int64_t kMaxBlockDepth = 2048;
+constexpr int64_t kMaxBlockDepth = 8192;
 constexpr int64_t kMaxBlockQueries = 256;
 constexpr int64_t kMaxBlockKeys = 2048;
 

@@ -108,8 +108,8 @@ ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& b
   return own;
 }
 
-// Patches start on multiples of this, so that the rows of their blocks stay aligned in device
-// memory if they were.
+// Patches start on multiples of this, so that the rows of their blocks keep what alignment they
+// have in device memory.
 Expr ProductBlocks::PatchUnit(const ProductSide& own) const {
   const Panel& panel = own.panel;
   if (&own == &rows_ && !panel.transposed) return 1;
@@ -118,7 +118,8 @@ Expr ProductBlocks::PatchUnit(const ProductSide& own) const {
   const int64_t width = BytesOf(panel.transposed ? panel.dtype : op_.dtype);
   const Expr pitch = panel.transposed ? own.pitch : own.extent;
   const Expr piece = Min(panel.lines, TargetOf(context_.chip).memory.line_bytes / width);
-  return Select(pitch % piece + panel.lines % piece, panel.PaddedLines(1), piece);
+  return Select(Equal(pitch % piece + panel.lines % piece, 0), piece,
+                Select(pitch * width % kBlockBytes, kFractalRows, panel.PaddedLines(1)));
 }
 
 // The cores that `core_rows` leaves go to the matrices of a batch first, and then along N.

@@ -62,7 +62,7 @@ OperandLoads ProductBlocks::LoadsOf(size_t side, const Expr& mean_lines,
   const Expr row_bytes = (transposed ? mean_lines : at_once) * width;
   // Adjoining rows of one block are fractals as they lie, and so move as one run.
   const Expr is_one_run =
-      Equal(own.pitch * width, kBlockBytes).Is(0) || own.panel.IsBanded(context_)
+      Equal(own.pitch * width, kBlockBytes).Is(0)
           ? 0
           : And(Equal(own.pitch * width, kBlockBytes), Equal(row_bytes, kBlockBytes));
   const Expr run_bytes = (transposed ? at_once : mean_lines) * kBlockBytes;

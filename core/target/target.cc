@@ -75,7 +75,6 @@ constexpr Target k910B = {
                .cold_start_cycles = 2200},
     // Converting rows to fractals on the way sustains 92 of the platform files' 110 B per cycle.
     .cube = Cube{.max_row_elements = 65535,
-                 .transposes_float32_from_bands = true,
                  .held_event_ids = 3,
                  .bias_unit_bytes = 64,
                  .store_parameters = "FixpipeParamsV220",

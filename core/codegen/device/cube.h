@@ -7,21 +7,19 @@ struct MatrixShape {
   int64_t columns;
 };
 
-// `count` matrices of `rows`, one below the other in `tensor` and `tile_step` apart in L1.
 template <typename T>
 __aicore__ inline void LoadFractals(const LocalTensor<T>& tile, const GlobalTensor<T>& tensor,
-                                    int64_t tile_rows, int64_t rows, int64_t columns, int64_t pitch,
-                                    int64_t count = 1, int64_t tile_step = 0) {
+                                    int64_t tile_rows, int64_t rows, int64_t columns,
+                                    int64_t pitch) {
   Nd2NzParams params;
-  params.ndNum = static_cast<uint16_t>(count);
+  params.ndNum = 1;
   params.nValue = static_cast<uint16_t>(rows);
   params.dValue = static_cast<uint16_t>(columns);
-  params.srcNdMatrixStride =
-      static_cast<decltype(params.srcNdMatrixStride)>(count > 1 ? rows * pitch : 0);
+  params.srcNdMatrixStride = 0;
   params.srcDValue = static_cast<decltype(params.srcDValue)>(rows > 1 ? pitch : columns);
   params.dstNzC0Stride = static_cast<uint16_t>(tile_rows);
   params.dstNzNStride = 1;
-  params.dstNzMatrixStride = static_cast<uint16_t>(count > 1 ? tile_step : 0);
+  params.dstNzMatrixStride = 0;
   DataCopy(tile, tensor, params);
 }
 
@@ -52,28 +50,6 @@ __aicore__ inline void LoadMatrix(const LocalTensor<T>& tile, MatrixShape shape,
   for (int64_t row = 0; row < rows; row += at_once) {
     LoadFractals(tile[(first_row + row) * kPerBlock<T>], tensor[row * pitch], shape.rows, at_once,
                  columns, pitch);
-  }
-}
-
-// Each band of 16 rows is a matrix of its own.
-template <int64_t kMaxPitch, typename T>
-__aicore__ inline void LoadMatrixInBands(const LocalTensor<T>& tile, MatrixShape shape,
-                                         int64_t first_row, const GlobalTensor<T>& tensor,
-                                         int64_t rows, int64_t columns, int64_t pitch) {
-  const int64_t band_elements = 16 * shape.columns;
-  const bool joins_bands = pitch >= 1 && pitch <= kMaxPitch / 16 && band_elements <= 16384;
-  for (int64_t row = 0; row < rows;) {
-    const int64_t in_band = (first_row + row) % 16;
-    const auto band = tile[(first_row + row) / 16 * band_elements];
-    int64_t taken = min(16 - in_band, rows - row);
-    if (joins_bands && taken == 16) {
-      taken = (rows - row) / 16 * 16;
-      LoadFractals(band, tensor[row * pitch], 16, 16, columns, pitch, taken / 16, band_elements);
-    } else {
-      LoadMatrix<kMaxPitch>(band, {16, shape.columns}, in_band, tensor[row * pitch], taken, columns,
-                            pitch);
-    }
-    row += taken;
   }
 }
 
@@ -130,8 +106,24 @@ __aicore__ inline void MoveFractalLines(const LocalTensor<T>& target, const Loca
   }
 }
 
-// On the 910B class. A square of int8 becomes two fractals along the extent, and one of float two
-// along the depth.
+// The two fractals of a square of floats do not adjoin in L1, and only the move for convolutions
+// can transpose them from there. To it the matrix is one row of pixels, under a filter of 1 x 1.
+template <typename T>
+__aicore__ inline void TransposeAsImage(const LocalTensor<T>& target, const LocalTensor<T>& source,
+                                        MatrixShape shape, int64_t first_depth, int64_t extent,
+                                        int64_t depth) {
+  LoadData3DParamsV2<T> params;
+  params.l1H = 1;
+  params.l1W = static_cast<uint16_t>(shape.rows);
+  params.channelSize = static_cast<uint16_t>(shape.columns);
+  params.mStartPt = static_cast<uint16_t>(first_depth);
+  params.mExtension = static_cast<uint16_t>(align(depth, 16));
+  params.kExtension = static_cast<uint16_t>(extent);
+  params.enTranspose = true;
+  LoadData(target, source, params);
+}
+
+// On the 910B class. A square of int8 becomes two fractals along the extent.
 template <bool kLeft, bool kTransposed, typename T>
 __aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
                                           const LocalTensor<T>& source, MatrixShape shape,
@@ -146,16 +138,17 @@ __aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
   } else if constexpr (sizeof(T) == 2) {
     MoveFractalLines<true>(target, source[first_depth * 16],
                            {across, shape.rows / 16, extent_stride}, {deep, 1, depth_stride});
+  } else if constexpr (sizeof(T) == 4) {
+    TransposeAsImage(target, source, shape, first_depth, extent, depth);
   } else {
-    constexpr bool kIsInt8 = sizeof(T) == 1;
     LoadData2dTransposeParams params;
-    params.repeatTimes = static_cast<uint8_t>(extent / kSquareSide<T>);
-    params.srcStride = static_cast<uint16_t>(kIsInt8 ? shape.rows / 32 : 1);
-    params.dstGap = static_cast<uint16_t>((kIsInt8 ? 2 : 1) * extent_stride - 1);
-    params.dstFracGap = static_cast<uint16_t>((kIsInt8 ? extent_stride : depth_stride) - 1);
-    for (int64_t k = 0; k < depth; k += kSquareSide<T>) {
-      LoadDataWithTranspose(target[k / kPerBlock<T> * depth_stride * kPerFractal<T>],
-                            source[(first_depth + k) * (kIsInt8 ? 32 : shape.columns)], params);
+    params.repeatTimes = static_cast<uint8_t>(extent / 32);
+    params.srcStride = static_cast<uint16_t>(shape.rows / 32);
+    params.dstGap = static_cast<uint16_t>(2 * extent_stride - 1);
+    params.dstFracGap = static_cast<uint16_t>(extent_stride - 1);
+    for (int64_t k = 0; k < depth; k += 32) {
+      LoadDataWithTranspose(target[k / 32 * depth_stride * kPerFractal<T>],
+                            source[(first_depth + k) * 32], params);
     }
   }
 }

@@ -140,6 +140,21 @@ void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadDa
   tilesmith_runtime->LoadGrid({site, dst.raw, src.raw, p.mStartPosition, p.kStartPosition, p.mStep,
                                p.kStep, p.srcStride, p.dstStride, p.ifTranspose});
 }
+#else
+// It lacks the members for filters and padding, whose defaults are a filter of 1 x 1 and none.
+template <typename T>
+struct LoadData3DParamsV2 {
+  uint16_t l1H = 0, l1W = 0, channelSize = 0;
+  uint16_t kExtension = 0, mExtension = 0, kStartPt = 0, mStartPt = 0;
+  bool enTranspose = false;
+};
+
+template <typename T>
+void LoadData(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LoadData3DParamsV2<T>& p,
+              TILESMITH_SITE) {
+  tilesmith_runtime->LoadImage({site, dst.raw, src.raw, int64_t{p.l1H} * p.l1W, p.channelSize,
+                                p.mStartPt, p.kStartPt, p.mExtension, p.kExtension, p.enTranspose});
+}
 #endif
 
 struct MmadParams {

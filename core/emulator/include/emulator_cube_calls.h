@@ -64,6 +64,21 @@ struct FractalGridCall {
   bool transposes;
 };
 
+// On the 910B class, the LoadData for convolutions moves part of an image from L1 to L0. Under a
+// filter of 1 x 1, the image is a matrix with a row for each pixel and a column for each channel.
+struct ImageCall {
+  Site site;
+  Tensor dst;
+  Tensor src;
+  int64_t pixels;
+  int64_t channels;
+  int64_t first_pixel;
+  int64_t first_channel;
+  int64_t moved_pixels;
+  int64_t moved_channels;
+  bool transposes;
+};
+
 struct MmadCall {
   Site site;
   Tensor c;

@@ -183,6 +183,7 @@ struct Nd2NzCall;
 struct FillCall;
 struct FractalRunCall;
 struct FractalGridCall;
+struct ImageCall;
 struct MmadCall;
 struct FixpipeCall;
 struct FixpipeRegisters;
@@ -237,6 +238,7 @@ class Runtime {
   virtual void Fill(const FillCall& call) = 0;
   virtual void LoadRun(const FractalRunCall& call) = 0;
   virtual void LoadGrid(const FractalGridCall& call) = 0;
+  virtual void LoadImage(const ImageCall& call) = 0;
   virtual void Mmad(const MmadCall& call) = 0;
   virtual void Fixpipe(const FixpipeCall& call) = 0;
   virtual FixpipeRegisters& Registers(Site site) = 0;

@@ -102,6 +102,8 @@ TEST(Cube, ArgumentsAndBounds) {
       {"LoadData(In<A2>(), In<A1>(), LoadData2DParams(0, 1, 1, 0, 0, true, 0));", OnCube(kDType, "2 B")},
       {"LoadData(In<A2>(), In<A1>(), LoadData2DParams(0, 1, 1, 0, 1, false, 0));", OnCube(kRange, "dstGap"), k950},
       {"LoadData(In<A2>(), In<A1>(), LoadData2DParamsV2(0, 0, 1, 1, 1, 1, true, 0));", OnCube(kAlignment, "even kStep"), k950},
+      {"LoadData(In<B2>(), In<A1>(), LoadData3DParamsV2<float>{1, 16, 16, 16, 16, 0, 16});", OnCube(kRange, "mStartPt"), k910B},
+      {"LoadData(In<A2>(), In<A1>(), LoadData3DParamsV2<float>{1, 16, 16, 16, 16});", OnCube(kDType, "transposition"), k910B},
       {"LoadDataWithTranspose(In<A2, half>(), In<A1, half>(), {0, 1, 1, 0, 0});", OnCube(kPlacement, "in L0B"), k950},
       {"LoadDataWithTranspose(In<B2, int8_t>(2048), In<A1, int8_t>(), {0, 2, 0, 0, 0});", OnCube(kOverlap, "twice")},
       {"Fixpipe(As<half>(w), In<CO1>(), Out(1, 1));", OnCube(kDType, "NoQuant")},

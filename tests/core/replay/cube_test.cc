@@ -64,8 +64,6 @@ std::string Linear(const std::string& dtype = "float16") {
                              {{"float16", dtype}, {"SUM", dtype == "int8" ? "int32" : "float32"}});
 }
 
-Edits Banded() { return {{"rows: '64' columns: '32'", "rows: '64' columns: '32' banded: true"}}; }
-
 // The graph's input is A's transpose.
 Edits TransposingA() {
   return {{"name: 'a' dtype: 'float32' shape: [20, 40] }",
@@ -74,15 +72,13 @@ Edits TransposingA() {
           {"'core * 17 * 40' tensor_pitch: '40' tile: 'la' rows: 'rows' columns: '40'",
            "'core * 17' tensor_pitch: '20' tile: 'la' rows: '40' columns: 'rows'"},
           {"rows: '32' columns: '64'", "rows: '64' columns: '32'"},
-          {"depth: 'k' }", "depth: 'k' transposed: true }"},
-          Banded()[0]};
+          {"depth: 'k' }", "depth: 'k' transposed: true }"}};
 }
 
 TEST(CubePrograms, RunOnEveryDTypeAndBothLayoutsOfL0A) {
   for (const char* soc : {"910B2", "950PR_9579"}) {
     for (const char* dtype : {"float16", "bfloat16", "int8", "float32"}) {
-      Edits edits = std::string(dtype) == "float32" ? Banded() : Edits();
-      edits.emplace_back("910B2", soc);
+      const Edits edits = {{"910B2", soc}};
       EXPECT_THAT(Assemble(Linear(dtype), 2, edits).Verdict(),
                   StartsWith("ok: ran 8 transfers and 14 calls on 2 cube cores with 3 sets"))
           << soc << " " << dtype;
@@ -102,15 +98,14 @@ TEST(CubePrograms, StoreWithReluAndRounding) {
   EXPECT_THAT(Assemble(Linear(), 2, with_relu).Verdict(), StartsWith("ok"));
 }
 
-TEST(CubePrograms, ATransposedFloat32NeedsBandsAndAPaddedDepth) {
+TEST(CubePrograms, ATransposedFloat32NeedsAPaddedDepth) {
   Edits padded = TransposingA();
   padded.emplace_back("starts:", "pads_depth: true starts:");
   EXPECT_THAT(Assemble(Linear("float32"), 2, padded).Verdict(), StartsWith("ok"));
   Edits on_950 = padded;
   on_950.emplace_back("910B2", "950PR_9579");
   ExpectFaults(Linear("float32"), 2,
-               {{{}, "transposes float32 only from bands"},
-                {TransposingA(), "poison reaches|but the graph gives"},
+               {{TransposingA(), "poison reaches|but the graph gives"},
                 {on_950, "the chip has no padsDepth"}});
 }
 

@@ -83,6 +83,9 @@ TEST(CubePrices, AwkwardProductsAreAsFastAsWithTheMatmulApi) {
   // Rows along K straddle the pieces in which memory moves.
   ExpectAsFastAsMatmul("bfloat16", 1024, 5104, 11456, "b");
   ExpectAsFastAsMatmul("float16", 16384, 15952, 1625, "ab");
+  // Rows of float32 that are transposed on chip are over 4,095 elements apart.
+  ExpectAsFastAsMatmul("float32", 4608, 832, 64, "a");
+  ExpectAsFastAsMatmul("float32", 30, 256, 10816, "");
   // Rows are over 65,535 elements apart.
   ExpectAsFastAsMatmul("bfloat16", 256, 4096, 128256, "");
 }
