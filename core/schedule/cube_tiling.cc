@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/schedule/store_modes.h"
 #include "core/target/cube.h"
 
 namespace tilesmith {
@@ -53,11 +54,11 @@ CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir:
   std::vector<Expr> depths;
   std::vector<Expr> queries;
   std::vector<Expr> keys;
-  const Value* last = nullptr;
+  const Nest* last = nullptr;
   for (const Nest& nest : partition.nests) {
     if (!nest.product) continue;
-    last = nest.product->value;
-    if (last->op == Op::kAttention) {
+    last = &nest;
+    if (nest.product->value->op == Op::kAttention) {
       queries.push_back(nest.axes[kMemberAxis].extent * nest.axes[kQueryAxis].extent);
       keys.push_back(nest.axes[kKeyAxis].extent);
       continue;
@@ -67,15 +68,26 @@ CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir:
     depths.push_back(nest.product->depth);
   }
   if (!rows.empty()) {
-    const bool is_lone = rows.size() == 1 && keys.empty() && last->op == Op::kMatMul;
-    variables.push_back(BlockSide(tiling.block_m, rows));
-    variables.push_back(BlockSide(tiling.block_n, columns));
-    variables.push_back(PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth));
+    const Value& product = *last->product.value().value;
     // Nests share their queues in L1, and so cannot each hold an operand of their own.
-    if (is_lone && !last->is_partial) {
+    const bool is_lone =
+        rows.size() == 1 && keys.empty() && product.op == Op::kMatMul && !product.is_partial;
+    Variable height = BlockSide(tiling.block_m, rows);
+    Variable width = BlockSide(tiling.block_n, columns);
+    // With an epilogue, a great many patches and blocks cost nearly the same. Coarser sides, and
+    // settling the width first, halve the search.
+    if (is_lone && !StoreModesOf(*last, chip)) {
+      height.steps = width.steps = Steps::kLadder;
+      height.multiple_of = width.multiple_of = 2 * kFractalRows;
+      width.stage = -1;
+    }
+    variables.insert(
+        variables.end(),
+        {height, width, PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth)});
+    if (is_lone) {
       tiling.held = names.Symbol("held");
-      variables.push_back({.name = tiling.held.name(), .min = 0, .max = 2, .stage = -1});
       tiling.core_rows = names.Symbol("core_rows");
+      variables.push_back({.name = tiling.held.name(), .min = 0, .max = 2, .stage = -1});
       variables.push_back({.name = tiling.core_rows.name(),
                            .max = Max(Min(CeilDiv(rows[0], kFractalRows), chip.cube_cores), 1),
                            .alike = Alike::kAlways});
