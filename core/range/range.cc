@@ -73,7 +73,7 @@ absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
 
 int64_t RangeWork(const RangeMap& ranges) {
   const size_t dims = RangedDims(ranges);
-  return dims <= 1 ? 16'000'000 : dims == 2 ? 64'000'000 : 100'000'000;
+  return dims <= 1 ? 20'000'000 : dims == 2 ? 64'000'000 : 85'000'000;
 }
 
 int64_t RangeBytes(const RangeMap& ranges) {

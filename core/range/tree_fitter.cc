@@ -2,9 +2,9 @@
 // and is split if it needs too many. A leaf is done once a run of new samples has found no miss: a
 // shape whose plan is too slow.
 //
-// Along one dim the best plan changes at a few sizes, so there are many leaves with a recipe or
-// two. With several dims it turns on their remainders as much as on their sizes, and no tree
-// follows that. Then the leaves are few and long, and a local search goes on from their best
+// Along one dim the best plan usually changes at a few sizes, so there are many leaves with a
+// recipe or two. With several dims it turns on their remainders as much as on their sizes, and no
+// tree follows that. Then the leaves are few and long, and a local search goes on from their best
 // recipes.
 #include "core/range/tree_fitter.h"
 
@@ -43,31 +43,46 @@ absl::Status TreeFitter::Fit() {
   TS_ASSIGN_OR_RETURN(const ProofGap gap, ProveChecks(kernel_, budget_));
   if (gap.counterexample) return sampler_.NoPlan(*gap.counterexample);
   if (kernel_.varying_dims() <= 1 || LargestCode() > kMaxPricedCode) {
-    TS_RETURN_IF_ERROR(Grow(samples));
-    // So many splits mean that they buy nothing, as when the cores must divide a dim.
-    if (leaves_.size() < kMaxLeaves || budget_.spent() > budget_.limit() / 4)
-      return absl::OkStatus();
+    TS_RETURN_IF_ERROR(Start(samples));
+    TS_RETURN_IF_ERROR(Grow(budget_.limit() / 5));
+    if (LargestCode() > kMaxPricedCode || SplitsPay()) return Grow(budget_.limit() / 2);
   }
   has_long_leaves_ = true;
-  return Grow(samples);
+  TS_RETURN_IF_ERROR(Start(samples));
+  return Grow(budget_.limit() / 10 * 7);
 }
 
-// Starts a new tree.
-absl::Status TreeFitter::Grow(const std::vector<const Sample*>& samples) {
+absl::Status TreeFitter::Start(const std::vector<const Sample*>& samples) {
   nodes_.assign(1, {});
   leaves_.clear();
   OpenLeaf& root = leaves_.emplace(0, OpenLeaf{LeafFit(kernel_.box())}).first->second;
   for (const Sample* sample : samples) root.fit.Add(*sample, evaluator_);
+  return Refit(0);
+}
+
+// They do not if the tree is large and misses are still common. That happens where remainders
+// matter even along one dim, such as a product's K, or a dim that the cores must divide.
+bool TreeFitter::SplitsPay() const {
+  constexpr size_t kManyLeaves = 16;
+  constexpr int64_t kUsualCleanRun = 128;
+  int64_t clean = 0;
+  for (const auto& [node, leaf] : leaves_) clean += leaf.clean_samples;
+  return leaves_.size() < kManyLeaves ||
+         (leaves_.size() < kMaxLeaves && clean >= kUsualCleanRun * std::ssize(leaves_));
+}
+
+// Samples until each leaf is done, or the budget has spent `last_unit`. The rest is for the proofs.
+absl::Status TreeFitter::Grow(int64_t last_unit) {
+  const auto may_sample = [&] { return budget_.spent() < last_unit && HasRoom(); };
   const int64_t wanted_clean = (has_long_leaves_ ? 4096 : 768) * kernel_.varying_dims();
-  TS_RETURN_IF_ERROR(Refit(0));
-  for (bool any_open = true; any_open && MaySample() && leaves_.size() < kMaxLeaves;) {
+  for (bool any_open = true; any_open && may_sample() && leaves_.size() < kMaxLeaves;) {
     std::vector<size_t> open;
     for (const auto& [node, leaf] : leaves_) {
       if (leaf.clean_samples < wanted_clean) open.push_back(node);
     }
     any_open = !open.empty();
     for (const size_t node : open) {
-      if (!MaySample()) break;
+      if (!may_sample()) break;
       TS_RETURN_IF_ERROR(SampleMore(leaves_.at(node)));
       TS_RETURN_IF_ERROR(Refit(node));
     }
@@ -159,21 +174,17 @@ Table TreeFitter::ToTable() const {
   return table;
 }
 
-// The rest of the budget is for the proofs.
-bool TreeFitter::MaySample() const {
+bool TreeFitter::HasRoom() const {
   size_t recipes = 0;
   int64_t bytes = sampler_.bytes();
   for (const auto& [node, leaf] : leaves_) {
     recipes += leaf.fit.recipes().size();
     bytes += leaf.fit.bytes();
   }
-  return recipes < kMaxRecipes && bytes < BytesForSamples(budget_.limit()) &&
-         budget_.spent() < budget_.limit() / 10 * (has_long_leaves_ ? 7 : 5);
+  return recipes < kMaxRecipes && bytes < BytesForSamples(budget_.limit());
 }
 
-bool TreeFitter::MayFit() const {
-  return budget_.spent() < budget_.limit() / 20 * (has_long_leaves_ ? 15 : 12);
-}
+bool TreeFitter::MayFit() const { return budget_.spent() < budget_.limit() / 4 * 3; }
 
 size_t TreeFitter::LargestCode() const {
   size_t registers = 1;
@@ -189,8 +200,10 @@ size_t TreeFitter::LongestLeaf() const {
 
 size_t TreeFitter::RecipesAllowed() const {
   if (has_long_leaves_ || leaves_.size() >= kMaxLeaves) return LongestLeaf();
-  // A leaf of one needs no prices.
-  return LargestCode() > kMaxPricedCode ? 1 : 2 + leaves_.size() / 24;
+  // A leaf of one needs no prices, and so is ten times quicker. That is worth a few splits.
+  constexpr size_t kLeavesOfOne = 8;
+  if (leaves_.size() < kLeavesOfOne || LargestCode() > kMaxPricedCode) return 1;
+  return 2 + leaves_.size() / 24;
 }
 
 // The more recipes a kernel has needed, the likelier it is that some shape needs yet another.

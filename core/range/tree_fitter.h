@@ -39,12 +39,14 @@ class TreeFitter {
     bool has_corners = false;
   };
 
-  absl::Status Grow(const std::vector<const Sample*>& samples);
+  absl::Status Start(const std::vector<const Sample*>& samples);
+  absl::Status Grow(int64_t last_unit);
   absl::Status SampleMore(OpenLeaf& leaf);
   absl::StatusOr<bool> SearchSuits(const LeafFit& fit, const Sizes& sizes);
   absl::Status Refit(size_t first);
 
-  bool MaySample() const;
+  bool SplitsPay() const;
+  bool HasRoom() const;
   bool MayFit() const;
   size_t LargestCode() const;
   size_t LongestLeaf() const;

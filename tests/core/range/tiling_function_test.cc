@@ -45,7 +45,7 @@ Shapes EverySmallSizeAndSomeLarge(int64_t max) {
   return shapes;
 }
 
-// For ranges in which one dim goes from 0 to 2^31, and the others are fixed.
+// For ranges in which one dim goes up to about 2^31, and the others are fixed.
 Shapes AlongOneDim(const std::vector<std::string>& dims, const Ranges& ranges) {
   Shapes shapes;
   for (const std::vector<int64_t>& size : SeededShapes(300, 1, 0, kTwoTo31)) {
@@ -219,6 +219,13 @@ TEST(TilingFunction, OfAGraphsProductUpTo2To31) {
     FunctionCheck check(WithRanges(kGraphProduct, ranges));
     check.Run(AlongOneDim(check.dims(), ranges), 300);
   }
+}
+
+// The best plan changes with K's remainders, which no tree follows.
+TEST(TilingFunction, OfAMatmulWhoseKVaries) {
+  const Ranges ranges = {{"m", {512, 512}}, {"n", {512, 512}}, {"k", {1, kTwoTo31 - 1}}};
+  FunctionCheck check(WithRanges(kAnyProduct, ranges));
+  check.Run(AlongOneDim(check.dims(), ranges), 300);
 }
 
 TEST(TilingFunction, OfAnAttentionUpTo2To31) {
