@@ -145,7 +145,8 @@ Term ByScales(Term x, const Sizes& axes, const std::vector<double>& scales, cons
       method.mode == "nearest" && method.coordinates == "asymmetric" && method.rounding == "floor";
   for (size_t i = 0; i < axes.size(); ++i) {
     const double scale = scales[i];
-    if (!(scale > 0 && scale < kMaxTaps)) throw Invalid("it has the scale ", scale);
+    if (std::isnan(scale) || scale <= 0 || scale >= kMaxTaps)
+      throw Invalid("it has the scale ", scale);
     if (scale == 1) continue;
     if (repeats && scale == std::floor(scale)) {
       x = Repeated(x, axes[i], static_cast<int64_t>(scale));

@@ -70,15 +70,7 @@ Term Term::Concat(const std::vector<Term>& parts, int64_t axis) {
   if (parts.size() == 1 && parts[0].Axis(axis) >= 0) return parts[0];
   v1::Node node = NodeOf("Concat");
   node.set_axis(axis);
-  // A kernel takes only so many inputs.
-  constexpr size_t kMostParts = 32;
-  if (parts.size() <= kMostParts) return Apply(node, parts);
-  std::vector<Term> joined;
-  for (auto first = parts.begin(); first != parts.end();) {
-    const auto last = std::ranges::next(first, kMostParts, parts.end());
-    joined.push_back(Concat({std::exchange(first, last), last}, axis));
-  }
-  return Concat(joined, axis);
+  return Apply(node, parts);
 }
 
 Term Term::Stack(const std::vector<Term>& parts, int64_t axis) {

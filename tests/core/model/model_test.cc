@@ -173,9 +173,10 @@ TEST(PlanModel, KernelsThatDifferOnlyInSizeShareACompileInALargeModel) {
   std::string tensors;
   for (int i = 0; i < kProducts; ++i) {
     const std::string n = absl::StrCat(i);
-    tensors += Input("x" + n, "float16", {"n", absl::StrCat(20 + i % 40)}) +
-               Input("w" + n, "float16", {absl::StrCat(20 + i % 40), absl::StrCat(70 + i / 40)}) +
-               "outputs: 'y" + n + "' ";
+    absl::StrAppend(
+        &tensors, Input("x" + n, "float16", {"n", absl::StrCat(20 + i % 40)}),
+        Input("w" + n, "float16", {absl::StrCat(20 + i % 40), absl::StrCat(70 + i / 40)}),
+        "outputs: 'y", n, "' ");
     absl::StrAppend(&nodes, "y", n, " = MatMul(x", n, ", w", n, ")\n");
   }
   const Engine engine;
@@ -285,9 +286,7 @@ TEST(PlanModel, EqualStepsAreComputedOnce) {
       y = Sub(p, q))",
                       Input("x", "float16", {"32", "32"}) + Input("w", "float32", {"32", "32"}) +
                           "outputs: ['p', 'q', 'y']"));
-  int products = 0;
-  for (const std::string& ops : KernelOps(model)) products += absl::StrContains(ops, "MatMul");
-  EXPECT_EQ(products, 1);
+  EXPECT_THAT(KernelOps(model), testing::Contains(HasSubstr("MatMul")).Times(1));
   ExpectRight(model);
 }
 
