@@ -254,6 +254,7 @@ class HeaderWriter {
   // In the order of a VariantCode's inputs.
   std::vector<std::string> InputTexts(size_t variables) const {
     std::vector<std::string> inputs;
+    inputs.reserve(kernel_.box().size() + variables * range::Setting::kNumbers);
     for (size_t i = 0; i < kernel_.box().size(); ++i)
       inputs.push_back(absl::StrCat("dims[", i, "]"));
     for (size_t i = 0; i < variables; ++i) {

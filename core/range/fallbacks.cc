@@ -34,17 +34,18 @@ class FallbackFinder {
   absl::StatusOr<std::vector<Recipe>> FallbacksFor(size_t node) {
     std::vector<Recipe> fallbacks;
     int64_t max_boxes = kBoxesInQuickProof;
-    for (int counterexamples = 0; const LeafFit* fit = fitter_.LeafAt(node);) {
-      TS_ASSIGN_OR_RETURN(ProofGap gap, ProveLeaf(kernel_, {fit->recipes(), fallbacks}, fit->box(),
+    for (int counterexamples = 0; fitter_.LeafAt(node) != nullptr;) {
+      const LeafFit& fit = *fitter_.LeafAt(node);
+      TS_ASSIGN_OR_RETURN(ProofGap gap, ProveLeaf(kernel_, {fit.recipes(), fallbacks}, fit.box(),
                                                   max_boxes, budget_));
       if (gap.is_proven()) break;
       if (gap.undecided) {
-        TS_ASSIGN_OR_RETURN(gap.counterexample, DrawCounterexample(*fit));
+        TS_ASSIGN_OR_RETURN(gap.counterexample, DrawCounterexample(fit));
         if (gap.counterexample && counterexamples < kCounterexamplesBeforeFallback)
           gap.undecided.reset();
       }
       if (gap.undecided || ++counterexamples > kCounterexamplesBeforeFallback) {
-        TS_ASSIGN_OR_RETURN(const bool added, AddFallback(gap, *fit, fallbacks));
+        TS_ASSIGN_OR_RETURN(const bool added, AddFallback(gap, fit, fallbacks));
         if (added) continue;
       }
       if (gap.undecided) {

@@ -44,7 +44,7 @@ class RangedKernel {
 };
 
 // What may be held under a budget of so many units.
-inline int64_t BytesForSamples(int64_t units) { return units / 8; }
+inline int64_t BytesForSamples(int64_t units) { return units / 5; }
 inline int64_t BytesForProof(int64_t units) { return units / 16; }
 
 }  // namespace tilesmith::range
