@@ -77,13 +77,10 @@ bool NeverFits(const Expr& tile_bytes, absl::Span<const std::string> dims,
   return Substitute(tile_bytes, least).constant() > kMaxTileBytes;
 }
 
-// A kernel takes them all the same.
-std::vector<ir::Tensor> UnusedInputs(const Graph& graph) {
-  const std::vector<bool> live = LiveValues(graph);
+std::vector<ir::Tensor> InputsOf(const Graph& graph) {
   std::vector<ir::Tensor> tensors;
-  for (size_t id = 0; id < live.size(); ++id) {
-    const Value& value = graph.values[id];
-    if (value.op == Op::kInput && !live[id])
+  for (const Value& value : graph.values) {
+    if (value.op == Op::kInput)
       tensors.push_back(
           {TensorRole::kInput, value.origin, value.type.dtype, Product(value.type.shape)});
   }
@@ -92,10 +89,10 @@ std::vector<ir::Tensor> UnusedInputs(const Graph& graph) {
 
 class GraphLowering {
  public:
-  GraphLowering(const v1::Graph& message, std::vector<ir::Tensor> unused_inputs, const Graph& graph,
+  GraphLowering(const v1::Graph& message, std::vector<ir::Tensor> inputs, const Graph& graph,
                 const Chip& chip, WorkBudget& budget)
       : message_(message),
-        unused_inputs_(std::move(unused_inputs)),
+        inputs_(std::move(inputs)),
         graph_(graph),
         chip_(chip),
         budget_(budget),
@@ -176,7 +173,14 @@ class GraphLowering {
                         .tensors = partition.tensors};
     for (const Variable& variable : tiling.variables)
       program.positive.insert(Expr::Symbol(variable.name));
-    program.tensors.insert(program.tensors.end(), unused_inputs_.begin(), unused_inputs_.end());
+    // Every variant takes all of the caller's inputs, whichever of them it reads.
+    std::vector<bool> is_read(message_.inputs_size());
+    for (const ir::Tensor& tensor : program.tensors) {
+      if (tensor.role == TensorRole::kInput) is_read[tensor.position] = true;
+    }
+    for (const ir::Tensor& input : inputs_) {
+      if (!is_read[input.position]) program.tensors.push_back(input);
+    }
     for (ir::Tensor& tensor : program.tensors) {
       if (tensor.role == TensorRole::kInput) tensor.label = message_.inputs(tensor.position).name();
       if (tensor.role == TensorRole::kOutput) tensor.label = message_.outputs(tensor.position);
@@ -276,7 +280,7 @@ class GraphLowering {
   }
 
   const v1::Graph& message_;
-  std::vector<ir::Tensor> unused_inputs_;
+  std::vector<ir::Tensor> inputs_;
   const Graph& graph_;
   const Chip& chip_;
   WorkBudget& budget_;
@@ -295,7 +299,7 @@ absl::StatusOr<LoweredGraph> LowerGraph(const v1::Graph& message, const Chip& ch
                                         WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(const Graph graph, ReadGraph(message, budget));
   TS_ASSIGN_OR_RETURN(const Graph legal, Legalize(graph, message, chip, budget));
-  return GraphLowering(message, UnusedInputs(graph), legal, chip, budget).Lower();
+  return GraphLowering(message, InputsOf(graph), legal, chip, budget).Lower();
 }
 
 }  // namespace tilesmith

@@ -173,6 +173,11 @@ TEST(Kernels, OfRandomGraphsRunRight) {
   EmulateRandom(MakeRandomGraph, Setting("TILESMITH_KERNELS", 40), {""});
 }
 
+// One of this graph's variants reads fewer inputs than the first.
+TEST(Kernels, TakeTheSameParametersInEveryVariant) {
+  EXPECT_EQ(EmulateEveryVariant({MakeRandomProducts(34).request}, {""}).kernels, 1);
+}
+
 TEST(Kernels, OfRandomProductsRunRight) {
   EmulateRandom(MakeRandomProducts, Setting("TILESMITH_PRODUCTS", 20),
                 {"", "max_cores: 2 max_tile_elements: 1100"});
