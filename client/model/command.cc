@@ -37,7 +37,7 @@ absl::StatusOr<int> ReportOptions::Deliver(const PlannedModel& model, const Clie
     if (out_.empty()) return absl::InvalidArgumentError("--range needs --out");
     if (!model.request.dims().contains(range.first))
       return Malformed("--range", "the model has no symbolic dim ", Quote(range.first),
-                       "; check its spelling");
+                       "; it is misspelt, or a node has fixed its size");
   }
   TS_ASSIGN_OR_RETURN(const std::string text, json_ ? cli::ToJson(model.response) : ToText(model));
   std::cout << text << std::flush;

@@ -43,9 +43,14 @@ double SourceOf(int64_t index, const ResizedAxis& axis, const std::string& coord
   if (coordinates == "half_pixel") return centre - 0.5;
   if (coordinates == "pytorch_half_pixel") return axis.to > 1 ? centre - 0.5 : 0;
   if (coordinates == "tf_half_pixel_for_nn") return centre;
-  if (coordinates == "align_corners") return axis.to > 1 ? at * (from - 1) / (unrounded - 1) : 0;
+  if (coordinates == "align_corners") {
+    // ONNX's reference divides by the unrounded length, and its text and PyTorch by the whole one.
+    if (axis.to > 1 && unrounded - static_cast<double>(axis.to) > 1e-4)
+      throw Unsupported("runtimes disagree on align_corners for a fractional length; give `sizes`");
+    return axis.to > 1 ? at * (from - 1) / static_cast<double>(axis.to - 1) : 0;
+  }
   if (coordinates == "half_pixel_symmetric")
-    return centre - 0.5 + from / 2 * (1 - static_cast<double>(axis.to) / unrounded);
+    return centre - 0.5 + (from - static_cast<double>(axis.to) * axis.below / axis.above) / 2;
   throw Unsupported("its coordinates are ", Quote(coordinates));
 }
 

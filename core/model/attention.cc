@@ -38,9 +38,12 @@ struct Scores {
   std::vector<Mask> masks;
 };
 
+// The step that gives `x`, if it is `op` and its operands can be read in its place.
 const Step* StepOf(const Term& x, Op op) {
   const StepId id = x.model()[x.id()].step;
-  return id != kNoStep && x.model().step(id).op == op ? &x.model().step(id) : nullptr;
+  if (id == kNoStep) return nullptr;
+  const Step& step = x.model().step(id);
+  return step.op == op && step.overwrites == kNoValue ? &step : nullptr;
 }
 
 Term OperandOf(const Term& x, size_t place) {
@@ -82,8 +85,7 @@ std::optional<double> ConstantIn(Term x, DType dtype) {
 // If `x` is a constant times a value of its own shape: that value, and `scale` takes the factor.
 std::optional<Term> Unscaled(const Term& x, double& scale) {
   const bool divides = StepOf(x, Op::kDiv) != nullptr;
-  const Step* step = StepOf(x, divides ? Op::kDiv : Op::kMul);
-  if (step == nullptr || step->is_in_place) return std::nullopt;
+  if (!divides && StepOf(x, Op::kMul) == nullptr) return std::nullopt;
   for (size_t side = 0; side < (divides ? 1U : 2U); ++side) {
     const std::optional<double> factor = ConstantIn(OperandOf(x, 1 - side), x.dtype());
     if (!factor || !(*factor > 0) || OperandOf(x, side).shape() != x.shape()) continue;

@@ -66,6 +66,12 @@ Terms Softmax(const Composite& op) {
   if (axes.empty() && x.rank() > 0) axes = {-1};
   for (int64_t& axis : axes) axis = AxisOf(x, axis);
   if (ElementsIn(x.shape()).Is(0)) return {op.In(0)};
+  // An empty axis has no maximum, but then the result is empty too.
+  for (const int64_t axis : axes) {
+    if (!x.model().ok() || x.model().SizeOf(x.shape()[axis]) > 0) continue;
+    x.model().Require(Equal(x.shape()[axis], 0), absl::OkStatus());
+    return {op.In(0)};
+  }
   const Term shifted = x - x.Reduce("ReduceMax", axes);
   const Term powers = shifted.Then("Exp");
   const Term sum = powers.Reduce("ReduceSum", axes);

@@ -228,24 +228,24 @@ class Fuser {
   // What waits for no kernel, such as the cast of a bias, can join the last vector kernel before
   // it.
   absl::Status MergeUnrelated(const std::vector<int>& order) {
-    int host = -1;
+    int earlier = -1;
     for (const int number : order) {
       Group& group = groups_[number];
       if (dataflow_.StandsAlone(group.steps[0]) ||
           std::ranges::any_of(group.steps, [&](StepId step) { return IsProduct(step); }))
         continue;
-      if (host >= 0 && order_.Producers(number).empty() &&
-          groups_[host].steps.size() + group.steps.size() <= kMaxKernelSteps) {
-        std::vector<StepId> steps = StepsOfBoth(host, number);
+      if (earlier >= 0 && order_.Producers(number).empty() &&
+          groups_[earlier].steps.size() + group.steps.size() <= kMaxKernelSteps) {
+        std::vector<StepId> steps = StepsOfBoth(earlier, number);
         TS_ASSIGN_OR_RETURN(const auto cycles,
                             pricer_.TryCycles(model_, dataflow_.KernelOf(steps)));
-        if (cycles && *cycles < groups_[host].cycles + group.cycles) {
-          groups_[host] = {std::move(steps), *cycles};
+        if (cycles && *cycles < groups_[earlier].cycles + group.cycles) {
+          groups_[earlier] = {std::move(steps), *cycles};
           group.steps = {};
           continue;
         }
       }
-      host = number;
+      earlier = number;
     }
     return absl::OkStatus();
   }

@@ -24,8 +24,8 @@ class KernelWriter {
     for (const ValueId store : kernel.stores) {
       const std::string& name = names_.at(store);
       written_.graph.add_outputs(name);
-      if (const Step& step = model_.step(model_[store].step); step.is_in_place)
-        (*written_.graph.mutable_in_place())[name] = names_.at(step.inputs[0]);
+      if (const Step& step = model_.step(model_[store].step); step.overwrites != kNoValue)
+        (*written_.graph.mutable_in_place())[name] = names_.at(step.overwrites);
     }
     return std::move(written_);
   }

@@ -45,7 +45,8 @@ struct Step {
   std::vector<ValueId> results;
   // Places in the request's nodes: the one that it came from, then any that it stands in for.
   std::vector<int> origins;
-  bool is_in_place = false;      // It writes over its first input, which nothing else may read.
+  // The input that it writes over, if any. No other step may read that, even after a rewrite.
+  ValueId overwrites = kNoValue;
   bool reshapes_result = false;  // The result's shape is not the one that `node` gives.
 };
 

@@ -198,26 +198,33 @@ class ModelReader {
            graph_.inputs(found->second - 1).name() == name;
   }
 
-  bool CanWriteInPlace(const Output& output) const {
+  // The operand of the output's producer that it can write over, if there is one.
+  ValueId OperandInPlace(const Output& output) const {
     const Value& base = model_[model_[output.value].layout.base];
-    if (base.step == kNoStep || model_.step(base.step).role != Role::kCompute) return false;
+    if (base.step == kNoStep || model_.step(base.step).role != Role::kCompute) return kNoValue;
     const Step& step = model_.step(base.step);
     const OpKind kind = InfoOf(step.op).kind;
     const bool is_pointwise = kind == OpKind::kArithmetic || kind == OpKind::kElementwise;
-    if (!is_pointwise && step.op != Op::kScatterND) return false;
-    const ValueId first = step.inputs[0];
-    return model_[first].layout.base == output.overwrites && model_.IsWhole(first) &&
-           model_[first].type.shape == base.type.shape && readers_.at(output.overwrites) == 1;
+    if (!is_pointwise && step.op != Op::kScatterND) return kNoValue;
+    for (const ValueId input :
+         absl::MakeConstSpan(step.inputs).first(is_pointwise ? step.inputs.size() : 1)) {
+      if (input != kNoValue && model_[input].layout.base == output.overwrites &&
+          model_.IsWhole(input) && model_[input].type.shape == base.type.shape &&
+          readers_.at(output.overwrites) == 1)
+        return input;
+    }
+    return kNoValue;
   }
 
   void GiveMemory(Output& output) {
     const ValueId base = model_[output.value].layout.base;
     if (output.overwrites != kNoValue) {
-      output.is_in_place =
-          model_.IsWhole(output.value) &&
-          (base == output.overwrites || (CanWriteInPlace(output) && taken_.insert(base).second));
-      if (output.is_in_place && base != output.overwrites)
-        model_.step(model_[base].step).is_in_place = true;
+      if (model_.IsWhole(output.value)) {
+        const ValueId operand = OperandInPlace(output);
+        const bool is_direct = operand != kNoValue && taken_.insert(base).second;
+        if (is_direct) model_.step(model_[base].step).overwrites = operand;
+        output.is_in_place = is_direct || base == output.overwrites;
+      }
       // The last copies must not read what one of them writes.
       if (!output.is_in_place && overwritten_.contains(base)) output.value = CopyOf(output.value);
       return;

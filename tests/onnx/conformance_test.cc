@@ -97,10 +97,10 @@ TEST(OnnxConformance, OperatorsAreRightOrUnsupportedAlsoInTinyTiles) {
       RunSuite("node", {"platform { soc: '910B2' }",
                         "platform { soc: '910B2' } options { max_tile_elements: 2 max_cores: 3 }"});
   EXPECT_EQ(tallies[0].tests, 932);
-  EXPECT_GE(tallies[0].right, 744);
-  EXPECT_GE(tallies[0].with_kernels, 726);
+  EXPECT_GE(tallies[0].right, 742);
+  EXPECT_GE(tallies[0].with_kernels, 724);
   // A TopK's tile has to hold its results, so three are refused.
-  EXPECT_GE(tallies[1].right, 741);
+  EXPECT_GE(tallies[1].right, 739);
   EXPECT_GE(tallies[1].tiled, 250);
   EXPECT_GE(tallies[1].with_tails, 50);
   EXPECT_GE(tallies[1].on_several_cores, 100);

@@ -87,6 +87,12 @@ class IdiomsTest(TestCase):
         x = random(2, 2, 3, 5)
         self.verify_symbolic(model, [x], [x.repeat(2, 2).repeat(3, 3)])
 
+    def test_aligned_corners_of_a_fractional_length_are_left_out(self):
+        model = model_of("""(float[2, 5] x) => (float[2, 7] y) {
+            y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(
+                x, , scales) }""", 18, scales=np.array([1, 1.5], "float32"))
+        self.assertIn("runtimes disagree", self.run_onnx(model, code=3).stdout)
+
     def test_antialiasing_widens_the_filter(self):
         model = model_of("""(float16[n, 8] x) => (float16[] y) {
             y = Resize<mode = "linear", antialias = 1, axes = [1]>(x, , , size) }""", 18,

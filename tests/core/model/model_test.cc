@@ -276,6 +276,27 @@ TEST(PlanModel, AttentionDoesNotReadPastAnOutputThatIsWrittenInPlace) {
   EXPECT_EQ(attention->scale(), 1);
 }
 
+TEST(PlanModel, AttentionTakesNoMaskThatIsWrittenInPlace) {
+  std::string tensors = "outputs: ['sum', 'y']";
+  for (const char* name : {"q", "k", "v", "bias"}) tensors += Input(name, "float32", {"16", "16"});
+  for (const std::string operands : {"bias, s", "s, bias"}) {
+    const PlannedModel model = Planned(
+        ModelOf("s = MatMul(q, k)\nsum = Add(" + operands + ")\np = Softmax(sum)\ny = MatMul(p, v)",
+                tensors + " in_place { key: 'sum' value: 'bias' }"));
+    EXPECT_THAT(KernelOps(model), testing::Each(testing::Not(testing::HasSubstr("Attention"))));
+    // The Add writes it directly, with no copy at the end.
+    EXPECT_THAT(model.response.kernels().rbegin()->writes(), ElementsAre("y")) << operands;
+  }
+}
+
+TEST(PlanModel, ASoftmaxOverAnEmptyDimServesOnlyThatSize) {
+  const PlannedModel model =
+      Planned(ModelOf("y = Softmax(x) axes: 0", Input("x", "float32", {"n", "64"}) + "outputs: 'y'",
+                      "dims { key: 'n' value: 0 }"));
+  EXPECT_TRUE(model.response.left_out().empty());
+  EXPECT_THAT(model.response.conditions(), ElementsAre("n == 0"));
+}
+
 TEST(PlanModel, EqualStepsAreComputedOnce) {
   const PlannedModel model =
       Planned(ModelOf(R"(
