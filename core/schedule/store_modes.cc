@@ -13,9 +13,10 @@ bool RunsAlongColumns(const Access& access, const Contraction& product) {
 }
 
 // Starting from it only changes the order of the sum, provided that nothing is rounded in between.
+// A sum of integers saturates in the cube, where an Add wraps.
 bool IsBias(const NestOp& op, const Contraction& product, DType sums, const Chip& chip) {
-  return op.action == Action::kLoad && op.dtype == sums && RunsAlongColumns(op.access, product) &&
-         !(product.rows && Has(op.axes, *product.rows)) &&
+  return IsFloat(sums) && op.action == Action::kLoad && op.dtype == sums &&
+         RunsAlongColumns(op.access, product) && !(product.rows && Has(op.axes, *product.rows)) &&
          chip.bt_bytes >= SquareSide(DType::kInt8) * BytesOf(sums);
 }
 

@@ -80,6 +80,9 @@ TEST(CubeProducts, NeedNoVectorCoreForWhatTheStoreDoesExactly) {
                       "y = Cast r | to: 'bfloat16'; -> y"),
             v1::Program::CORES_CUBE);
   EXPECT_EQ(cores_for("p = MatMul a b; y = Relu p; -> y"), v1::Program::CORES_CUBE);
+  // The cube would saturate this sum.
+  EXPECT_EQ(cores_for("i int8 5 9; j int8 9 7; k int32 7; p = MatMul i j; y = Add p k; -> y"),
+            v1::Program::CORES_MIXED);
   // These round the sums before they go on.
   EXPECT_EQ(cores_for("p = MatMul a b; y = Add p h; -> y"), v1::Program::CORES_MIXED);
   EXPECT_EQ(cores_for("p = MatMul a b; y = Cast p | to: 'float32'; -> y"),
