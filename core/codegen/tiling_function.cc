@@ -134,10 +134,17 @@ struct VariantUse {
   }
 };
 
+// A search with no moves changes nothing, and C has no empty arrays.
+bool Searches(const RangePlan& plan) {
+  const auto has_moves = [&](size_t index) { return !plan.kernel.CodeOf(index).moves().empty(); };
+  return plan.table.search.starts > 0 &&
+         std::ranges::any_of(range::VariantsIn(plan.table), has_moves);
+}
+
 class HeaderWriter {
  public:
   HeaderWriter(const RangePlan& plan, absl::string_view name)
-      : plan_(plan), kernel_(plan.kernel), name_(name), searches_(plan.table.search.starts > 0) {
+      : plan_(plan), kernel_(plan.kernel), name_(name), searches_(Searches(plan)) {
     const auto leaves = range::LeavesOf(plan.table, kernel_.box());
     for (const auto& [leaf, box] : *leaves) {
       const std::vector<const range::Recipe*> recipes = leaf->All();
@@ -190,7 +197,7 @@ class HeaderWriter {
     const auto [define, undefine] = ShortNamesIn(variants);
     return absl::StrReplaceAll(
         absl::StrReplaceAll(kHeaderText,
-                            {{"$choose", moves_.empty() ? kCheapestText : kLocalSearchText}}),
+                            {{"$choose", searches_ ? kLocalSearchText : kCheapestText}}),
         {{"$name", name_},
          {"$soc", SocInComment()},
          {"$about", About()},
@@ -278,9 +285,9 @@ class HeaderWriter {
       });
       for (const Register condition : conditions) formulas.Use(condition, CFormulas::kFirst);
       formulas.Use(code.cost(), CFormulas::kFirst);
+      formulas.Use(code.workspace_bytes(), CFormulas::kFirst);
     }
     if (searches_) {
-      formulas.Use(code.workspace_bytes(), CFormulas::kFirst);
       for (const auto& variable : code.variables()) formulas.Use(variable.value, CFormulas::kFirst);
     }
     for (const Register member : {code.tiling_key(), code.block_dim(), code.workspace_bytes()}) {
@@ -304,9 +311,9 @@ class HeaderWriter {
                       const CFormulas& formulas) const {
     std::string out = "  if (!launch) {\n" + formulas.Declarations(CFormulas::kFirst);
     for (const Register condition : conditions) out += Requirement(formulas.Condition(condition));
+    out += Requirement(absl::StrCat("le_(", formulas.Value(code.workspace_bytes()), ",", name_,
+                                    "_MAX_WORKSPACE_BYTES)"));
     if (searches_) {
-      out += Requirement(absl::StrCat("le_(", formulas.Value(code.workspace_bytes()), ",", name_,
-                                      "_MAX_WORKSPACE_BYTES)"));
       out += " ";
       for (size_t i = 0; i < code.variables().size(); ++i) {
         absl::StrAppend(&out, " plan->values[", i,

@@ -12,11 +12,12 @@ std::optional<int64_t> Evaluator::Cost(const Recipe& recipe, const Sizes& sizes)
   return code.Run(sizes, recipe, registers_);
 }
 
-std::optional<int64_t> Evaluator::CostWithin(const Recipe& recipe, const Sizes& sizes,
-                                             const LocalSearch& search) {
+std::optional<Evaluator::Price> Evaluator::PriceWithin(const Recipe& recipe, const Sizes& sizes,
+                                                       const LocalSearch& search) {
   const std::optional<int64_t> cost = Cost(recipe, sizes);
-  const Register workspace = kernel_.CodeOf(recipe.variant).workspace_bytes();
-  return cost && registers_[workspace] <= search.max_workspace_bytes ? cost : std::nullopt;
+  const int64_t workspace = registers_[kernel_.CodeOf(recipe.variant).workspace_bytes()];
+  if (!cost || workspace > search.max_workspace_bytes) return std::nullopt;
+  return Price{*cost, workspace};
 }
 
 // Tries each move once, and keeps those that gain. The other variables keep their formulas, and so
@@ -27,39 +28,40 @@ PricedRecipe Evaluator::Improve(Recipe recipe, const Sizes& sizes, const LocalSe
   const auto read_values = [&] {
     for (size_t i = 0; i < values.size(); ++i) values[i] = registers_[code.variables()[i].value];
   };
-  int64_t least = *Cost(recipe, sizes);
+  Price least = *PriceWithin(recipe, sizes, search);
   read_values();
   for (const Move& move : code.moves()) {
     const int64_t limit = move.LimitFrom(values[move.variable]);
     if (limit == values[move.variable]) continue;
     Setting& setting = recipe.settings[move.variable];
     const Setting before = std::exchange(setting, {.limit = limit, .group = 1});
-    if (const auto cost = CostWithin(recipe, sizes, search); cost && *cost < least) {
-      least = *cost;
+    if (const auto price = PriceWithin(recipe, sizes, search); price && price->cost < least.cost) {
+      least = *price;
       read_values();
     } else {
       setting = before;
     }
   }
-  return {std::move(recipe), least};
+  return {std::move(recipe), least.cost, least.workspace_bytes};
 }
 
 std::optional<PricedRecipe> Evaluator::Cheapest(absl::Span<const Recipe> recipes,
                                                 const Sizes& sizes, const LocalSearch& search,
                                                 int64_t enough) {
   // Recipes of the same cost mostly give the same plan, so only the first is a start.
-  std::map<int64_t, const Recipe*> by_cost;
+  std::map<int64_t, std::pair<const Recipe*, Price>> by_cost;
   for (const Recipe& recipe : recipes) {
-    const std::optional<int64_t> cost = CostWithin(recipe, sizes, search);
-    if (!cost) continue;
-    if (*cost <= enough) return PricedRecipe{recipe, *cost};
-    by_cost.emplace(*cost, &recipe);
+    const std::optional<Price> price = PriceWithin(recipe, sizes, search);
+    if (!price) continue;
+    if (price->cost <= enough) return PricedRecipe{recipe, price->cost, price->workspace_bytes};
+    by_cost.try_emplace(price->cost, &recipe, *price);
   }
   if (by_cost.empty()) return std::nullopt;
   auto start = by_cost.begin();
-  PricedRecipe best = {*start->second, start->first};
+  const auto [cheapest, price] = start->second;
+  PricedRecipe best = {*cheapest, price.cost, price.workspace_bytes};
   for (size_t i = 0; i < std::min(search.starts, by_cost.size()) && best.cost > enough; ++i) {
-    PricedRecipe improved = Improve(*start++->second, sizes, search);
+    PricedRecipe improved = Improve(*start++->second.first, sizes, search);
     if (improved.cost < best.cost) best = std::move(improved);
   }
   return best;

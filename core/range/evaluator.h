@@ -18,6 +18,7 @@ namespace tilesmith::range {
 struct PricedRecipe {
   Recipe recipe;
   int64_t cost = 0;
+  int64_t workspace_bytes = 0;
 };
 
 // Does in process what a tiling function does, and counts the work.
@@ -30,8 +31,15 @@ class Evaluator {
 
   // Nothing if the recipe's plan is not valid.
   std::optional<int64_t> Cost(const Recipe& recipe, const Sizes& sizes);
-  // Of the last call of Cost.
-  const std::vector<int64_t>& registers() const { return registers_; }
+  // The same for another register of the variant's code.
+  std::optional<int64_t> Value(Register index, const Recipe& recipe, const Sizes& sizes) {
+    return Cost(recipe, sizes) ? std::optional(registers_[index]) : std::nullopt;
+  }
+  // All of them. If the plan is not valid, those after the condition that fails are not computed.
+  std::vector<int64_t> Registers(const Recipe& recipe, const Sizes& sizes) {
+    Cost(recipe, sizes);
+    return registers_;
+  }
 
   // The cheapest valid plan of the recipes, or that `search` reaches from them. It settles for the
   // first that costs at most `enough`.
@@ -51,8 +59,13 @@ class Evaluator {
   absl::Status Charge() { return budget_.Spend(std::exchange(units_, 0)); }
 
  private:
-  std::optional<int64_t> CostWithin(const Recipe& recipe, const Sizes& sizes,
-                                    const LocalSearch& search);
+  struct Price {
+    int64_t cost;
+    int64_t workspace_bytes;
+  };
+
+  std::optional<Price> PriceWithin(const Recipe& recipe, const Sizes& sizes,
+                                   const LocalSearch& search);
   PricedRecipe Improve(Recipe recipe, const Sizes& sizes, const LocalSearch& search);
 
   const RangedKernel& kernel_;

@@ -6,6 +6,7 @@
 #include <array>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <map>
 #include <utility>
 #include <vector>
@@ -25,6 +26,9 @@ struct Claim {
   const FlatCode* code;
   absl::Span<const Register> conditions;
   Box numbers;
+  // One more condition: that the register `workspace` is at most `max_workspace`.
+  Register workspace = 0;
+  int64_t max_workspace = kAnyWorkspace;
 };
 
 Claim ClaimOf(const RangedKernel& kernel, const Recipe& recipe) {
@@ -34,6 +38,16 @@ Claim ClaimOf(const RangedKernel& kernel, const Recipe& recipe) {
     for (const int64_t number : setting.Numbers()) claim.numbers.push_back(Interval::Point(number));
   }
   return claim;
+}
+
+std::vector<Claim> ClaimsOf(const RangedKernel& kernel, const Leaf& leaf, int64_t max_workspace) {
+  std::vector<Claim> claims;
+  for (const Recipe* recipe : leaf.All()) {
+    claims.push_back(ClaimOf(kernel, *recipe));
+    claims.back().workspace = kernel.CodeOf(recipe->variant).workspace_bytes();
+    claims.back().max_workspace = max_workspace;
+  }
+  return claims;
 }
 
 // Halves the widest by ratio of the dims in `inputs`, which numbers them as Fact does.
@@ -62,7 +76,8 @@ class Prover {
   // Breadth first while there is memory for it, so that a hard part does not hide a counterexample
   // in another.
   absl::StatusOr<ProofGap> Prove(const std::vector<Claim>& claims, const Box& box,
-                                 int64_t max_boxes) {
+                                 int64_t max_boxes,
+                                 int64_t last_unit = std::numeric_limits<int64_t>::max()) {
     struct Part {
       Box box;
       std::vector<const Claim*> claims;  // Those that may hold somewhere in it.
@@ -100,7 +115,8 @@ class Prover {
         if (holder == open.end()) return ProofGap{.counterexample = std::move(corner)};
         std::rotate(open.begin(), holder, holder + 1);  // The likeliest to settle a half.
       }
-      if (boxes + std::ssize(parts) >= max_boxes) return ProofGap{.undecided = part.box};
+      if (boxes + std::ssize(parts) >= max_boxes || budget_.spent() > last_unit)
+        return ProofGap{.undecided = part.box};
       auto [lower, upper] = Halve(part.box, inputs);
       parts.push_back({std::move(lower), open});
       parts.push_back({std::move(upper), std::move(open)});
@@ -115,7 +131,12 @@ class Prover {
     for (const Register condition : claim.conditions) {
       if (!bounds_.Holds(condition)) return &bounds_.FactOf(condition);
     }
-    return nullptr;
+    if (claim.max_workspace == kAnyWorkspace) return nullptr;
+    const Fact& bytes = bounds_.FactOf(claim.workspace);
+    if (bytes.range.high <= claim.max_workspace) return nullptr;
+    fits_workspace_ = {.range = {0, bytes.range.low <= claim.max_workspace ? 1 : 0},
+                       .inputs = bytes.inputs};
+    return &fits_workspace_;
   }
 
   // Bounds the workspace of the recipes in `leaf` that may be taken in `box`.
@@ -146,6 +167,7 @@ class Prover {
   const RangedKernel& kernel_;
   WorkBudget& budget_;
   BoxBounds bounds_;
+  Fact fits_workspace_;  // The one condition that has no register.
   int64_t charged_ = 0;
 };
 
@@ -157,9 +179,14 @@ absl::Status BadTable(absl::string_view problem) {
 
 absl::StatusOr<ProofGap> ProveLeaf(const RangedKernel& kernel, const Leaf& leaf, const Box& box,
                                    int64_t max_boxes, WorkBudget& budget) {
-  std::vector<Claim> claims;
-  for (const Recipe* recipe : leaf.All()) claims.push_back(ClaimOf(kernel, *recipe));
-  return Prover(kernel, budget).Prove(claims, box, max_boxes);
+  return Prover(kernel, budget).Prove(ClaimsOf(kernel, leaf, kAnyWorkspace), box, max_boxes);
+}
+
+absl::StatusOr<ProofGap> ProveWorkspace(const RangedKernel& kernel, const Leaf& leaf,
+                                        const Box& box, int64_t max_bytes, int64_t max_units,
+                                        WorkBudget& budget) {
+  return Prover(kernel, budget)
+      .Prove(ClaimsOf(kernel, leaf, max_bytes), box, kAnyNumberOfBoxes, budget.spent() + max_units);
 }
 
 absl::StatusOr<ProofGap> ProveChecks(const RangedKernel& kernel, WorkBudget& budget) {
@@ -181,16 +208,17 @@ absl::Status ProveTable(const RangedKernel& kernel, const Table& table, WorkBudg
         return BadTable("a recipe suits no variant");
       }
     }
-    TS_ASSIGN_OR_RETURN(gap, ProveLeaf(kernel, *leaf, box, kAnyNumberOfBoxes, budget));
+    TS_ASSIGN_OR_RETURN(gap, ProveWorkspace(kernel, *leaf, box, table.search.max_workspace_bytes,
+                                            budget.limit(), budget));
   }
   if (gap.is_proven()) return absl::OkStatus();
   return BadTable(absl::StrCat("it has no valid plan for ", kernel.Describe(*gap.counterexample)));
 }
 
-absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table& table,
-                                         WorkBudget& budget) {
+absl::StatusOr<WorkspaceBound> BoundWorkspace(const RangedKernel& kernel, const Table& table,
+                                              WorkBudget& budget) {
   constexpr int kMaxSplits = 1024;
-  const int64_t last_unit = budget.spent() + budget.limit() / 16;
+  const int64_t last_unit = budget.spent() + budget.limit() / 64;
   struct Part {
     const Leaf* leaf;
     Box box;
@@ -199,13 +227,13 @@ absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table
   Prover prover(kernel, budget);
   std::multimap<int64_t, Part, std::greater<>> parts;  // By their bounds.
   int64_t needed = 0;                                  // By some shape.
+  Sizes hungriest;
   Evaluator evaluator(kernel, budget);
   const auto add = [&](const Leaf* leaf, Box box) {
-    const Sizes corner = HighestCorner(box);
-    const Recipe recipe = evaluator.Choose(*leaf, corner, {})->recipe;
-    evaluator.Cost(recipe, corner);
-    needed =
-        std::max(needed, evaluator.registers()[kernel.CodeOf(recipe.variant).workspace_bytes()]);
+    Sizes corner = HighestCorner(box);
+    const int64_t taken = evaluator.Choose(*leaf, corner, {})->workspace_bytes;
+    if (taken >= needed) hungriest = std::move(corner);
+    needed = std::max(needed, taken);
     if (std::ranges::all_of(box, &Interval::is_point)) return;
     const Fact bytes = prover.WorkspaceIn(*leaf, box);
     parts.emplace(bytes.range.high, Part{leaf, std::move(box), bytes.inputs});
@@ -217,13 +245,13 @@ absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table
     absl::Status status = prover.Charge(part.box);
     if (absl::IsCancelled(status)) return status;
     if (!status.ok() || splits == kMaxSplits || budget.spent() > last_unit)
-      return parts.begin()->first;
+      return WorkspaceBound{parts.begin()->first, hungriest};
     parts.erase(parts.begin());
     auto [lower, upper] = Halve(part.box, part.inputs);
     add(part.leaf, std::move(lower));
     add(part.leaf, std::move(upper));
   }
-  return needed;
+  return WorkspaceBound{needed, hungriest};
 }
 
 }  // namespace tilesmith::range

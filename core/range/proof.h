@@ -31,12 +31,22 @@ absl::StatusOr<ProofGap> ProveLeaf(const RangedKernel& kernel, const Leaf& leaf,
 // Proves that the kernel's checks on its dims hold over the kernel's box.
 absl::StatusOr<ProofGap> ProveChecks(const RangedKernel& kernel, WorkBudget& budget);
 
-// OK only if `table` gives a valid plan for every shape in the kernel's box.
+// OK only if `table` gives a valid plan, within its workspace, for every shape in the kernel's box.
 absl::Status ProveTable(const RangedKernel& kernel, const Table& table, WorkBudget& budget);
 
-// No plan of a proven table needs more workspace. Some plan needs as much, unless finding that out
-// would take long.
-absl::StatusOr<int64_t> LargestWorkspace(const RangedKernel& kernel, const Table& table,
-                                         WorkBudget& budget);
+struct WorkspaceBound {
+  int64_t most = 0;  // The cheapest valid recipe of no shape needs more.
+  Sizes hungriest;  // Of the shapes that were tried. It needs `most` unless refining was cut short.
+};
+
+// `table` must be proven. It ignores the local search.
+absl::StatusOr<WorkspaceBound> BoundWorkspace(const RangedKernel& kernel, const Table& table,
+                                              WorkBudget& budget);
+
+// Proves that for each shape in `box` some recipe in `leaf` is valid and needs at most `max_bytes`
+// of workspace. It leaves a part undecided once it has spent `max_units`.
+absl::StatusOr<ProofGap> ProveWorkspace(const RangedKernel& kernel, const Leaf& leaf,
+                                        const Box& box, int64_t max_bytes, int64_t max_units,
+                                        WorkBudget& budget);
 
 }  // namespace tilesmith::range

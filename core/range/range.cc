@@ -13,6 +13,7 @@
 #include "core/range/proof.h"
 #include "core/range/sampler.h"
 #include "core/range/tree_fitter.h"
+#include "core/range/workspace.h"
 
 namespace tilesmith {
 namespace {
@@ -63,7 +64,7 @@ absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
   TS_ASSIGN_OR_RETURN(plan.table, range::AddFallbacks(plan.kernel, fitter, sampler, budget));
   TS_RETURN_IF_ERROR(range::ProveTable(plan.kernel, plan.table, budget));
   TS_ASSIGN_OR_RETURN(plan.table.search.max_workspace_bytes,
-                      range::LargestWorkspace(plan.kernel, plan.table, budget));
+                      range::WorkspaceLimit(plan.kernel, plan.table, sampler, budget));
   TS_ASSIGN_OR_RETURN(plan.quality,
                       range::MeasureQuality(plan.kernel, plan.table, sampler, budget));
   return absl::OkStatus();
@@ -72,8 +73,7 @@ absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
 }  // namespace
 
 int64_t RangeWork(const RangeMap& ranges) {
-  const size_t dims = RangedDims(ranges);
-  return dims <= 1 ? 20'000'000 : dims == 2 ? 64'000'000 : 85'000'000;
+  return RangedDims(ranges) <= 1 ? 20'000'000 : 85'000'000;
 }
 
 int64_t RangeBytes(const RangeMap& ranges) {

@@ -76,10 +76,28 @@ int64_t Sampler::DrawSize(Interval range) {
   return round >= low && round <= high ? round : size;
 }
 
+// A usual width, or a count of tokens. Nothing says which of the two a dim is.
+int64_t Sampler::DrawLayerSize(Interval range) {
+  const auto below = [&](int64_t count) { return static_cast<int64_t>(random_() % count); };
+  int64_t size = 0;
+  if (below(2) == 0) {
+    size = 1 + below(int64_t{256} << below(5));  // Any, up to 4,096.
+  } else if (below(3) == 0) {
+    size = int64_t{128} << below(8);  // A power of two, up to 16,384.
+  } else {
+    size = (int64_t{128} << below(4)) * (1 + below(24));  // A multiple of 128, 256, 512 or 1,024.
+  }
+  return size >= range.low && size <= range.high ? size : DrawSize(range);
+}
+
 Sizes Sampler::Draw(const Box& box) {
+  // Drawn dim by dim, a shape that is usual in all of them would be rare.
+  constexpr uint64_t kLayerOneIn = 3;
+  const bool is_layer = kernel_.varying_dims() > 1 && random_() % kLayerOneIn == 0;
   Sizes sizes;
   sizes.reserve(box.size());
-  for (const Interval& range : box) sizes.push_back(DrawSize(range));
+  for (const Interval& range : box)
+    sizes.push_back(is_layer ? DrawLayerSize(range) : DrawSize(range));
   return sizes;
 }
 

@@ -46,7 +46,7 @@ class Sampler {
   int64_t bytes() const { return bytes_; }
   bool Has(const Sizes& sizes) const { return samples_.contains(sizes); }
 
-  // A seeded shape. Small sizes and round ones are as common as they are in models.
+  // A seeded shape. Most are spread by ratio, and some are like those of a model's layers.
   Sizes Draw(const Box& box);
   // A seeded shape in `box` that is much like one of `shapes`.
   Sizes DrawNear(absl::Span<const Sizes> shapes, const Box& box);
@@ -61,6 +61,7 @@ class Sampler {
   double WorthOnOneShape() const;
   Sample& Keep(const Sizes& sizes, const Solution& best);
   int64_t DrawSize(Interval range);
+  int64_t DrawLayerSize(Interval range);
 
   const RangedKernel& kernel_;
   WorkBudget& budget_;

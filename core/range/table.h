@@ -33,12 +33,15 @@ struct TableNode {
   Leaf leaf;  // If there is no branch.
 };
 
+inline constexpr int64_t kAnyWorkspace = std::numeric_limits<int64_t>::max();
+
 // How a leaf's plans are improved for the shape in hand. Each move is checked as it is made, so a
 // proof need not know of them.
 struct LocalSearch {
   // How many of the cheapest recipes it starts from. With none, there is no search.
   size_t starts = 0;
-  int64_t max_workspace_bytes = std::numeric_limits<int64_t>::max();
+  // A plan that needs more counts as not valid, whether a recipe or a move gives it.
+  int64_t max_workspace_bytes = kAnyWorkspace;
 };
 
 struct Table {

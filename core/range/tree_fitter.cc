@@ -29,9 +29,23 @@ constexpr size_t kMaxPricedCode = 6000;
 
 // These keep a call short.
 constexpr size_t kInstructionsInLongLeaf = 100'000;
-constexpr size_t kMaxStarts = 2;
+constexpr size_t kMaxStarts = 4;
 
 constexpr size_t kSamplesInRound = 16;
+// For each dim that varies: the first samples, and the run without a miss that ends a leaf's fit.
+constexpr int64_t kInitialSamples = 128;
+constexpr int64_t kCleanRunOfShortLeaf = 768;
+constexpr int64_t kCleanRunOfLongLeaf = 4096;
+
+// The percentages of the budget at which each stage ends. The rest is for proofs and measurement.
+constexpr int64_t kEndOfTrialOfSplits = 20;
+constexpr int64_t kEndOfShortLeaves = 50;
+constexpr int64_t kEndOfLongLeaves = 70;
+constexpr int64_t kEndOfRefitting = 75;
+
+int64_t PercentOf(const WorkBudget& budget, int64_t percent) {
+  return budget.limit() / 100 * percent;
+}
 
 }  // namespace
 
@@ -39,17 +53,19 @@ TreeFitter::TreeFitter(const RangedKernel& kernel, Sampler& sampler, WorkBudget&
     : kernel_(kernel), sampler_(sampler), budget_(budget), evaluator_(kernel, budget) {}
 
 absl::Status TreeFitter::Fit() {
-  TS_ASSIGN_OR_RETURN(const auto samples, sampler_.InitialSamples(128 * kernel_.varying_dims()));
+  TS_ASSIGN_OR_RETURN(const auto samples,
+                      sampler_.InitialSamples(kInitialSamples * kernel_.varying_dims()));
   TS_ASSIGN_OR_RETURN(const ProofGap gap, ProveChecks(kernel_, budget_));
   if (gap.counterexample) return sampler_.NoPlan(*gap.counterexample);
   if (kernel_.varying_dims() <= 1 || LargestCode() > kMaxPricedCode) {
     TS_RETURN_IF_ERROR(Start(samples));
-    TS_RETURN_IF_ERROR(Grow(budget_.limit() / 5));
-    if (LargestCode() > kMaxPricedCode || SplitsPay()) return Grow(budget_.limit() / 2);
+    TS_RETURN_IF_ERROR(Grow(PercentOf(budget_, kEndOfTrialOfSplits)));
+    if (LargestCode() > kMaxPricedCode || SplitsPay())
+      return Grow(PercentOf(budget_, kEndOfShortLeaves));
   }
   has_long_leaves_ = true;
   TS_RETURN_IF_ERROR(Start(samples));
-  return Grow(budget_.limit() / 10 * 7);
+  return Grow(PercentOf(budget_, kEndOfLongLeaves));
 }
 
 absl::Status TreeFitter::Start(const std::vector<const Sample*>& samples) {
@@ -74,7 +90,8 @@ bool TreeFitter::SplitsPay() const {
 // Samples until each leaf is done, or the budget has spent `last_unit`. The rest is for the proofs.
 absl::Status TreeFitter::Grow(int64_t last_unit) {
   const auto may_sample = [&] { return budget_.spent() < last_unit && HasRoom(); };
-  const int64_t wanted_clean = (has_long_leaves_ ? 4096 : 768) * kernel_.varying_dims();
+  const int64_t wanted_clean =
+      (has_long_leaves_ ? kCleanRunOfLongLeaf : kCleanRunOfShortLeaf) * kernel_.varying_dims();
   for (bool any_open = true; any_open && may_sample() && leaves_.size() < kMaxLeaves;) {
     std::vector<size_t> open;
     for (const auto& [node, leaf] : leaves_) {
@@ -98,8 +115,9 @@ absl::Status TreeFitter::SampleMore(OpenLeaf& leaf) {
   std::vector<Sizes> shapes;
   if (!std::exchange(leaf.has_corners, true)) shapes = {LowestCorner(box), HighestCorner(box)};
   const absl::Span<const Sizes> misses = leaf.fit.misses();
+  const size_t near_one_in = has_long_leaves_ ? 2 : 4;  // Of the samples, near an earlier miss.
   while (shapes.size() < kSamplesInRound) {
-    const bool is_near = !misses.empty() && shapes.size() % (has_long_leaves_ ? 2 : 4) == 0;
+    const bool is_near = !misses.empty() && shapes.size() % near_one_in == 0;
     shapes.push_back(is_near
                          ? sampler_.DrawNear(misses.last(std::min(misses.size(), kMissesKept)), box)
                          : sampler_.Draw(box));
@@ -184,7 +202,7 @@ bool TreeFitter::HasRoom() const {
   return recipes < kMaxRecipes && bytes < BytesForSamples(budget_.limit());
 }
 
-bool TreeFitter::MayFit() const { return budget_.spent() < budget_.limit() / 4 * 3; }
+bool TreeFitter::MayFit() const { return budget_.spent() < PercentOf(budget_, kEndOfRefitting); }
 
 size_t TreeFitter::LargestCode() const {
   size_t registers = 1;
@@ -195,7 +213,9 @@ size_t TreeFitter::LargestCode() const {
 
 // Each recipe in a leaf takes time at every launch.
 size_t TreeFitter::LongestLeaf() const {
-  return std::clamp<size_t>(kInstructionsInLongLeaf / LargestCode(), 32, 100);
+  constexpr size_t kFewestRecipes = 32;  // Fewer would not cover several dims.
+  constexpr size_t kMostRecipes = 100;
+  return std::clamp(kInstructionsInLongLeaf / LargestCode(), kFewestRecipes, kMostRecipes);
 }
 
 size_t TreeFitter::RecipesAllowed() const {
@@ -203,12 +223,16 @@ size_t TreeFitter::RecipesAllowed() const {
   // A leaf of one needs no prices, and so is ten times quicker. That is worth a few splits.
   constexpr size_t kLeavesOfOne = 8;
   if (leaves_.size() < kLeavesOfOne || LargestCode() > kMaxPricedCode) return 1;
-  return 2 + leaves_.size() / 24;
+  // The larger the tree, the less a split has helped, so leaves may grow instead.
+  constexpr size_t kLeavesForEachMoreRecipe = 24;
+  return 2 + leaves_.size() / kLeavesForEachMoreRecipe;
 }
 
 // The more recipes a kernel has needed, the likelier it is that some shape needs yet another.
 LocalSearch TreeFitter::Search() const {
-  constexpr size_t kRecipesForEachStart = 32;
+  constexpr size_t kRecipesWithoutSearch = 32;
+  constexpr size_t kRecipesForEachStart = 16;
+  if (pool_.size() < kRecipesWithoutSearch) return {};
   return {.starts = std::min(pool_.size() / kRecipesForEachStart, kMaxStarts)};
 }
 

@@ -69,8 +69,7 @@ class Tuner {
         code_(evaluator.kernel().CodeOf(seed_.target.variant)),
         fixed_(FixedRecipe(seed_.target)),
         best_(seed, targets, evaluator) {
-    Loss(fixed_, seed_, evaluator_);
-    at_seed_ = evaluator_.registers();
+    at_seed_ = evaluator_.Registers(fixed_, seed_.sizes);
     best_.TryOnTargets(fixed_);
   }
 
@@ -106,11 +105,12 @@ class Tuner {
     for (int64_t tried = open.high; open.high - open.low > open.low / 32;
          tried = Middle(open) + 1) {
       recipe.settings[variable].limit = tried;
-      if (Loss(recipe, seed_, evaluator_) == kInvalidLoss) {
-        open.high = tried - 1;
-      } else {
+      if (const auto value =
+              evaluator_.Value(code_.variables()[variable].value, recipe, seed_.sizes)) {
         open.low = tried;
-        valid = evaluator_.registers()[code_.variables()[variable].value];
+        valid = *value;
+      } else {
+        open.high = tried - 1;
       }
       if (open.low >= open.high) break;
     }

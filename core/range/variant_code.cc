@@ -46,7 +46,12 @@ std::vector<int64_t> LargestValues(const TuningSpace& space, const std::vector<s
 // has values in between.
 void AddMoves(size_t index, const Variable& variable, int64_t largest, std::vector<Move>& moves) {
   constexpr int64_t kFewValues = 8;
-  constexpr int64_t kLargestLimit = int64_t{1} << 48;
+  constexpr int64_t kLargestLimit = int64_t{1} << 48;  // So that no move overflows.
+  // In twelfths of the value.
+  constexpr int64_t kHalf = 6;
+  constexpr int64_t kThreeQuarters = 9;
+  constexpr int64_t kFourThirds = 16;
+  constexpr int64_t kDouble = 24;
   const int64_t most = std::clamp<int64_t>(largest, 0, kLargestLimit);
   const auto add = [&](int64_t twelfths, int64_t plus) {
     moves.push_back({index, twelfths, plus, most});
@@ -56,11 +61,11 @@ void AddMoves(size_t index, const Variable& variable, int64_t largest, std::vect
     for (int64_t value = least; value <= most; ++value) add(0, value);
     return;
   }
-  add(6, 0);
-  add(24, 0);
+  add(kHalf, 0);
+  add(kDouble, 0);
   if (variable.steps == Steps::kPowersOfTwo || variable.multiple_of > most) return;
-  add(9, 0);
-  add(16, 1);
+  add(kThreeQuarters, 0);
+  add(kFourThirds, 1);  // The 1 moves a value that is too small to grow by a third.
 }
 
 // In terms of the dims, the options and the variables.
@@ -119,7 +124,8 @@ inline int64_t RunStep(ExprOp op, int64_t a, int64_t b, int64_t c) {
   if (op == ExprOp::kMul) return run(ExprOp::kMul);
   if (op == ExprOp::kAdd) return run(ExprOp::kAdd);
   const bool divides_by_zero = b == 0 && op >= ExprOp::kDiv && op <= ExprOp::kAlign;
-  if ((static_cast<uint64_t>(a | b) >> 62U) != 0 || divides_by_zero)
+  constexpr uint64_t kSafeOperands = uint64_t{1} << 62U;  // No sum of two below it overflows.
+  if (static_cast<uint64_t>(a | b) >= kSafeOperands || divides_by_zero)
     return RunWithChecks(op, a, b, c);
   return BoundUnchecked(op, x, y, z).low;
 }

@@ -116,6 +116,9 @@ TEST(Ranges, ACorruptedTableFailsItsProof) {
               HasSubstr("suits no variant"));
   EXPECT_THAT(prove([](range::Table& table, range::Leaf&) { table.nodes[0].branch->low = 0; }),
               HasSubstr("do not divide the ranges"));
+  EXPECT_THAT(
+      prove([](range::Table& table, range::Leaf&) { table.search.max_workspace_bytes /= 2; }),
+      HasSubstr("no valid plan for n="));
 }
 
 TEST(Ranges, AProofFindsTheOneSizeAtWhichARecipeStopsFitting) {
@@ -159,8 +162,7 @@ TEST(Ranges, ALocalSearchKeepsPlansValidAndWithinTheWorkspace) {
   EXPECT_EQ(tile(1000, {}), 64);
   EXPECT_EQ(tile(1000, {.starts = 1}), 128);
   EXPECT_EQ(tile(60, {.starts = 1}), 64);
-  evaluator.Cost(leaf.candidates[0], {1000});
-  const int64_t workspace = evaluator.registers()[ranged.CodeOf(0).workspace_bytes()];
+  const int64_t workspace = evaluator.Choose(leaf, {1000}, {})->workspace_bytes;
   EXPECT_EQ(tile(1000, {.starts = 1, .max_workspace_bytes = workspace}), 64);
 }
 

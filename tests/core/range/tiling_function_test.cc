@@ -39,6 +39,18 @@ Shapes SeededShapes(size_t count, size_t dims, int64_t min, int64_t max) {
   return shapes;
 }
 
+// For a product's m and n: any number of tokens, and the widths of well-known models' layers.
+Shapes LayerShapes(size_t count) {
+  const std::vector<int64_t> widths = {512,  768,  1024, 1536, 2048,   2560,
+                                       3072, 4096, 5120, 8192, 11'008, 14'336};
+  std::mt19937_64 random(11);
+  Shapes shapes;
+  while (shapes.size() < count) {
+    shapes.push_back({1 + static_cast<int64_t>(random() % 2048), widths[random() % widths.size()]});
+  }
+  return shapes;
+}
+
 Shapes EverySmallSizeAndSomeLarge(int64_t max) {
   Shapes shapes = SeededShapes(300, 1, 0, max);
   for (int64_t size = 0; size <= 4096; ++size) shapes.push_back({size});
@@ -209,6 +221,41 @@ TEST(TilingFunction, OfAReductionWithThreeDims) {
       WithRanges(kMiddleSums, {{"a", {0, 4096}}, {"b", {0, 65'536}}, {"c", {0, 4096}}}));
   EXPECT_TRUE(check.searches());
   check.Run(SeededShapes(1000, 3, 0, 4096), 1000);
+}
+
+TEST(TilingFunction, OfAGraphsProductAtTheWidthsOfLayers) {
+  FunctionCheck check(WithRanges(R"(graph {
+    inputs { name: "a" dtype: "int8" shape: [-1, 1536] dynamic_dims: "m" }
+    inputs { name: "b" dtype: "int8" shape: [1536, -1] dynamic_dims: "n" }
+    nodes { op: "MatMul" inputs: ["a", "b"] output: "y" }
+    outputs: "y" })",
+                                 {{"m", {0, 100'000}}, {"n", {0, 100'000}}}));
+  check.Run(LayerShapes(200), 200);
+}
+
+// Narrow tiles are valid, and would need a hundred times the workspace of any plan that is taken.
+TEST(TilingFunction, DeclaresLittleMoreWorkspaceThanSomeShapeTakes) {
+  FunctionCheck check(WithRanges(
+      R"pb(space {
+             variables { name: "rows" max: "r" }
+             variables { name: "cols" min: "16" max: "align(c, 16)" multiple_of: 16 }
+             variables { name: "cores" max: "48" }
+             containers {
+               name: "in"
+               scope: SCOPE_UB
+               copies: 2
+               tensors { name: "x" bytes: "rows * cols * 6" }
+             }
+             block_dim: "cores"
+             workspace_bytes: "ceildiv(c, cols) * r * 4"
+             minimize: "ceildiv(ceildiv(r, rows) * ceildiv(c, cols), cores) * (rows * (cols + 40) + 900) + cores * 30"
+             fields { name: "rows" type: "uint16" value: "rows" }
+             fields { name: "cols" type: "uint16" value: "cols" }
+             fields { name: "cores" type: "uint8" value: "cores" }
+           })pb",
+      {{"r", {1, 100'000}}, {"c", {1, 100'000}}}));
+  check.Run(SeededShapes(500, 2, 1, 100'000), 100);
+  EXPECT_LE(check.max_workspace_bytes(), 2 * check.workspace_seen());
 }
 
 TEST(TilingFunction, OfAGraphsProductUpTo2To31) {
