@@ -118,7 +118,8 @@ Expr ProductBlocks::PatchUnit(const ProductSide& own) const {
   const int64_t width = BytesOf(panel.transposed ? panel.dtype : op_.dtype);
   const Expr pitch = panel.transposed ? own.pitch : own.extent;
   const Expr piece = Min(panel.lines, TargetOf(context_.chip).memory.line_bytes / width);
-  return Select(Equal(pitch % piece + panel.lines % piece, 0), piece,
+  const Expr starts_on_pieces = Equal(pitch % piece + panel.lines % piece, 0);
+  return Select(starts_on_pieces, piece,
                 Select(pitch * width % kBlockBytes, kFractalRows, panel.PaddedLines(1)));
 }
 
@@ -150,21 +151,24 @@ void ProductBlocks::Hold(const char* name, ProductSide& own, const ProductSide& 
   const Expr& copies = context_.program.copies;
   const DType dtype = own.panel.dtype;
   const Expr bias_bytes = bias_ != nullptr ? columns_.panel.lines * BytesOf(bias_->dtype) : 0;
-  const Expr taken = (other.panel.lines * chunk_ * BytesOf(dtype) + bias_bytes) * copies;
-  const Expr room =
-      context_.Named(absl::StrCat(name, "_room"),
-                     Max(context_.chip.l1_bytes - taken, 0) / BytesOf(dtype) / own.panel.lines);
-  const Expr whole = Align(longest_depth_, SquareSide(dtype));
-  const Expr each = Min(room / copies, kMaxHeldDepth);
-  const Expr most = Select(Less(1, other.patch_blocks), Min(room, kMaxHeldDepth), each);
-  own.stays =
-      context_.Named(absl::StrCat(name, "s_stay"), And(own.is_held, LessEqual(whole, most)));
-  const Expr streamed =
-      own.panel.transposed ? chunk_ : Select(own.is_held, Max(each / chunk_, 1) * chunk_, chunk_);
+  const Expr other_bytes = (other.panel.lines * chunk_ * BytesOf(dtype) + bias_bytes) * copies;
+  const Expr depth_that_fits =
+      context_.Named(absl::StrCat(name, "_room"), Max(context_.chip.l1_bytes - other_bytes, 0) /
+                                                      BytesOf(dtype) / own.panel.lines);
+  const Expr all_of_k = Align(longest_depth_, SquareSide(dtype));
+  const Expr depth_per_copy = Min(depth_that_fits / copies, kMaxHeldDepth);
+  const Expr most_depth =
+      Select(Less(1, other.patch_blocks), Min(depth_that_fits, kMaxHeldDepth), depth_per_copy);
+  own.stays = context_.Named(absl::StrCat(name, "s_stay"),
+                             And(own.is_held, LessEqual(all_of_k, most_depth)));
+  const Expr streamed = own.panel.transposed
+                            ? chunk_
+                            : Select(own.is_held, Max(depth_per_copy / chunk_, 1) * chunk_, chunk_);
   own.panel.depth =
-      context_.Named(absl::StrCat(name, "_depth"), Select(own.stays, whole, streamed));
+      context_.Named(absl::StrCat(name, "_depth"), Select(own.stays, all_of_k, streamed));
   const Expr has_next = Less(1, CeilDiv(matrices_, teams_) * own.patch_blocks);
-  own.panel.copies = Select(And(own.stays, Not(And(has_next, LessEqual(whole, each)))), 1, copies);
+  own.panel.copies =
+      Select(And(own.stays, Not(And(has_next, LessEqual(all_of_k, depth_per_copy)))), 1, copies);
 }
 
 Expr ProductBlocks::OffsetIn(const Affine& address) const {

@@ -36,8 +36,8 @@ Expr ProductBlocks::GmBytes(size_t side) const {
   return bytes * Select(Less(context_.chip.l2_bytes, bytes), passes * repeats, 1);
 }
 
-// Of a count that a full patch has for each of its matrices, a block has once, and all cores have
-// `total` times.
+// The busiest core's share of some work. The arguments measure that work in a full patch of one
+// matrix, in one block, and over all cores.
 Expr ProductBlocks::OnCore(const Expr& in_patch, const Expr& in_block, const Expr& total) const {
   return AtLeastEvenShare(
       Select(has_patches_, CeilDiv(matrices_, teams_) * in_patch, turns_ * in_block), total,
