@@ -72,15 +72,11 @@ CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir:
     // Nests share their queues in L1, and so cannot each hold an operand of their own.
     const bool is_lone =
         rows.size() == 1 && keys.empty() && product.op == Op::kMatMul && !product.is_partial;
-    Variable height = BlockSide(tiling.block_m, rows);
+    const Variable height = BlockSide(tiling.block_m, rows);
     Variable width = BlockSide(tiling.block_n, columns);
-    // With an epilogue, a great many patches and blocks cost nearly the same. Coarser sides, and
-    // settling the width first, halve the search.
-    if (is_lone && !StoreModesOf(*last, chip)) {
-      height.steps = width.steps = Steps::kLadder;
-      height.multiple_of = width.multiple_of = 2 * kFractalRows;
-      width.stage = -1;
-    }
+    // With an epilogue, a great many patches and blocks cost nearly the same. Settling the width
+    // first shortens the search.
+    if (is_lone && !StoreModesOf(*last, chip)) width.stage = -1;
     variables.insert(
         variables.end(),
         {height, width, PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth)});

@@ -23,7 +23,8 @@ double CyclesOf(const std::string& graph) { return CyclesOf(GraphRequest(graph))
 
 TEST(CubePrices, ALightEpilogueAddsLittleToALargeProduct) {
   for (const char* sizes : {"a float16 4096 4096; b float16 4096 4096; c float32 4096;",
-                            "a float16 2048 8192; b float16 8192 14336; c float32 14336;"}) {
+                            "a float16 2048 8192; b float16 8192 14336; c float32 14336;",
+                            "a float16 6299 4096; b float16 4096 4549; c float32 4549;"}) {
     const double bare = CyclesOf(absl::StrCat(sizes, "y = MatMul a b; -> y"));
     for (const char* last : {"Gelu s", "Sigmoid s", "Mul s s"}) {
       const std::string graph =
