@@ -7,6 +7,9 @@
 
 namespace tilesmith {
 
+// Work stands for memory too: a unit holds about so many bytes.
+inline constexpr int64_t kBytesPerUnit = 16;
+
 // Polled during long work, by one thread at a time; true ends the call with CANCELLED. May be
 // empty.
 using StopCheck = std::function<bool()>;

@@ -41,8 +41,6 @@ class MeteredWork {
   bool stopped() const { return stopped_; }
 
  private:
-  static constexpr int64_t kBytesPerUnit = 16;
-
   Hold hold_;
   int64_t least_bytes_ = 0;
   bool stopped_ = false;

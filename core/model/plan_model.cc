@@ -143,7 +143,6 @@ class ResponseWriter {
     } else {
       TS_ASSIGN_OR_RETURN(*kernel.mutable_request(), RequestFor(std::move(written.graph), *price));
     }
-    constexpr int64_t kBytesPerUnit = 16;
     return model_.budget().Spend(static_cast<int64_t>(kernel.SpaceUsedLong()) / kBytesPerUnit);
   }
 

@@ -19,7 +19,6 @@ constexpr int64_t kWorkBeforeSharing = 15'000'000;
 constexpr int kGraphsBeforeSharing = 16;
 
 constexpr int64_t kWorkPerWrittenNode = 40;
-constexpr int64_t kBytesPerUnit = 16;
 
 }  // namespace
 
