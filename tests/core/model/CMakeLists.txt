@@ -3,5 +3,6 @@ tilesmith_configure(tilesmith_test_models)
 target_compile_options(tilesmith_test_models PRIVATE -O0)
 target_link_libraries(tilesmith_test_models PUBLIC tilesmith_model_report tilesmith_test_support)
 
-tilesmith_test(model SOURCES attention_test.cc model_test.cc
+tilesmith_test(model
+  SOURCES attention_test.cc group_order_test.cc model_test.cc planning_work_test.cc
   DEPS tilesmith_random_graph tilesmith_test_models)

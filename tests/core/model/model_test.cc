@@ -2,13 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <random>
 #include <set>
 
 #include "absl/strings/match.h"
-#include "core/base/bytes.h"
-#include "core/model/group_order.h"
-#include "core/model/shared_sizes.h"
 #include "core/replay/check.h"
 #include "tests/core/model/models.h"
 #include "tests/core/replay/random_graph.h"
@@ -20,33 +16,6 @@ namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-// Holds the model's kernels to the reference of `same`, which has only a kernel's ops.
-void ExpectRight(const PlannedModel& model, const v1::PlanModelRequest& same) {
-  const replay::Model reference = Must(replay::InferModel(AsOneKernel(same)));
-  const auto inputs = replay::SeededInputs(reference, replay::kFlavours[0]);
-  const auto outputs = Replayed(model, inputs);
-  ASSERT_TRUE(outputs.ok()) << outputs.status() << ToJson(model.request);
-  const replay::Judgement judgement = Must(replay::Judge(reference, inputs, *outputs));
-  EXPECT_FALSE(judgement.mismatch) << judgement.mismatch->message << ToJson(model.request);
-  EXPECT_LE(model.response.microseconds(), model.response.unfused_microseconds() * (1 + 1e-9));
-}
-
-void ExpectRight(const PlannedModel& model) { ExpectRight(model, model.request); }
-
-v1::PlanModelRequest Layers(int count) {
-  std::string nodes;
-  std::string inputs = Input("h0", "float16", {"n", "256"});
-  for (int i = 0; i < count; ++i) {
-    const std::string n = absl::StrCat(i);
-    inputs += Input("w" + n, "float16", {"256", "256"});
-    absl::StrAppend(&nodes, "n", n, " = RMSNormalization(h", n, ")\np", n, " = MatMul(n", n, ", w",
-                    n, ")\n");
-    absl::StrAppend(&nodes, "h", i + 1, " = Relu(p", n, ")\n");
-  }
-  return ModelOf(nodes, absl::StrCat(inputs, "outputs: 'h", count, "'"),
-                 "dims { key: 'n' value: 300 }");
-}
 
 // A model's output is named after its memory, so an input with strides cannot be one itself.
 v1::PlanModelRequest WithStridedOutputsCopied(v1::PlanModelRequest request) {
@@ -140,18 +109,6 @@ TEST(PlanModel, KernelsServeOtherSizesThatMeetTheConditions) {
                              tensors, "dims { key: 'n' value: 9 }"));
 }
 
-TEST(PlanModel, EqualLayersAreCompiledOnce) {
-  const auto compiles = [](int layers) {
-    const Engine engine;
-    const v1::PlanModelResponse response = Must(engine.PlanModel(Layers(layers)));
-    std::set<int> distinct;
-    for (const v1::ModelKernel& kernel : response.kernels()) distinct.insert(kernel.same_as());
-    EXPECT_GT(response.kernels_size(), layers);
-    return std::pair(engine.stats().compiles, distinct.size());
-  };
-  EXPECT_EQ(compiles(3), compiles(40));
-}
-
 TEST(PlanModel, AProductTakesItsEpilogue) {
   EXPECT_THAT(KernelOps(Planned(Layers(1))), ElementsAre(HasSubstr("ReduceMean"), "MatMul Relu"));
 }
@@ -165,46 +122,6 @@ TEST(PlanModel, TwoLayersOfLlamaTakeFewLaunchesAndLittleTime) {
     EXPECT_LE(response.kernels_size(), 2 * 20);
     EXPECT_LT(response.microseconds(), most_microseconds);
   }
-}
-
-TEST(PlanModel, KernelsThatDifferOnlyInSizeShareACompileInALargeModel) {
-  constexpr int kProducts = 2'800;
-  std::string nodes;
-  std::string tensors;
-  for (int i = 0; i < kProducts; ++i) {
-    const std::string n = absl::StrCat(i);
-    absl::StrAppend(
-        &tensors, Input("x" + n, "float16", {"n", absl::StrCat(20 + i % 40)}),
-        Input("w" + n, "float16", {absl::StrCat(20 + i % 40), absl::StrCat(70 + i / 40)}),
-        "outputs: 'y", n, "' ");
-    absl::StrAppend(&nodes, "y", n, " = MatMul(x", n, ", w", n, ")\n");
-  }
-  const Engine engine;
-  PlannedModel model{ModelOf(nodes, tensors, "dims { key: 'n' value: 5 }")};
-  model.response = Must(engine.PlanModel(model.request));
-  ASSERT_EQ(model.response.kernels_size(), kProducts);
-  EXPECT_LT(engine.stats().compiles, kProducts * 9 / 10);
-
-  // The last kernel, as a model of its own.
-  model.response.mutable_kernels()->DeleteSubrange(0, kProducts - 1);
-  model.response.mutable_kernels(0)->set_same_as(0);
-  EXPECT_EQ(model.response.kernels(0).request().dims().size(), 3);
-  v1::Graph& graph = *model.request.mutable_graph();
-  graph.mutable_inputs()->DeleteSubrange(0, 2 * (kProducts - 1));
-  graph.mutable_nodes()->DeleteSubrange(0, kProducts - 1);
-  graph.mutable_outputs()->DeleteSubrange(0, kProducts - 1);
-  ExpectRight(model);
-}
-
-TEST(WithSizesAsDims, GivesEqualSizesOneDimThatTheModelLacks) {
-  const std::string input = R"(inputs {
-      name: 'x' shape: [3, 64, -1] dynamic_dims: 'n32 + 64' strides: ['1', '100 * n32', '3'] })";
-  model::DimSizes dims = {{"fixed0", 7}};
-  const v1::Graph graph = model::WithSizesAsDims(FromText<v1::Graph>(input), dims);
-  EXPECT_THAT(graph.inputs(0).shape(), ElementsAre(3, -1, -1));
-  EXPECT_THAT(graph.inputs(0).dynamic_dims(), ElementsAre("fixed0x", "n32 + fixed0x"));
-  EXPECT_THAT(graph.inputs(0).strides(), ElementsAre("1", "fixed1 * n32", "3"));
-  EXPECT_EQ(dims, (model::DimSizes{{"fixed0", 7}, {"fixed0x", 64}, {"fixed1", 100}}));
 }
 
 // Each view is also sent as a model of its own, whose output is its dense copy.
@@ -341,33 +258,6 @@ TEST(PlanModel, AReasonNamesTheModelsOwnTensor) {
     EXPECT_THAT(each.why().problem(), HasSubstr("\"wide\" is float64"));
 }
 
-TEST(PlanModel, CachesChangeNoAnswer) {
-  const Engine uncached({.kernel_cache_bytes = 0, .plan_cache_bytes = 0});
-  Planned(Layers(2));
-  EXPECT_EQ(SerializeSorted(Planned(Layers(2)).response),
-            SerializeSorted(Must(uncached.PlanModel(Layers(2)))));
-}
-
-TEST(PlanModel, AModelThatWouldTakeTooMuchMemoryIsRefused) {
-  std::string nodes;
-  for (int i = 0; i < 20'000; ++i)
-    absl::StrAppend(&nodes, "t", i + 1, " = LayerNormalization(t", i, ")\n");
-  const absl::Status status =
-      SharedClient()
-          .PlanModel(ModelOf(nodes, Input("t0", "float16", {"8"}) + "outputs: 't1'"))
-          .status();
-  EXPECT_EQ(DetailOf(status).reason(), v1::REASON_LIMIT);
-  EXPECT_THAT(std::string(status.message()), HasSubstr("plan the model in parts"));
-}
-
-TEST(PlanModel, StopsWhenAsked) {
-  for (const int patience : {0, 5, 20}) {
-    int polls = 0;
-    EXPECT_TRUE(absl::IsCancelled(
-        Engine().PlanModel(Layers(30), [&] { return ++polls > patience; }).status()));
-  }
-}
-
 TEST(PlanModel, ARefusedNodeIsLeftOutWithItsOrigin) {
   const PlannedModel model = Planned(ModelOf(R"(
       a = Exp(x)
@@ -450,36 +340,6 @@ TEST(PlanModel, FaultsNameTheNode) {
             .status();
     EXPECT_THAT(std::string(status.message()), HasSubstr(words)) << node;
     EXPECT_EQ(DetailOf(status).field(), "graph.nodes[1]") << node;
-  }
-}
-
-TEST(GroupOrder, ContractsJustTheEdgesWithNoOtherPath) {
-  constexpr int kNodes = 24;
-  std::mt19937 random(1);
-  for (int round = 0; round < 50; ++round) {
-    model::GroupOrder order(kNodes);
-    for (int i = 0; i < 40; ++i) {
-      const int to = static_cast<int>(random() % kNodes);
-      order.AddEdge(static_cast<int>(random() % (to + 1)), to);
-    }
-    const std::function<bool(int, int)> leads_to = [&](int from, int to) {
-      return std::ranges::any_of(order.Consumers(from),
-                                 [&](int next) { return next == to || leads_to(next, to); });
-    };
-    for (int attempt = 0; attempt < 60; ++attempt) {
-      const int from = static_cast<int>(random() % kNodes);
-      const std::set<int> consumers = order.Consumers(from);
-      if (consumers.empty()) continue;
-      const int to = *std::next(consumers.begin(), static_cast<int>(random() % consumers.size()));
-      const bool is_only_path =
-          std::ranges::none_of(consumers, [&](int next) { return leads_to(next, to); });
-      ASSERT_EQ(order.CanContract(from, to), is_only_path);
-      if (is_only_path) order.Contract(from, to);
-      for (int node = 0; node < kNodes; ++node) {
-        for (const int next : order.Consumers(node))
-          ASSERT_LT(order.PlaceOf(node), order.PlaceOf(next));
-      }
-    }
   }
 }
 

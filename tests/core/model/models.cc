@@ -4,6 +4,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "core/platform/catalogue.h"
+#include "core/replay/check.h"
+#include "gtest/gtest.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::test {
@@ -37,6 +39,20 @@ std::string Input(const std::string& name, const std::string& dtype,
     text += absl::ascii_isdigit(extent[0]) ? " shape: " + extent
                                            : " shape: -1 dynamic_dims: '" + extent + "'";
   return text + " } ";
+}
+
+v1::PlanModelRequest Layers(int count) {
+  std::string nodes;
+  std::string inputs = Input("h0", "float16", {"n", "256"});
+  for (int i = 0; i < count; ++i) {
+    const std::string n = absl::StrCat(i);
+    inputs += Input("w" + n, "float16", {"256", "256"});
+    absl::StrAppend(&nodes, "n", n, " = RMSNormalization(h", n, ")\np", n, " = MatMul(n", n, ", w",
+                    n, ")\n");
+    absl::StrAppend(&nodes, "h", i + 1, " = Relu(p", n, ")\n");
+  }
+  return ModelOf(nodes, absl::StrCat(inputs, "outputs: 'h", count, "'"),
+                 "dims { key: 'n' value: 300 }");
 }
 
 v1::PlanModelRequest StoredModel(const std::string& name) {
@@ -79,5 +95,17 @@ absl::StatusOr<std::vector<std::string>> Replayed(const PlannedModel& model,
         memory.at(graph.in_place().contains(name) ? graph.in_place().at(name) : name));
   return outputs;
 }
+
+void ExpectRight(const PlannedModel& model, const v1::PlanModelRequest& same) {
+  const replay::Model reference = Must(replay::InferModel(AsOneKernel(same)));
+  const auto inputs = replay::SeededInputs(reference, replay::kFlavours[0]);
+  const auto outputs = Replayed(model, inputs);
+  ASSERT_TRUE(outputs.ok()) << outputs.status() << ToJson(model.request);
+  const replay::Judgement judgement = Must(replay::Judge(reference, inputs, *outputs));
+  EXPECT_FALSE(judgement.mismatch) << judgement.mismatch->message << ToJson(model.request);
+  EXPECT_LE(model.response.microseconds(), model.response.unfused_microseconds() * (1 + 1e-9));
+}
+
+void ExpectRight(const PlannedModel& model) { ExpectRight(model, model.request); }
 
 }  // namespace tilesmith::test

@@ -22,6 +22,9 @@ v1::PlanModelRequest ModelOf(const std::string& nodes, const std::string& rest,
 std::string Input(const std::string& name, const std::string& dtype,
                   const std::vector<std::string>& shape);
 
+// So many equal layers of a norm, a product and a Relu.
+v1::PlanModelRequest Layers(int count);
+
 // From tests/data/models: what the PyTorch back end sent for a model of transformers.
 v1::PlanModelRequest StoredModel(const std::string& name);
 
@@ -34,5 +37,9 @@ v1::TileRequest AsOneKernel(const v1::PlanModelRequest& request);
 // The bytes of each output.
 absl::StatusOr<std::vector<std::string>> Replayed(const PlannedModel& model,
                                                   const std::vector<replay::HostTensor>& inputs);
+
+// Holds the model's kernels to the reference of `same`, which has only a kernel's ops.
+void ExpectRight(const PlannedModel& model, const v1::PlanModelRequest& same);
+void ExpectRight(const PlannedModel& model);
 
 }  // namespace tilesmith::test
