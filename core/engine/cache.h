@@ -23,12 +23,12 @@ class Cache {
 
   bool enabled() const { return capacity_bytes_ > 0; }
 
-  // Null on a miss.
-  std::shared_ptr<const Value> Find(absl::string_view key) {
+  // Null on a miss. A caller that will then look under another key leaves that one to count it.
+  std::shared_ptr<const Value> Find(absl::string_view key, bool counts_miss = true) {
     const std::scoped_lock lock(mutex_);
     const auto found = index_.find(key);
     if (found == index_.end()) {
-      ++stats_.misses;
+      stats_.misses += counts_miss ? 1 : 0;
       return nullptr;
     }
     ++stats_.hits;

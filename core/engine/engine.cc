@@ -107,8 +107,7 @@ class Engine::State {
       Hold decoded(claim);
       google::protobuf::Arena arena;
       Request& request = *google::protobuf::Arena::CreateMessage<Request>(&arena);
-      TS_RETURN_IF_ERROR(DecodeRequest(bytes, request, decoded));
-      TS_ASSIGN_OR_RETURN(auto answer, Answer(request, call));
+      TS_ASSIGN_OR_RETURN(auto answer, DecodeAndAnswer(bytes, request, decoded, call));
       return AsReply(std::move(answer), *reply_claim);
     };
     TS_ASSIGN_OR_RETURN(Reply reply, Attempt(call, work));
@@ -163,6 +162,29 @@ class Engine::State {
     TS_RETURN_IF_ERROR(CheckReplySize(static_cast<int64_t>(response.ByteSizeLong()), "graph",
                                       "plan the model in parts, or set options.brief"));
     return response;
+  }
+
+  template <typename Request>
+  auto DecodeAndAnswer(absl::string_view bytes, Request& request, Hold& decoded,
+                       const CallContext& call) {
+    const absl::Status status = DecodeRequest(bytes, request, decoded);
+    return status.ok() ? Answer(request, call) : status;
+  }
+
+  // Decoding a known kernel, and encoding it again for its key, takes a quarter of a usual call.
+  absl::StatusOr<Solution> DecodeAndAnswer(absl::string_view bytes, v1::TileRequest& request,
+                                           Hold& decoded, const CallContext& call) {
+    absl::string_view rest = bytes;
+    if (const auto kernel = parts_.kernels.TakeKnown(rest, call)) {
+      TS_RETURN_IF_ERROR(DecodeRequest(rest, request, decoded));
+      // A message that comes twice on the wire is merged, and so is another kernel.
+      if (!request.has_platform() && !request.has_kernel()) {
+        TS_RETURN_IF_ERROR(kernel->entry->refusal);
+        call.claim.OfferTurn();
+        return parts_.solver.Solve(*kernel->entry, request, call);
+      }
+    }
+    return DecodeAndAnswer<v1::TileRequest>(bytes, request, decoded, call);
   }
 
   // A method that turns a compiled kernel into text, perhaps for ranges.

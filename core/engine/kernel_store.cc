@@ -4,18 +4,24 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/str_cat.h"
 #include "core/base/bytes.h"
 #include "core/base/error.h"
 #include "core/engine/compile.h"
 #include "core/engine/request.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/unknown_field_set.h"
 
 namespace tilesmith {
 namespace {
 
+// The two as a TileRequest has them on the wire.
 std::string KernelKey(const v1::Platform& platform, const v1::Kernel& kernel) {
-  const std::string chip = SerializeSorted(platform);
-  return absl::StrCat(chip.size(), ":", chip, SerializeSorted(kernel));
+  google::protobuf::UnknownFieldSet fields;
+  *fields.AddLengthDelimited(v1::TileRequest::kPlatformFieldNumber) = SerializeSorted(platform);
+  *fields.AddLengthDelimited(v1::TileRequest::kKernelFieldNumber) = SerializeSorted(kernel);
+  std::string key;
+  fields.SerializeToString(&key);
+  return key;
 }
 
 absl::StatusOr<std::unique_ptr<CompiledKernel>> CheckAndCompile(const Catalogue& catalogue,
@@ -54,6 +60,21 @@ absl::StatusOr<KernelLease> KernelStore::Find(const v1::Platform& platform,
     compiled_.notify_all();
   };
   return Add(key, platform, kernel, call);
+}
+
+std::optional<KernelLease> KernelStore::TakeKnown(absl::string_view& request,
+                                                  const CallContext& call) {
+  google::protobuf::io::CodedInputStream wire(reinterpret_cast<const uint8_t*>(request.data()),
+                                              static_cast<int>(request.size()));
+  // If these are other fields, they match no key.
+  for (int field = 0, size = 0; field < 2; ++field) {
+    if (wire.ReadTag() == 0 || !wire.ReadVarintSizeAsInt(&size) || !wire.Skip(size))
+      return std::nullopt;
+  }
+  auto entry = cache_.Find(request.substr(0, wire.CurrentPosition()), /*counts_miss=*/false);
+  if (!entry) return std::nullopt;
+  request.remove_prefix(wire.CurrentPosition());
+  return KernelLease{Hold(call.claim), std::move(entry)};
 }
 
 absl::StatusOr<KernelLease> KernelStore::Add(const std::string& key, const v1::Platform& platform,

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,10 @@ class KernelStore {
   // another takes its place.
   absl::StatusOr<KernelLease> Find(const v1::Platform& platform, const v1::Kernel& kernel,
                                    const CallContext& call);
+
+  // If a TileRequest on the wire starts with a platform and a kernel that have been compiled, takes
+  // those off `request`. They then need no decoding. The entry may be a refusal.
+  std::optional<KernelLease> TakeKnown(absl::string_view& request, const CallContext& call);
 
   CacheStats cache_stats() const { return cache_.stats(); }
   int64_t compiles() const { return compiles_; }

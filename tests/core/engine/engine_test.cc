@@ -205,6 +205,32 @@ TEST(Engine, SharesItsCachesBetweenMessagesAndTheirWireForm) {
   EXPECT_EQ(engine.stats().searches, 1);
 }
 
+TEST(Engine, ReadsAllThatFollowsAKnownKernelOnTheWire) {
+  const v1::TileRequest request = Workload("bert_bias_gelu", 49);
+  const Engine engine;
+  const auto serve = [&](const v1::TileRequest& more) {
+    return engine.Serve(Method::kTile, request.SerializeAsString() + more.SerializeAsString());
+  };
+  const std::string first = test::Must(serve({})).Join();
+  EXPECT_EQ(test::Must(serve({})).Join(), first);
+  EXPECT_EQ(engine.stats().kernel_cache.misses, 1);
+  EXPECT_EQ(engine.stats().kernel_cache.hits, 1);
+
+  v1::TileRequest more;
+  more.mutable_platform()->set_vector_cores(2);
+  v1::TileRequest merged = request;
+  merged.MergeFrom(more);
+  EXPECT_EQ(test::Must(serve(more)).Join(), SerializeSorted(test::Must(Engine().Tile(merged))));
+  more.Clear();
+  v1::TileRequest::GetReflection()->MutableUnknownFields(&more)->AddVarint(99, 1);
+  EXPECT_EQ(DetailOf(serve(more).status()).field(), "request");
+
+  merged.mutable_platform()->set_soc("none");
+  const absl::Status refusal = engine.Serve(Method::kTile, merged.SerializeAsString()).status();
+  EXPECT_FALSE(refusal.ok());
+  EXPECT_EQ(engine.Serve(Method::kTile, merged.SerializeAsString()).status(), refusal);
+}
+
 TEST(Engine, RefusesFieldsFromALaterRelease) {
   v1::TileRequest request = Workload("bert_bias_gelu", 49);
   v1::Node* node = request.mutable_kernel()->mutable_graph()->mutable_nodes(0);
