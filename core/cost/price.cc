@@ -37,6 +37,8 @@ class NestPricer {
   }
 
   const NestWork& work() const { return work_; }
+  // The part of its traffic with device memory that no variable changes.
+  const Expr& fixed_bytes() const { return fixed_bytes_; }
 
  private:
   struct Place {
@@ -186,6 +188,9 @@ class NestPricer {
       copy.rows_adjoin = And(Equal(whole_(transfer.tile_pitch), pitch),
                              LessEqual(pitch, full_tile_(transfer.row_elements)));
     }
+    const Expr elements = whole_(copy.calls * copy.rows * copy.row_elements) * copy.times_from_gm;
+    const auto is_dim = [&](const std::string& name) { return program_.names.IsDim(name); };
+    if (std::ranges::all_of(SymbolsOf({elements}), is_dim)) fixed_bytes_ += elements * width;
     work_.copies.push_back(std::move(copy));
   }
 
@@ -193,6 +198,7 @@ class NestPricer {
   const Chip& chip_;
   const Machine& machine_;
   NestWork work_;
+  Expr fixed_bytes_;
   ir::SymbolMap full_tile_;
   ir::SymbolMap whole_;
 };
@@ -223,7 +229,8 @@ class ProgramPricer {
         LaunchCycles(machine_, program_.uses_cube_cores() ? program_.cube_cores : program_.cores,
                      std::ssize(program_.stages));
     Price price{SumOf(nests_, &NestTime::total) + launch,
-                {{"memory", SumOf(nests_, &NestTime::memory)}}};
+                {{"memory", SumOf(nests_, &NestTime::memory)}},
+                Sum(fixed_bytes_) / machine_.gm_bytes_per_cycle};
     if (program_.uses_cube_cores()) {
       price.pipes.insert(price.pipes.end(), {{"cube_load", SumOf(cubes_, &CubeNestTime::load)},
                                              {"cube_move", SumOf(cubes_, &CubeNestTime::move)},
@@ -254,6 +261,7 @@ class ProgramPricer {
       const NestPricer pricer(program_, chip_, machine_, *loop);
       const NestWork& work = pricer.work();
       effort += std::ssize(work.calls);
+      fixed_bytes_.push_back(pricer.fixed_bytes());
       loops.push_back(TimeOf(machine_, work));
     });
     nests_.push_back({.memory = SumOf(loops, &NestTime::memory),
@@ -287,6 +295,7 @@ class ProgramPricer {
   std::vector<NestTime> nests_;
   std::vector<size_t> first_of_stage_;  // Places in `nests_`.
   std::vector<CubeNestTime> cubes_;
+  std::vector<Expr> fixed_bytes_;
 };
 
 }  // namespace

@@ -15,6 +15,7 @@ namespace tilesmith {
 struct Price {
   Expr total;
   std::vector<NamedExpr> pipes;
+  Expr floor;  // Of the dims alone: the time of the bytes that every tiling moves.
 };
 
 // Of an allocated program, whose work on the cube is `cube_nests`. It fails only as `budget` does.

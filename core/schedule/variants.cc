@@ -264,6 +264,7 @@ class GraphLowering {
                     .score = policy.transpose_on_chip ? choices_.transpose_score.value_or(0) : 0,
                     .struct_name = absl::StrCat("TilingData", key)};
     TS_ASSIGN_OR_RETURN(Price price, PriceOf(program, cube.work, chip_, budget_));
+    variant.floor = Select(is_empty_, 0, price.floor);
     variant.space = SpaceOf({graph_.dims, is_empty_, roofline_}, program, tiling, std::move(price),
                             std::move(limits), std::move(cube.grids));
     variant.space.tiling_key = key;

@@ -9,9 +9,9 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <vector>
 
+#include "core/search/box_queue.h"
 #include "core/search/search.h"
 
 namespace tilesmith {
@@ -24,29 +24,37 @@ class Search::BestFirst {
 
   // Of any open box.
   const std::optional<Rank>& best() const { return best_; }
+  bool is_full() const { return box_count_ == BoxQueue::kMaxBoxes; }
 
   // Splits the best few boxes.
   [[gnu::flatten]] void Advance(Ranking& ranking) {
-    if (pieces_.empty()) Start(ranking);
+    if (search_->SetUpIfPutOff()) {
+      best_ = search_->root_bound_;
+      return;
+    }
+    if (box_count_ == 0) Start(ranking);
     std::array<Split, kLanes / 2> splits;
     const size_t count = TakeBest(ranking, splits);
     lanes_ = 0;
+    boxes_.resize((box_count_ + kLanes) * variables_.size());
     for (size_t i = 0; i < count; ++i) {
+      std::copy_n(PiecesOf(splits[i].box), variables_.size(), in_hand_.begin());
       // Each leaves two lanes for each that follows.
       Divide(std::bit_floor(kLanes - lanes_ - 2 * (count - i - 1)), splits[i]);
     }
     if (count > 0) search_->BoundLanes(lanes_, ranking);
     for (size_t i = count; i-- > 0;) {
       const Split& split = splits[i];
-      search_->branching_.Learn(split.variable, split.width, split.box.objective,
+      search_->branching_.Learn(split.variable, split.width, split.objective,
                                 LowestBound(split.first, split.middle),
                                 LowestBound(split.middle, split.end));
     }
-    for (size_t lane = 0; lane < lanes_; ++lane) Enqueue(lane, ranking);
+    queue_.Push<kLanes>(box_count_, [&](size_t lane) { return BoundIfOpen(lane, ranking); });
+    box_count_ += kLanes;
     if (queue_.empty()) {
       best_.reset();
     } else {
-      best_ = RankOf(queue_.front());
+      best_ = queue_.FrontRank(best_->source);
     }
   }
 
@@ -58,20 +66,10 @@ class Search::BestFirst {
     uint32_t lower = 0;  // Its lower half, if that is known. The upper half comes next.
   };
 
-  struct OpenBox {
-    int64_t objective = 0;
-    int64_t tiebreak = 0;
-    uint32_t start = 0;  // In `boxes_`. Later boxes are smaller, and go first in a tie.
-
-    friend bool operator<(const OpenBox& a, const OpenBox& b) {
-      if (a.objective != b.objective) return a.objective > b.objective;
-      return a.tiebreak != b.tiebreak ? a.tiebreak > b.tiebreak : a.start < b.start;
-    }
-  };
-
   // The lower half of a box went to the lanes from `first`, and the upper to those from `middle`.
   struct Split {
-    OpenBox box;
+    uint32_t box = 0;
+    int64_t objective = 0;
     size_t variable = 0;
     double width = 0;
     size_t first = 0;
@@ -79,28 +77,27 @@ class Search::BestFirst {
     size_t end = 0;
   };
 
-  Rank RankOf(const OpenBox& box) const { return {box.objective, box.tiebreak, best_->source}; }
+  uint32_t* PiecesOf(size_t box) { return boxes_.data() + box * variables_.size(); }
 
   void Start(Ranking& ranking) {
     constexpr size_t kUsualBoxes = 256;
     pieces_.reserve(kUsualBoxes / 2);
-    boxes_.reserve(2 * kUsualBoxes * variables_.size());
-    queue_.reserve(kUsualBoxes / 2);
+    boxes_.reserve(kUsualBoxes * variables_.size());
     for (const Interval& values : search_->box_) {
       boxes_.push_back(pieces_.size());
       pieces_.push_back({values});
     }
-    if (!AdmitIfSingle(*best_, search_->box_, ranking))
-      queue_.push_back({best_->objective, best_->tiebreak, 0});
+    box_count_ = kLanes;
+    if (std::ranges::all_of(search_->box_, &Interval::is_point)) {
+      Offer(*best_, search_->box_, ranking);
+    } else {
+      queue_.Push<1>(0, [&](size_t /*box*/) { return &*best_; });
+    }
   }
 
-  // False if the box has several candidates.
-  bool AdmitIfSingle(const Rank& rank, absl::Span<const Interval> box, Ranking& ranking) const {
-    for (const Interval& values : box) {
-      if (!values.is_point()) return false;
-    }
-    if (ranking.MayAdmit(rank, box, variables_)) ranking.Admit(rank, box, variables_);
-    return true;
+  void Offer(const Rank& rank, absl::Span<const Interval> candidate, Ranking& ranking) const {
+    if (ranking.MayAdmit(rank) && ranking.MayAdmit(rank, candidate, variables_))
+      ranking.Admit(rank, candidate, variables_);
   }
 
   // A box whose bound is far above the best will seldom need a split, so its lanes are better
@@ -110,51 +107,59 @@ class Search::BestFirst {
     const auto lowest = static_cast<double>(best_->objective);
     size_t count = 0;
     while (count < splits.size() && !queue_.empty()) {
-      const OpenBox box = queue_.front();
-      if (count > 0 && static_cast<double>(box.objective) > lowest + kNear * std::abs(lowest))
+      const uint32_t box = queue_.front();
+      const Rank bound = queue_.FrontRank(best_->source);
+      if (count > 0 && static_cast<double>(bound.objective) > lowest + kNear * std::abs(lowest))
         break;
-      std::ranges::pop_heap(queue_, std::less());
-      queue_.pop_back();
-      if (!ranking.MayAdmit(RankOf(box))) {
-        queue_.clear();
-      } else if (ranking.MayAdmit(RankOf(box), PutInLane(box.start, 0), variables_)) {
-        splits[count++].box = box;
+      queue_.Pop();
+      if (!ranking.MayAdmit(bound)) {
+        queue_.Clear();
+      } else if (ranking.SurelyAdmits(bound) ||
+                 ranking.MayAdmit(bound, ValuesOf(box), variables_)) {
+        splits[count++] = {.box = box, .objective = bound.objective};
       }
     }
     return count;
   }
 
-  absl::Span<const Interval> PutInLane(uint32_t start, size_t lane) {
-    const absl::Span<Interval> box = search_->bounder_->box(lane);
-    for (size_t i = 0; i < box.size(); ++i) box[i] = pieces_[boxes_[start + i]].values;
-    starts_[lane] = start;
-    return box;
+  absl::Span<const Interval> ValuesOf(uint32_t box) {
+    search_->bounder_->Fill(0, [&](size_t i) { return pieces_[PiecesOf(box)[i]].values; });
+    return search_->bounder_->box(0);
   }
 
-  // Halves the box again and again, until its parts fill the next so many lanes or are candidates.
+  void FillNextLane() {
+    const size_t lane = lanes_++;
+    uint32_t* const kept = PiecesOf(box_count_ + lane);
+    is_single_[lane] = search_->bounder_->Fill(lane, [&, pieces = pieces_.data()](size_t i) {
+      kept[i] = in_hand_[i];
+      return pieces[kept[i]].values;
+    });
+  }
+
+  // Halves the box in hand again and again, until its parts fill the next so many lanes or are
+  // candidates.
   void Divide(size_t lanes, Split& split) {
-    const uint32_t start = split.box.start;
-    const auto width_of = [&](size_t i) { return pieces_[boxes_[start + i]].width; };
+    const auto width_of = [&](size_t i) { return pieces_[in_hand_[i]].width; };
     const auto variable = search_->branching_.Choose(width_of);
     if (!variable) {
-      PutInLane(start, lanes_++);
+      FillNextLane();
       return;
     }
     split.variable = *variable;
     split.width = width_of(*variable);
     split.first = lanes_;
-    const uint32_t lower = LowerHalf(boxes_[start + *variable], *variable);
+    const uint32_t whole = in_hand_[*variable];
+    const uint32_t lower = LowerHalf(whole, *variable);
     for (const uint32_t piece : {lower, lower + 1}) {
       split.middle = lanes_;
-      Split half = {.box = {.start = static_cast<uint32_t>(boxes_.size())}};
-      for (size_t i = 0; i < variables_.size(); ++i)
-        boxes_.push_back(i == *variable ? piece : boxes_[start + i]);
-      if (lanes == 2) {
-        PutInLane(half.box.start, lanes_++);
-      } else {
+      in_hand_[*variable] = piece;
+      if (Split half; lanes > 2) {
         Divide(lanes / 2, half);
+      } else {
+        FillNextLane();
       }
     }
+    in_hand_[*variable] = whole;
     split.end = lanes_;
   }
 
@@ -177,13 +182,14 @@ class Search::BestFirst {
     return lowest;
   }
 
-  void Enqueue(size_t lane, Ranking& ranking) {
-    BoxBounder& bounder = *search_->bounder_;
+  // Null if the lane's box needs no more splits. A single candidate goes to the ranking.
+  const Rank* BoundIfOpen(size_t lane, Ranking& ranking) const {
+    const BoxBounder& bounder = *search_->bounder_;
     const std::optional<Rank>& rank = bounder.bound(lane).rank;
-    if (!rank || !ranking.MayAdmit(*rank) || AdmitIfSingle(*rank, bounder.box(lane), ranking))
-      return;
-    queue_.push_back({rank->objective, rank->tiebreak, starts_[lane]});
-    std::ranges::push_heap(queue_, std::less());
+    if (lane >= lanes_ || !rank) return nullptr;
+    if (!is_single_[lane]) return &*rank;
+    Offer(*rank, bounder.box(lane), ranking);
+    return nullptr;
   }
 
   Search* search_;
@@ -191,10 +197,12 @@ class Search::BestFirst {
   std::optional<Rank> best_;
   std::vector<Piece> pieces_;
   std::vector<uint32_t> boxes_;  // For each, a piece of each variable.
-  std::vector<OpenBox> queue_;   // A heap.
-  // The boxes that are in the lanes.
-  size_t lanes_ = 0;
-  std::array<uint32_t, kLanes> starts_ = {};
+  BoxQueue queue_;
+  size_t box_count_ = 0;
+  size_t lanes_ = 0;  // The boxes in them come after those counted.
+  std::array<bool, kLanes> is_single_ = {};
+  // The pieces of the box that is being divided.
+  std::array<uint32_t, std::bit_width(kAllVariables)> in_hand_ = {};
 };
 
 bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) {
@@ -214,7 +222,7 @@ bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) 
     }
     if (next == nullptr || !ranking.MayAdmit(*next->best())) return true;
     if (!effort.Spend(0, std::ssize(queues)) || effort.steps > last_step ||
-        effort.candidates > last_candidate) {
+        effort.candidates > last_candidate || next->is_full()) {
       return false;
     }
     next->Advance(ranking);

@@ -10,7 +10,8 @@ BoxBounder::BoxBounder(const Problem& problem, std::vector<Interval> registers, 
       source_(source),
       variables_(problem.variables().size()),
       registers_(std::move(registers)),
-      slots_(problem.lane_code().Bind(registers_)),
+      slots_(problem.lane_code().slots()),
+      lanes_apply_(problem.lane_code().Bind(registers_, slots_)),
       boxes_(kLanes * variables_) {}
 
 int64_t BoxBounder::Run(size_t lanes) {
@@ -18,32 +19,26 @@ int64_t BoxBounder::Run(size_t lanes) {
   const LaneCode& code = problem_->lane_code();
   auto steps = static_cast<int64_t>(lanes * (24 + 2 * variables_));
   uint32_t failed = ~0U;
-  if (slots_) {
-    const LaneSlots& slots = *slots_;
-    const Interval* values = boxes_.data();
-    for (size_t lane = 0; lane < lanes; ++lane) {
-      for (size_t i = 0; i < variables_; ++i, ++values) {
-        slots[2 * i].lane[lane] = static_cast<double>(values->low);
-        slots[2 * i + 1].lane[lane] = static_cast<double>(values->high);
-      }
-    }
-    failed = code.Run(slots);
+  if (lanes_apply_) {
+    failed = code.Run(slots_);
     steps += code.StepsToRun(lanes);
   }
+  const Lanes& first_broken = slots_[code.first_broken()];
+  const Lanes& objective = slots_[code.objective()];
+  const Lanes& tiebreak = slots_[code.tiebreak()];
+  const size_t constraints = problem_->constraints().size();
   for (size_t lane = 0; lane < lanes; ++lane) {
     if ((failed >> lane & 1U) != 0) {
       bounds_[lane] = WithChecks(lane);
       steps += kStepsPerCheckedInstruction * std::ssize(problem_->code().body());
       continue;
     }
-    const auto read = [&](LaneCode::Slot slot) {
-      return static_cast<int64_t>((*slots_)[slot].lane[lane]);
-    };
-    if (const int64_t broken = read(code.first_broken());
-        broken < std::ssize(problem_->constraints())) {
-      bounds_[lane] = {.conflict = problem_->VariablesOf(broken)};
+    const auto read = [&](const Lanes& slot) { return static_cast<int64_t>(slot.lane[lane]); };
+    if (const auto broken = static_cast<size_t>(read(first_broken)); broken < constraints) {
+      bounds_[lane].rank.reset();
+      bounds_[lane].conflict = problem_->VariablesOf(broken);
     } else {
-      bounds_[lane].rank = Rank{read(code.objective()), read(code.tiebreak()), source_};
+      bounds_[lane].rank.emplace(Rank{read(objective), read(tiebreak), source_});
     }
   }
   return steps;

@@ -28,8 +28,24 @@ class BoxBounder {
   // `registers` are as FlatCode::Bind leaves them, but start with a box that holds all later ones.
   BoxBounder(const Problem& problem, std::vector<Interval> registers, size_t source);
 
-  // An interval for each variable. The caller fills it in.
-  absl::Span<Interval> box(size_t lane) { return {boxes_.data() + lane * variables_, variables_}; }
+  // Puts a box in a lane: `values_of(i)` for variable i. True if it is a single candidate.
+  template <typename ValuesOf>
+  bool Fill(size_t lane, const ValuesOf& values_of) {
+    const size_t variables = variables_;
+    Interval* const box = boxes_.data() + lane * variables;
+    Lanes* const ends = &slots_[0];
+    int64_t differences = 0;
+    for (size_t i = 0; i < variables; ++i) {
+      const Interval values = box[i] = values_of(i);
+      ends[2 * i].lane[lane] = static_cast<double>(values.low);
+      ends[2 * i + 1].lane[lane] = static_cast<double>(values.high);
+      differences |= values.low ^ values.high;
+    }
+    return differences == 0;
+  }
+  absl::Span<const Interval> box(size_t lane) const {
+    return {boxes_.data() + lane * variables_, variables_};
+  }
   // Bounds the first `lanes` boxes. Returns what that took, in the steps of an Effort.
   int64_t Run(size_t lanes);
   const BoxBound& bound(size_t lane) const { return bounds_[lane]; }
@@ -41,7 +57,8 @@ class BoxBounder {
   size_t source_;
   size_t variables_;
   std::vector<Interval> registers_;
-  std::optional<LaneSlots> slots_;  // Nothing if the lane code does not apply.
+  LaneSlots slots_;
+  bool lanes_apply_;
   absl::InlinedVector<Interval, 5 * kLanes> boxes_;
   std::array<BoxBound, kLanes> bounds_;
 };

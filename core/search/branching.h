@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
@@ -24,7 +23,7 @@ class Branching {
     // Until there is a history, the variables' weights stand in for one.
     constexpr double kGainForWeight = 0.005;
     for (const Variable& variable : variables) {
-      histories_.push_back({.stage = variable.stage});
+      histories_.push_back({.urgency = static_cast<uint64_t>(128 - variable.stage)});
       histories_.back().Add(kGainForWeight * variable.weight, 0.5);
     }
   }
@@ -43,19 +42,17 @@ class Branching {
   // if the box is one candidate.
   template <typename Width>
   std::optional<size_t> Choose(const Width& width_of) const {
-    std::optional<size_t> best;
-    double best_gain = 0;
-    int stage = std::numeric_limits<int>::max();
+    // A key is the stage, the gain and the place in one number, so no branch is mispredicted.
+    constexpr uint64_t kLastPlace = 63;
+    uint64_t best = 0;
     for (size_t i = 0; i < histories_.size(); ++i) {
       const History& history = histories_[i];
-      const double gain = width_of(i) * history.gain_per_width;
-      if (gain == 0 || history.stage > stage || (history.stage == stage && gain <= best_gain))
-        continue;
-      stage = history.stage;
-      best = i;
-      best_gain = gain;
+      const auto gain = std::bit_cast<uint64_t>(width_of(i) * history.gain_per_width);
+      const uint64_t key = (history.urgency << 56 | gain >> 8 | kLastPlace) - i;
+      best = std::max(best, key * std::min<uint64_t>(gain, 1));
     }
-    return best;
+    if (best == 0) return std::nullopt;
+    return ~best & kLastPlace;
   }
 
   // A split is worth most if it raises the bounds of both halves.
@@ -75,7 +72,7 @@ class Branching {
 
  private:
   struct History {
-    int stage = 0;
+    uint64_t urgency = 0;  // A byte that falls as the stage rises.
     double gain = 0;
     double width = 0;
     double gain_per_width = 0;

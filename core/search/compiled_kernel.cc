@@ -94,7 +94,7 @@ class SearchedKernel final : public VariantKernel {
     searches.reserve(tier.size());
     for (size_t i = 0; i < tier.size(); ++i) {
       searches.emplace_back(problems_[tier[i].variant].problem(), parameters, tier[i].pins, i,
-                            query.effort);
+                            query.effort, tier[i].floor);
     }
     Ranking ranking(wanted);
     Search::RunAll(absl::MakeSpan(searches), ranking);

@@ -41,9 +41,9 @@ class LaneCode::Builder {
   static constexpr int64_t kHighest = std::numeric_limits<int64_t>::max();
 
   struct Node {
-    Step step;  // Its operands are ids.
+    Step step;  // Its operands are ids, and its result is a slot.
     Interval range;
-    uint32_t depth = 0;
+    uint32_t turn = 0;
     uint32_t uses = 0;
     std::optional<Register> input;  // An input with no register is a literal.
   };
@@ -137,11 +137,8 @@ class LaneCode::Builder {
   }
 
   Id Emit(Op op, Id a, Id b, Id c, Id d) {
-    const uint32_t depth =
-        std::max({nodes_[a].depth, nodes_[b].depth, nodes_[c].depth, nodes_[d].depth});
     return Add({.step = {op, a, b, c, d},
                 .range = ResultRange(op, RangeOf(a), RangeOf(b), RangeOf(c)),
-                .depth = depth + 1,
                 .uses = op == Op::kRequire ? 1U : 0U});
   }
   Id Emit(Op op, Id a, Id b) { return Emit(op, a, b, zero_, zero_); }
@@ -276,9 +273,10 @@ class LaneCode::Builder {
     return a;
   }
 
-  // In an order that can run. Within a stretch, steps that do not wait for each other are together.
+  // In an order that can run. Within a stretch, steps of one op are together, since the
+  // processor mispredicts most changes of op.
   std::vector<Id> LiveSteps() {
-    constexpr uint64_t kStretch = 1024;
+    constexpr uint64_t kStretch = 2048;
     for (Id id = nodes_.size(); id-- > 0;) {
       const Step& step = nodes_[id].step;
       if (nodes_[id].uses == 0 || step.op == Op::kInput) continue;
@@ -292,15 +290,23 @@ class LaneCode::Builder {
     for (uint64_t start = 0; start < nodes_.size(); start += kStretch) {
       keys.clear();
       for (uint64_t id = start; id < std::min<uint64_t>(start + kStretch, nodes_.size()); ++id) {
-        const Node& node = nodes_[id];
+        Node& node = nodes_[id];
         if (node.uses == 0 || node.step.op == Op::kInput) continue;
-        keys.push_back((uint64_t{node.depth} * 16 + static_cast<uint8_t>(node.step.op)) * kStretch +
-                       id - start);
+        node.turn = TurnOf(node.step);
+        keys.push_back(node.turn * kStretch + id - start);
       }
       std::ranges::sort(keys);
       for (const uint64_t key : keys) live.push_back(start + key % kStretch);
     }
     return live;
+  }
+
+  // The ops take turns in a cycle, and a step runs in the first turn of its op after its operands'.
+  uint32_t TurnOf(const Step& step) const {
+    constexpr uint32_t kCycle = 16;
+    const uint32_t ready = 1 + std::max({nodes_[step.a].turn, nodes_[step.b].turn,
+                                         nodes_[step.c].turn, nodes_[step.d].turn});
+    return ready + (static_cast<uint32_t>(step.op) - ready) % kCycle;
   }
 
   void FuseProduct(Step& sum) {
@@ -331,7 +337,7 @@ class LaneCode::Builder {
            sources_[*node.input].only_compared ? Interval::Everything() : exact});
     }
     std::vector<Slot> unused;
-    code.steps_.reserve(live.size());
+    code.steps_.reserve(live.size() + 1);
     for (const Id id : live) {
       Step step = nodes_[id].step;
       for (Slot* operand : {&step.a, &step.b, &step.c, &step.d}) {
@@ -342,8 +348,10 @@ class LaneCode::Builder {
       if (unused.empty()) unused.push_back(code.slots_++);
       nodes_[id].step.result = step.result = unused.back();
       unused.pop_back();
+      for (Slot* slot : {&step.a, &step.b, &step.c, &step.d, &step.result}) *slot *= sizeof(Lanes);
       code.steps_.push_back(step);
     }
+    code.steps_.emplace_back();
   }
 
   const Problem& problem_;

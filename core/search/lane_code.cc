@@ -42,7 +42,7 @@ struct FourWide {
 // A quotient of integers within kLargestInLane is never rounded onto a whole number that it is not,
 // so its floor and ceiling are exact.
 template <typename Width, size_t... kVector>
-[[gnu::flatten]] inline uint32_t RunSteps(absl::Span<const LaneCode::Step> steps, Lanes* slots) {
+[[gnu::flatten]] inline uint32_t RunSteps(const LaneCode::Step* step, Lanes* slots) {
   using Op = LaneCode::Op;
   using Vector = Width::Vector;
   constexpr size_t kWidth = sizeof(Vector) / sizeof(double);
@@ -54,57 +54,68 @@ template <typename Width, size_t... kVector>
   const auto magnitude = [](const Vector& a) {
     return __builtin_bit_cast(Vector, __builtin_bit_cast(typename Width::Bits, a) & INT64_MAX);
   };
-  const auto at = [slots](LaneCode::Slot slot) { return reinterpret_cast<Vector*>(&slots[slot]); };
+  const auto at = [start = reinterpret_cast<std::byte*>(slots)](LaneCode::Offset offset) {
+    return reinterpret_cast<Vector*>(start + offset);
+  };
   // Its indices are all constants, so that it stays in registers.
   Vector largest[sizeof...(kVector)] = {};
-  for (const LaneCode::Step& step : steps) {
-    const Vector* a = at(step.a);
-    const Vector* b = at(step.b);
-    Vector* result = at(step.result);
-    const auto each = [&](auto compute) { ((result[kVector] = compute(kVector)), ...); };
-    const auto watched = [&](auto compute) {
+  const auto a = [&](size_t i) { return at(step->a)[i]; };
+  const auto b = [&](size_t i) { return at(step->b)[i]; };
+  const auto c = [&](size_t i) { return at(step->c)[i]; };
+  const auto d = [&](size_t i) { return at(step->d)[i]; };
+  // These run the steps up to the next change of op.
+  const auto each = [&](auto compute) {
+    const Op op = step->op;
+    do {
       const Vector values[] = {compute(kVector)...};
+      Vector* const result = at(step->result);
       ((result[kVector] = values[kVector]), ...);
-      ((largest[kVector] = most(magnitude(values[kVector]), largest[kVector])), ...);
-    };
-    const auto select = [&](auto either) {
-      const Vector* c = at(step.c);
-      const Vector* d = at(step.d);
-      each([&](size_t i) { return a[i] > 0 ? b[i] : d[i] > 0 ? either(b[i], c[i]) : c[i]; });
-    };
-    switch (step.op) {
+    } while ((++step)->op == op);
+  };
+  const auto watched = [&](auto compute) {
+    each([&](size_t i) {
+      const Vector value = compute(i);
+      largest[i] = most(magnitude(value), largest[i]);
+      return value;
+    });
+  };
+  const auto select = [&](auto either) {
+    each([&](size_t i) { return a(i) > 0 ? b(i) : d(i) > 0 ? either(b(i), c(i)) : c(i); });
+  };
+  while (step->op != Op::kInput) {
+    switch (step->op) {
       case Op::kInput:
         break;
       case Op::kAdd:
-        watched([&](size_t i) { return a[i] + b[i]; });
+        watched([&](size_t i) { return a(i) + b(i); });
         break;
       case Op::kSub:
-        watched([&](size_t i) { return a[i] - b[i]; });
+        watched([&](size_t i) { return a(i) - b(i); });
         break;
       case Op::kMul:
-        watched([&](size_t i) { return a[i] * b[i]; });
+        watched([&](size_t i) { return a(i) * b(i); });
         break;
       case Op::kMulAdd:
         // A product that is too large to be exact is so large that the sum is too.
-        watched([&, c = at(step.c)](size_t i) { return a[i] + b[i] * c[i]; });
+        watched([&](size_t i) { return a(i) + b(i) * c(i); });
         break;
       case Op::kDiv:
-        each([&](size_t i) { return Width::Floor(a[i] / b[i]); });
+        each([&](size_t i) { return Width::Floor(a(i) / b(i)); });
         break;
       case Op::kCeilDiv:
-        each([&](size_t i) { return Width::Ceil(a[i] / b[i]); });
+        each([&](size_t i) { return Width::Ceil(a(i) / b(i)); });
         break;
       case Op::kMin:
-        each([&](size_t i) { return least(a[i], b[i]); });
+        each([&](size_t i) { return least(a(i), b(i)); });
         break;
       case Op::kMax:
-        each([&](size_t i) { return most(a[i], b[i]); });
+        each([&](size_t i) { return most(a(i), b(i)); });
         break;
       case Op::kLess:
-        each([&](size_t i) { return a[i] < b[i] ? one : zero; });
+        each([&](size_t i) { return a(i) < b(i) ? one : zero; });
         break;
       case Op::kLessEqual:
-        each([&](size_t i) { return a[i] <= b[i] ? one : zero; });
+        each([&](size_t i) { return a(i) <= b(i) ? one : zero; });
         break;
       case Op::kSelectLow:
         select(least);
@@ -113,7 +124,7 @@ template <typename Width, size_t... kVector>
         select(most);
         break;
       case Op::kRequire:
-        watched([&](size_t i) { return a[i] < b[i] ? too_large : zero; });
+        watched([&](size_t i) { return a(i) < b(i) ? too_large : zero; });
         break;
     }
   }
@@ -131,7 +142,7 @@ template <typename Width, size_t... kVector>
 // NOLINTEND(modernize-avoid-c-arrays)
 
 #ifdef __x86_64__
-[[gnu::target("avx2"), gnu::flatten]] uint32_t RunWithAvx2(absl::Span<const LaneCode::Step> steps,
+[[gnu::target("avx2"), gnu::flatten]] uint32_t RunWithAvx2(const LaneCode::Step* steps,
                                                            Lanes* slots) {
   return RunSteps<FourWide, 0, 1>(steps, slots);
 }
@@ -147,8 +158,7 @@ LaneSlots::LaneSlots(size_t count) {
   first_ = static_cast<Lanes*>(std::align(alignof(Lanes), count * sizeof(Lanes), start, size));
 }
 
-std::optional<LaneSlots> LaneCode::Bind(absl::Span<const Interval> registers) const {
-  LaneSlots slots(slots_);
+bool LaneCode::Bind(absl::Span<const Interval> registers, const LaneSlots& slots) const {
   const auto fill = [&](Slot slot, double value) {
     const TwoWide::Vector both = {value, value};
     auto* vectors = reinterpret_cast<TwoWide::Vector*>(&slots[slot]);
@@ -157,20 +167,19 @@ std::optional<LaneSlots> LaneCode::Bind(absl::Span<const Interval> registers) co
   };
   for (const auto& [slot, index, expected] : inputs_) {
     const Interval values = registers[index];
-    if (values.empty() || values.low < expected.low || values.high > expected.high)
-      return std::nullopt;
+    if (values.empty() || values.low < expected.low || values.high > expected.high) return false;
     fill(slot, static_cast<double>(values.low));
   }
   for (const auto& [slot, value] : literals_) fill(slot, value);
-  return slots;
+  return true;
 }
 
 [[gnu::noinline]] uint32_t LaneCode::Run(const LaneSlots& slots) const {
   static_assert(kLanes == 8);
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_, &slots[0]);
+  if (__builtin_cpu_supports("avx2")) return RunWithAvx2(steps_.data(), &slots[0]);
 #endif
-  return RunSteps<TwoWide, 0, 1, 2, 3>(steps_, &slots[0]);
+  return RunSteps<TwoWide, 0, 1, 2, 3>(steps_.data(), &slots[0]);
 }
 
 int64_t LaneCode::StepsToRun(size_t lanes) const {

@@ -11,7 +11,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -44,42 +43,47 @@ class LaneSlots {
 // Immutable.
 class LaneCode {
  public:
-  // An index into the array that Bind gives. The ends of variable i are in slots 2i and 2i + 1.
+  // An index into the LaneSlots. The ends of variable i are in slots 2i and 2i + 1.
   using Slot = uint32_t;
 
+  // In the order in which formulas of costs tend to use them, which is the order of their turns.
   enum class Op : uint8_t {
     kInput,  // Set from outside, and not run.
-    kAdd,
-    kSub,
+    kMin,
+    kCeilDiv,
     kMul,
     kMulAdd,  // a + b * c
+    kAdd,
+    kSelectLow,  // Of b and c, by a condition from a to d.
     kDiv,
-    kCeilDiv,
-    kMin,
-    kMax,
+    kSub,
     kLess,
+    kMax,
     kLessEqual,
-    kSelectLow,   // Of b and c, by a condition from a to d.
-    kSelectHigh,  // Likewise.
+    kSelectHigh,  // As kSelectLow.
     kRequire,     // The lane fails if a < b.
   };
 
+  // Of a slot, in bytes.
+  using Offset = uint32_t;
+
   struct Step {
     Op op = Op::kInput;
-    Slot a = 0;
-    Slot b = 0;
-    Slot c = 0;
-    Slot d = 0;
-    Slot result = 0;
+    Offset a = 0;
+    Offset b = 0;
+    Offset c = 0;
+    Offset d = 0;
+    Offset result = 0;
   };
 
   // Reads the problem's code, whose inputs are its variables and so many parameters.
   LaneCode(const Problem& problem, size_t parameters);
 
-  // The slots for boxes inside the one that `registers` starts with; the rest of those are as
-  // FlatCode::Bind leaves them. Nothing if a number is too large, or has a sign that is not
+  size_t slots() const { return slots_; }
+  // Readies so many slots for boxes inside the one that `registers` starts with; the rest of those
+  // are as FlatCode::Bind leaves them. False if a number is too large, or has a sign that is not
   // expected.
-  std::optional<LaneSlots> Bind(absl::Span<const Interval> registers) const;
+  bool Bind(absl::Span<const Interval> registers, const LaneSlots& slots) const;
   // Runs every lane. Bit i of the result is set if lane i has failed.
   uint32_t Run(const LaneSlots& slots) const;
   // What that counts for if so many lanes hold a box, in the steps of an Effort.
@@ -101,7 +105,7 @@ class LaneCode {
     Interval expected;
   };
 
-  std::vector<Step> steps_;
+  std::vector<Step> steps_;  // A kInput ends them.
   std::vector<Input> inputs_;
   std::vector<std::pair<Slot, double>> literals_;
   std::array<Slot, 3> outputs_ = {};

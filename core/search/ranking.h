@@ -37,6 +37,10 @@ class Ranking {
   bool MayAdmit(const Rank& bound) const {
     return best_.size() < capacity_ || bound <= best_.back().rank;
   }
+  // Whether it passes every box with this bound.
+  bool SurelyAdmits(const Rank& bound) const {
+    return best_.empty() || (capacity_ == 1 && bound.objective < best_[0].rank.objective);
+  }
   // Adds the single candidate in `box`, which MayAdmit has passed.
   void Admit(const Rank& rank, absl::Span<const Interval> box,
              absl::Span<const Variable> variables);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <utility>
 
 namespace tilesmith {
@@ -18,13 +19,34 @@ constexpr int64_t kSetUpSteps = 2;
 }  // namespace
 
 Search::Search(const Problem& problem, absl::Span<const int64_t> parameters, const Pins& pins,
-               size_t source, Effort& effort)
-    : problem_(&problem), effort_(&effort), branching_(problem.variables()) {
-  std::vector<Interval> registers = problem.code().Bind(parameters);
+               size_t source, Effort& effort, std::optional<int64_t> floor)
+    : problem_(&problem),
+      parameters_(parameters),
+      source_(source),
+      effort_(&effort),
+      branching_(problem.variables()) {
+  if (floor && effort.prune) {
+    put_off_pins_ = &pins;
+    root_bound_ = Rank{*floor, std::numeric_limits<int64_t>::min(), source};
+  } else {
+    SetUp(pins);
+  }
+}
+
+bool Search::SetUpIfPutOff() {
+  if (put_off_pins_ == nullptr) return false;
+  root_bound_.reset();
+  SetUp(*std::exchange(put_off_pins_, nullptr));
+  return true;
+}
+
+void Search::SetUp(const Pins& pins) {
+  Effort& effort = *effort_;
+  std::vector<Interval> registers = problem_->code().Bind(parameters_);
   const bool has_values = FindRootBox(pins, registers);
   if (!effort.Spend(1, kSetUpSteps * std::ssize(registers)) || !has_values) return;
   box_.assign(registers.begin(), registers.begin() + std::ssize(domains_));
-  bounder_.emplace(problem, std::move(registers), source);
+  bounder_.emplace(*problem_, std::move(registers), source_);
   const int64_t before = effort.steps;
   root_bound_ = effort.prune ? BoundBox().rank : Rank{};
   steps_per_split_ = 2 * (effort.steps - before);
@@ -69,7 +91,7 @@ bool Search::FindRootBox(const Pins& pins, std::vector<Interval>& registers) {
 }
 
 BoxBound Search::BoundBox() {
-  std::ranges::copy(box_, bounder_->box(0).begin());
+  bounder_->Fill(0, [&](size_t i) { return box_[i]; });
   effort_->Spend(0, bounder_->Run(1));
   return bounder_->bound(0);
 }
@@ -100,7 +122,7 @@ uint32_t Search::Explore(const Rank& bound, Ranking& ranking) {
   const auto [lower, upper] = domains_[*variable].Split(whole);
   for (const size_t lane : {0, 1}) {
     box_[*variable] = lane == 0 ? lower : upper;
-    std::ranges::copy(box_, bounder_->box(lane).begin());
+    bounder_->Fill(lane, [&](size_t i) { return box_[i]; });
   }
   BoundLanes(2, ranking);
   const std::array halves = {bounder_->bound(0), bounder_->bound(1)};
@@ -141,7 +163,8 @@ void Search::Enumerate(Ranking& ranking) {
 }
 
 bool Search::RunUntil(int64_t last_step, Ranking& ranking) {
-  if (!root_bound_) return true;
+  if (root_bound_ && ranking.MayAdmit(*root_bound_)) SetUpIfPutOff();
+  if (!root_bound_ || put_off_pins_ != nullptr) return true;
   if (effort_->prune && !ranking.MayAdmit(*root_bound_, box_, problem_->variables())) return true;
   // However small its share, it may go down to one candidate.
   constexpr int64_t kSplitsInADescent = 128;

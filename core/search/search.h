@@ -20,9 +20,10 @@ namespace tilesmith {
 // Branch and bound over one problem with its parameters bound.
 class Search {
  public:
-  // `problem` and `effort` must outlive it.
+  // `problem` and `effort` must outlive it. If no candidate's objective is below `floor`, nothing
+  // is set up until a ranking could admit that, and so `parameters` and `pins` must outlive it too.
   Search(const Problem& problem, absl::Span<const int64_t> parameters, const Pins& pins,
-         size_t source, Effort& effort);
+         size_t source, Effort& effort, std::optional<int64_t> floor = std::nullopt);
 
   // No candidate ranks better. Nothing if it is already clear that there is no candidate.
   const std::optional<Rank>& bound() const { return root_bound_; }
@@ -39,6 +40,8 @@ class Search {
  private:
   class BestFirst;
 
+  void SetUp(const Pins& pins);
+  bool SetUpIfPutOff();
   bool FindRootBox(const Pins& pins, std::vector<Interval>& registers);
   BoxBound BoundBox();
   std::optional<size_t> ChooseBranch() const;
@@ -52,6 +55,9 @@ class Search {
   void BoundLanes(size_t lanes, const Ranking& ranking);
 
   const Problem* problem_;
+  absl::Span<const int64_t> parameters_;
+  const Pins* put_off_pins_ = nullptr;  // Null once it is set up.
+  size_t source_;
   Effort* effort_;
   bool ignore_ties_ = false;
   std::vector<Domain> domains_;

@@ -70,7 +70,8 @@ const PlanWriter& VariantKernel::AddVariant(Variant variant, std::vector<std::st
 size_t VariantKernel::CompileGuards() {
   std::vector<Expr> exprs;
   for (const PlanWriter& writer : writers_) {
-    exprs.insert(exprs.end(), {writer.variant().guard, writer.variant().score});
+    const Variant& variant = writer.variant();
+    exprs.insert(exprs.end(), {variant.guard, variant.score, variant.floor});
   }
   for (const DimCheck& check : rules_.checks) exprs.push_back(check.holds);
   guards_ = Readout(rules_.dims, exprs);
@@ -170,7 +171,11 @@ std::pair<VariantKernel::Exclusion, VariantKernel::Contender> VariantKernel::Scr
   auto pins = PinsFor(space, options);
   if (!pins) return {Exclusion::kPin, {}};
   if (guards[variant.variant().guard].value_or(0) == 0) return {Exclusion::kGuard, {}};
-  return {Exclusion::kNone, {index, guards[variant.variant().score].value_or(0), *std::move(pins)}};
+  return {Exclusion::kNone,
+          {.variant = index,
+           .score = guards[variant.variant().score].value_or(0),
+           .floor = guards[variant.variant().floor].value_or(kNoFloor),
+           .pins = *std::move(pins)}};
 }
 
 absl::StatusOr<std::vector<VariantKernel::Contender>> VariantKernel::FindContenders(

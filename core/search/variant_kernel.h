@@ -45,6 +45,7 @@ class VariantKernel : public CompiledKernel {
   struct Contender {
     size_t variant = 0;  // In the order added.
     int64_t score = 0;
+    int64_t floor = 0;
     Pins pins;
   };
 
@@ -73,7 +74,7 @@ class VariantKernel : public CompiledKernel {
  private:
   // Why a variant is not searched, from the weakest reason to the strongest.
   enum class Exclusion : uint8_t { kNone, kGuard, kPin, kFingerprint, kKey };
-  // The values of the variants' guards and scores, and of the checks on the dims.
+  // The values of the variants' guards, scores and floors, and of the checks on the dims.
   using Guards = Readout::Values;
 
   static std::string InWords(Exclusion exclusion, const Variant& variant);

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -97,11 +98,15 @@ struct TuningSpace {
   std::vector<Grid> grids;
 };
 
+inline constexpr int64_t kNoFloor = std::numeric_limits<int64_t>::min();
+
 // One compiled form of a kernel.
 struct Variant {
   std::string name;
-  Expr guard = 1;  // Of the dims alone, as is the score.
+  Expr guard = 1;  // Of the dims alone, as are the score and the floor.
   Expr score;
+  // No plan's `minimize` is less. It lets the search pass over a variant without looking at it.
+  Expr floor = kNoFloor;
   // For verdicts and errors: what it means that the guard does not hold.
   std::string unguarded = "its guard does not hold for these dims";
   TuningSpace space;

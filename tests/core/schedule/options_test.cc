@@ -3,7 +3,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
+#include "core/engine/compile.h"
+#include "core/search/compiled_variant.h"
 #include "gtest/gtest.h"
+#include "tests/core/replay/random_graph.h"
 #include "tests/core/schedule/plans.h"
 #include "tests/support/data.h"
 
@@ -46,6 +49,31 @@ TEST(Search, PruningNeverChangesAGraphsOptimum) {
     EXPECT_EQ(pruned.tiling_data(), best.tiling_data()) << ToJson(request);
   }
   EXPECT_LT(10 * pruning.stats().candidates, exhaustive.stats().candidates);
+}
+
+TEST(Search, NoVariantHasAPlanBelowItsFloor) {
+  std::vector<v1::TileRequest> requests = GraphWorkloads();
+  for (uint64_t seed = 0; seed < 150; ++seed) requests.push_back(MakeRandomGraph(seed).request);
+  int near = 0;
+  for (v1::TileRequest& request : requests) {
+    request.mutable_options()->set_explain(true);
+    const auto response = SharedEngine().Tile(request);
+    if (!response.ok()) continue;
+    WorkBudget budget(int64_t{1} << 40);
+    const auto kernel = Must(Compile(
+        request.kernel(), Must(SharedEngine().catalogue().Resolve(request.platform())), budget));
+    Bindings dims;
+    for (const auto& dim : request.dims()) dims[dim.first] = dim.second;
+    const std::vector<const CompiledVariant*> variants = kernel->Searched().value().variants;
+    for (int i = 0; i < response->verdicts_size(); ++i) {
+      if (!response->verdicts(i).has_cost()) continue;
+      const int64_t cycles = response->verdicts(i).cost().cycles();
+      const int64_t floor = Substitute(variants[i]->variant().floor, dims).constant().value();
+      EXPECT_LE(floor, cycles) << ToJson(request);
+      near += 10 * floor > 9 * cycles ? 1 : 0;
+    }
+  }
+  EXPECT_GT(near, 10);
 }
 
 TEST(Options, AlternativesAreWholeValidAndDifferent) {

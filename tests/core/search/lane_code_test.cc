@@ -51,9 +51,9 @@ TEST(LaneCode, BoundsEveryBoxAndIsExactOnPoints) {
     registers[0] = {min, 20};
     registers[1] = {1, 20};
     const LaneCode& code = problem.lane_code();
-    const auto bound = code.Bind(registers);
+    const LaneSlots slots(code.slots());
+    const bool bound = code.Bind(registers, slots);
     if (!bound) continue;
-    const LaneSlots& slots = *bound;
     const size_t lanes = 1 + trial % kLanes;
     std::vector<std::array<Interval, 2>> boxes(lanes);
     for (size_t lane = 0; lane < lanes; ++lane) {
@@ -103,7 +103,8 @@ TEST(LaneCode, DividesExactlyUpToItsLargestNumber) {
       CeilDiv(a, b));
   std::vector<Interval> registers = problem.code().Bind({});
   registers[0] = registers[1] = {1, kLargestInLane};
-  const LaneSlots slots = problem.lane_code().Bind(registers).value();
+  const LaneSlots slots(problem.lane_code().slots());
+  ASSERT_TRUE(problem.lane_code().Bind(registers, slots));
   std::mt19937_64 random(2);
   for (int trial = 0; trial < 20'000; ++trial) {
     const auto divisor = 1 + static_cast<int64_t>(random() >> (14 + trial % 50));

@@ -1,12 +1,14 @@
 #include "core/search/search.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <random>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "core/expr/text.h"
+#include "core/search/box_queue.h"
 #include "gtest/gtest.h"
 #include "tests/support/data.h"
 
@@ -174,6 +176,50 @@ TEST(Search, AHardProblemDoesNotHideAnEasyOnesPlan) {
   Ranking ranking(1);
   Search::RunAll(absl::MakeSpan(searches), ranking);
   EXPECT_EQ(ranking.best().at(0).rank, (Rank{.objective = 1, .source = 1}));
+}
+
+TEST(Search, SetsUpAProblemOnlyIfItsFloorCouldWin) {
+  const Problem first({}, {{.name = "a", .max = 9}}, {}, ExprOf("a + 10"), 0);
+  const Problem second({}, {{.name = "a", .max = 9}}, {}, ExprOf("a + 20"), 0);
+  const Pins pins;
+  // The winners' sources, and what the second search has spent.
+  const auto run = [&](size_t wanted, int64_t floor) {
+    Effort effort;
+    Effort second_effort;
+    std::vector<Search> searches;
+    searches.emplace_back(first, absl::Span<const int64_t>(), pins, 0, effort, 0);
+    searches.emplace_back(second, absl::Span<const int64_t>(), pins, 1, second_effort, floor);
+    Ranking ranking(wanted);
+    Search::RunAll(absl::MakeSpan(searches), ranking);
+    return std::pair(ranking.best().back().rank, second_effort.candidates);
+  };
+  EXPECT_EQ(run(1, 12), std::pair(Rank{.objective = 11}, int64_t{0}));
+  EXPECT_EQ(run(1, 11), std::pair(Rank{.objective = 11}, int64_t{1}));
+  EXPECT_EQ(run(10, 21).first, (Rank{.objective = 21, .source = 1}));
+}
+
+TEST(BoxQueue, GivesBoxesInOrderWithBoundsThatHold) {
+  std::mt19937 random(3);
+  const std::array<int64_t, 6> numbers = {INT64_MIN, -5, 0, 7, int64_t{1} << 50, INT64_MAX};
+  std::vector<Rank> bounds(1000);
+  BoxQueue queue;
+  for (uint32_t first = 0; first < bounds.size(); first += 4) {
+    queue.Push<4>(first, [&](uint32_t i) {
+      bounds[first + i] = {numbers[random() % numbers.size()], numbers[random() % numbers.size()]};
+      return i == 2 ? nullptr : &bounds[first + i];
+    });
+  }
+  std::vector<std::pair<Rank, int64_t>> taken;
+  for (; !queue.empty(); queue.Pop()) {
+    const Rank& given = bounds.at(queue.front());
+    EXPECT_NE(queue.front() % 4, 2);
+    EXPECT_LE(queue.FrontRank(0), given);
+    EXPECT_EQ(queue.FrontRank(0).objective, given.objective);
+    EXPECT_TRUE(given.tiebreak < 0 || given.tiebreak > 7 || queue.FrontRank(0) == given);
+    taken.emplace_back(queue.FrontRank(0), -int64_t{queue.front()});
+  }
+  EXPECT_EQ(taken.size(), 750);
+  EXPECT_TRUE(std::ranges::is_sorted(taken));
 }
 
 TEST(Search, KeepsOnlyTheBestOfCandidatesThatAreAlike) {
