@@ -8,6 +8,9 @@
 
 namespace tilesmith {
 
+// Device memory moves in pieces of at least this size.
+inline constexpr int64_t kPieceBytes = 128;
+
 // An architecture's delays, with the bandwidths of one of its chips.
 struct Machine : MemoryRates {
   // Sustained, and shared by all cores and by reads and writes.

@@ -102,9 +102,10 @@ class NestPricer {
         continue;
       }
       const ir::TiledAxis* axis = AxisThatStartsAt(index);
-      // The cube's blocks start at multiples of their size.
+      // The cube's blocks start at multiples of their size, from the start of their patch.
       if (axis != nullptr && !axis->on_ladder && work_.items_on_core) {
         offsets.push_back(axis->tile * stride * width);
+        if (!axis->restarts.Is(0)) offsets.push_back(axis->restarts * stride * width);
         continue;
       }
       if (axis == nullptr || !axis->on_ladder) return machine_.line_bytes;

@@ -13,8 +13,7 @@
 namespace tilesmith {
 namespace {
 
-// Device memory moves in pieces of at least this size, and DMA in blocks of this one.
-constexpr int64_t kPieceBytes = 128;
+// DMA moves in blocks of this size.
 constexpr int64_t kDmaBlockBytes = 32;
 // Cores queue for memory even below its limit, so a share of the shorter time shows in the longer.
 constexpr int64_t kContentionShare = 16;

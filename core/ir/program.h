@@ -118,6 +118,7 @@ struct TiledAxis {
   Expr size;
   bool on_ladder = false;  // Its tile is a power of two, a multiple of 128 B, or all of it.
   std::vector<Window> windows;
+  Expr restarts;  // If not 0, the tiles begin afresh at each multiple of it.
 };
 
 // A symbol that takes the value `next` at the end of each turn of its loop.

@@ -45,14 +45,17 @@ class CubeChecker {
     TS_RETURN_IF_ERROR(CheckSides({move.extent, move.depth}, kMaxSide));
     const int64_t side = FlippedSide(source);
     TS_RETURN_IF_ERROR(CheckMultiple("firstDepth", move.first_depth, side));
-    TS_RETURN_IF_ERROR(CheckMultiple("extent", move.extent, move.transposed ? side : kFractalRows));
+    TS_RETURN_IF_ERROR(CheckMultiple("extent", move.extent, kFractalRows));
     if (program_.buffers[target.buffer].scope == v1::SCOPE_BT) return CheckBiasMove(move);
+    if (move.transposed && move.extent < side)
+      return Fault("its extent is ", move.extent, ", which is less than a square of ", side);
     const OperandLayout layout = LayoutOf(program_, move);
+    const int64_t moved = RoundUp(move.extent, move.transposed ? side : 1);
     TS_RETURN_IF_ERROR(
         move.transposed
-            ? TouchMatrix(source, move.first_depth, layout.depth, 0, move.extent, false)
+            ? TouchMatrix(source, move.first_depth, layout.depth, 0, moved, false)
             : TouchMatrix(source, 0, move.extent, move.first_depth, layout.depth, false));
-    return TouchStart(target, layout.extent * layout.depth, true);
+    return TouchStart(target, moved * layout.depth, true);
   }
 
   absl::Status CheckMultiply(const Multiply& multiply) {

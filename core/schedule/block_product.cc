@@ -72,18 +72,26 @@ TileId AppendBias(const BlockProduct& product, const CubeContext& context, ir::B
 void Panel::Place(Queue queue, const CubeContext& context) {
   const Expr padded_depth = Align(depth, SquareSide(dtype));
   const ir::MatrixLayout layout{.rows = transposed ? padded_depth : lines,
-                                .columns = transposed ? lines : padded_depth};
+                                .columns = transposed ? StoredLines() : padded_depth};
   const char* name = queue == Queue::kLeft    ? "left_l1"
                      : queue == Queue::kRight ? "right_l1"
                                               : "queries_l1";
-  tile = AddToQueue(name, queue == Queue::kRight ? BufferKind::kRightL1 : BufferKind::kLeftL1,
-                    copies, {.dtype = dtype, .elements = lines * padded_depth, .matrix = layout},
-                    context.program);
+  tile =
+      AddToQueue(name, queue == Queue::kRight ? BufferKind::kRightL1 : BufferKind::kLeftL1, copies,
+                 {.dtype = dtype, .elements = StoredLines() * padded_depth, .matrix = layout},
+                 context.program);
 }
 
 Expr Panel::PaddedLines(const Expr& count) const {
-  return Align(count, transposed ? SquareSide(dtype) : kFractalRows);
+  const Expr in_fractals = Align(count, kFractalRows);
+  return LinesPerMove() == kFractalRows ? in_fractals : Max(in_fractals, LinesPerMove());
 }
+
+Expr Panel::StoredLines() const {
+  return LinesPerMove() == kFractalRows ? lines : Align(lines, LinesPerMove());
+}
+
+int64_t Panel::LinesPerMove() const { return transposed ? SquareSide(dtype) : kFractalRows; }
 
 ir::MatrixLoad Panel::Load(TensorId tensor, const Expr& offset, const Expr& pitch,
                            const Expr& count, const Expr& some_depth) const {
@@ -106,8 +114,8 @@ Expr Panel::CallsFor(const Expr& rows, const Expr& pitch, const CubeContext& con
 Expr LongestStep(const Panel& left, const Panel& right, const Expr& chunk, const Chip& chip) {
   const int64_t unit = SquareSide(left.dtype);
   const int64_t unit_bytes = 2 * unit * BytesOf(left.dtype);
-  const Expr units =
-      Min(chip.l0a_bytes / unit_bytes / left.lines, chip.l0b_bytes / unit_bytes / right.lines);
+  const Expr units = Min(chip.l0a_bytes / unit_bytes / left.StoredLines(),
+                         chip.l0b_bytes / unit_bytes / right.StoredLines());
   return Min(Max(units, 1) * unit, Min(chunk, kMaxStep));
 }
 
@@ -142,7 +150,7 @@ void AppendBlockProduct(const BlockProduct& product, const CubeContext& context,
     const Expr in_tile = panel.depth == product.chunk ? 0 : start % panel.depth;
     const TileId tile =
         AddToQueue(name, kind, program.copies,
-                   {.dtype = panel.dtype, .elements = panel.lines * product.step}, program);
+                   {.dtype = panel.dtype, .elements = panel.StoredLines() * product.step}, program);
     AppendTo(steps.body, {AdvanceTo(tile, program),
                           {ir::MatrixMove{.source = panel.tile,
                                           .target = tile,

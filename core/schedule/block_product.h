@@ -25,7 +25,13 @@ struct Panel {
 
   // Gives it a tile in `queue`.
   void Place(Queue queue, const CubeContext& context);
+  // How many lines the cube multiplies for `count`: whole fractals, and at least one square.
   Expr PaddedLines(const Expr& count) const;
+  // How many of a full block's lines L1 and L0 make room for, since a move transposes whole
+  // squares.
+  Expr StoredLines() const;
+  // The lines that a move takes together.
+  int64_t LinesPerMove() const;
 
   // Of `count` lines by `some_depth`, from a matrix whose rows are `pitch` apart.
   ir::MatrixLoad Load(TensorId tensor, const Expr& offset, const Expr& pitch, const Expr& count,

@@ -1,5 +1,6 @@
 #include "core/schedule/cube_tiling.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,8 +10,9 @@
 namespace tilesmith {
 namespace {
 
-// Larger blocks would leave L0 no room for a step of K worth its calls.
-constexpr int64_t kMaxBlockSide = 512;
+// L0A holds two steps of so many rows. A wider block has too few rows to be worth its loads.
+constexpr int64_t kMaxBlockRows = 1024;
+constexpr int64_t kMaxBlockColumns = 512;
 constexpr int64_t kLeastBlockDepth = 32;
 constexpr int64_t kMaxBlockDepth = 8192;
 constexpr int64_t kMaxBlockQueries = 256;
@@ -20,14 +22,26 @@ Expr ExtentAlong(const Nest& nest, std::optional<AxisId> axis) {
   return axis ? nest.axes[*axis].extent : 1;
 }
 
-Variable BlockSide(const Expr& symbol, const std::vector<Expr>& extents) {
+Variable BlockSide(const Expr& symbol, const std::vector<Expr>& extents, int64_t most) {
   const Expr longest = Max(Fold(ExprOp::kMax, extents, 1), 1);
   return {.name = symbol.name(),
           .min = kFractalRows,
-          .max = Align(Min(longest, kMaxBlockSide), kFractalRows),
+          .max = Align(Min(longest, most), kFractalRows),
           .multiple_of = kFractalRows,
           .alike = Alike::kWithinOctave,
           .weight = 2};
+}
+
+// Powers of two up to a KiB, and then whole KiB, up to the first that covers all of the depths.
+Variable BlockDepth(const Expr& symbol, const std::vector<Expr>& depths, int64_t element_bytes) {
+  const int64_t unit = 1024 / element_bytes;
+  const Expr longest = Min(Fold(ExprOp::kMax, depths, 1), kMaxBlockDepth);
+  return {.name = symbol.name(),
+          .min = kLeastBlockDepth,
+          .max = Max(Align(longest, kLeastBlockDepth), kLeastBlockDepth),
+          .multiple_of = unit,
+          .steps = Steps::kLadder,
+          .alike = Alike::kAlways};
 }
 
 // Up to the first that covers all of the extents.
@@ -38,6 +52,22 @@ Variable PowerOfTwoSide(const Expr& symbol, const std::vector<Expr>& extents, in
           .max = Max(Min(Min(Fold(ExprOp::kMax, extents, 1), most) * 2 - 1, most), least),
           .steps = Steps::kPowersOfTwo,
           .alike = Alike::kAlways};
+}
+
+void AddPatchVariables(const Nest& nest, const Chip& chip, const ir::Namer& names,
+                       CubeTiling& tiling, std::vector<Variable>& variables) {
+  const auto add = [&](Variable variable) {
+    return names.Symbol(variables.emplace_back(std::move(variable)).name);
+  };
+  const Expr rows = ExtentAlong(nest, nest.product.value().rows);
+  tiling.patches = add({.name = "patches", .min = 0, .max = 1, .stage = -1});
+  tiling.core_rows = add({.name = "core_rows",
+                          .max = Max(Min(CeilDiv(rows, kFractalRows), chip.cube_cores), 1),
+                          .alike = Alike::kAlways});
+  // With an epilogue it gains little, and takes the search half as long again.
+  if (StoreModesOf(nest, chip))
+    tiling.even = add({.name = "even", .min = 0, .max = 1, .alike = Alike::kAlways});
+  tiling.held = add({.name = "held", .min = 0, .max = 2, .weight = 4});
 }
 
 }  // namespace
@@ -72,22 +102,15 @@ CubeTiling TileCubeNests(const Partition& partition, const Chip& chip, const ir:
     // Nests share their queues in L1, and so cannot each hold an operand of their own.
     const bool is_lone =
         rows.size() == 1 && keys.empty() && product.op == Op::kMatMul && !product.is_partial;
-    const Variable height = BlockSide(tiling.block_m, rows);
-    Variable width = BlockSide(tiling.block_n, columns);
-    // With an epilogue, a great many patches and blocks cost nearly the same. Settling the width
-    // first shortens the search.
-    if (is_lone && !StoreModesOf(*last, chip)) width.stage = -1;
-    variables.insert(
-        variables.end(),
-        {height, width, PowerOfTwoSide(tiling.block_k, depths, kLeastBlockDepth, kMaxBlockDepth)});
-    if (is_lone) {
-      tiling.held = names.Symbol("held");
-      tiling.core_rows = names.Symbol("core_rows");
-      variables.push_back({.name = tiling.held.name(), .min = 0, .max = 2, .stage = -1});
-      variables.push_back({.name = tiling.core_rows.name(),
-                           .max = Max(Min(CeilDiv(rows[0], kFractalRows), chip.cube_cores), 1),
-                           .alike = Alike::kAlways});
-    }
+    const NestOp& op = *std::ranges::find(last->ops, Action::kProduct, &NestOp::action);
+    const DType operands = last->ops[op.inputs[0]].dtype;
+    Variable width = BlockSide(tiling.block_n, columns, kMaxBlockColumns);
+    // A great many patches and blocks cost nearly the same. Narrowing the width early shortens the
+    // search.
+    if (is_lone) width.weight = 16;
+    variables.insert(variables.end(), {BlockSide(tiling.block_m, rows, kMaxBlockRows), width,
+                                       BlockDepth(tiling.block_k, depths, BytesOf(operands))});
+    if (is_lone) AddPatchVariables(*last, chip, names, tiling, variables);
   }
   if (!keys.empty()) {
     variables.push_back(

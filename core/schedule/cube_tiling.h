@@ -22,10 +22,11 @@ struct CubeTiling {
   Expr block_m;
   Expr block_n;
   Expr block_k;  // How much of K one load into L1 brings.
-  // Only a graph with one product has these two. `held` is 1 if each core has a patch and the left
-  // operand takes all of L1 that the right one leaves, and 2 for the reverse.
-  Expr held;
+  // Only a graph with one product has these four. product_blocks.h explains their words.
+  Expr patches;    // 1 if each core has a patch, and 0 if blocks go in rounds.
   Expr core_rows;  // How many patches lie along M.
+  Expr even;       // 1 if patches are as even as fractals allow, though that may misalign rows.
+  Expr held;       // 1 for the left operand, 2 for the right one, and 0 for neither.
   Expr block_queries;
   Expr block_keys;
 };

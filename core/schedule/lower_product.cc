@@ -145,8 +145,12 @@ class ProductLowering {
       pieces.axes.push_back({rows_.extent, height, CeilDiv(rows_.extent, height), start, size});
       tiling.axes[*rows_.axis] = pieces.axes.back();
     }
-    pieces.axes.push_back({columns_.extent, Min(width, Max(columns_.extent, 1)), columns_.blocks,
-                           columns_.start, columns_.size});
+    pieces.axes.push_back({.extent = columns_.extent,
+                           .tile = Min(width, Max(columns_.extent, 1)),
+                           .tiles = columns_.blocks,
+                           .start = columns_.start,
+                           .size = columns_.size,
+                           .restarts = columns_.patch_offset()});
     tiling.axes[columns_.axis.value()] = pieces.axes.back();
 
     if (auto missing = LowerTile(epilogue, tiling, context_.chip, context_.label_of,

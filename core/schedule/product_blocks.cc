@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "core/cost/machine.h"
 #include "core/schedule/store_modes.h"
 #include "core/target/cube.h"
 #include "core/target/target.h"
@@ -25,7 +26,7 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
       bias_(SumsOf(nest, context.chip).bias),
       context_(context),
       cores_(context.program.cube_cores),
-      has_patches_(NotEqual(context.tiling.held, 0)),
+      has_patches_(context.tiling.patches),
       longest_depth_(Max(product_.depth, 1)),
       turn_(context.Symbol("turn")),
       group_(context.Symbol("group")),
@@ -71,8 +72,8 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
   turns_ = CeilDiv(matrices_ * rows_.blocks * columns_.blocks, cores_);
   if (!has_patches_.Is(0)) {
     CutPatches();
-    Hold("row", rows_, columns_);
-    Hold("column", columns_, rows_);
+    Hold("row", rows_);
+    Hold("column", columns_);
     // Unless one stays in L1, the inner loop takes the smaller operand, which L2 has to keep.
     rows_.is_outer = Or(rows_.stays, And(Not(columns_.stays), Less(columns_.extent, rows_.extent)));
     columns_.is_outer = Not(rows_.is_outer);
@@ -85,19 +86,20 @@ ProductBlocks::ProductBlocks(const Nest& nest, const CubeContext& context)
 }
 
 ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& block) const {
-  ProductSide own{.axis = side == 0 ? product_.rows : product_.columns,
+  ProductSide own{.is_left = side == 0,
+                  .depth_stride = product_.depth_strides[side],
+                  .axis = side == 0 ? product_.rows : product_.columns,
                   .operand = &nest_.ops[op_.inputs[side]],
                   .is_held = Equal(context_.tiling.held, static_cast<int64_t>(side) + 1),
                   .index = context_.Symbol(absl::StrCat(name, "_block")),
                   .start = context_.Symbol(absl::StrCat("first_", name)),
                   .size = context_.Symbol(absl::StrCat(name, "s"))};
   own.extent = own.axis ? nest_.axes[*own.axis].extent : 1;
-  const Expr& depth_stride = product_.depth_strides[side];
   own.panel = {.dtype = own.operand->dtype,
-               .transposed = !depth_stride.Is(1),
+               .transposed = !own.depth_stride.Is(1),
                .depth = chunk_,
                .copies = context_.program.copies};
-  own.pitch = own.panel.transposed ? depth_stride
+  own.pitch = own.panel.transposed ? own.depth_stride
               : own.axis           ? own.operand->access.address.CoefficientOf(*own.axis)
                                    : longest_depth_;
   own.panel.lines = context_.Named(absl::StrCat("block_", name, "s"),
@@ -110,30 +112,35 @@ ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& b
 
 // Patches start on multiples of this, so that the rows of their blocks keep what alignment they
 // have in device memory.
-Expr ProductBlocks::PatchUnit(const ProductSide& own) const {
+Expr ProductBlocks::AlignedUnit(const ProductSide& own) const {
   const Panel& panel = own.panel;
-  if (&own == &rows_ && !panel.transposed) return 1;
-  // An epilogue's copies are priced as if every block started at a multiple of its width.
-  if (&own == &columns_ && !StoreModesOf(nest_, context_.chip)) return panel.lines;
+  // An epilogue's copies lose nothing more if its rows, taken as 16-bit, are off their pieces.
+  if (!own.is_left && !StoreModesOf(nest_, context_.chip))
+    return Select(own.extent * 2 % kPieceBytes, kFractalRows, panel.lines);
   const int64_t width = BytesOf(panel.transposed ? panel.dtype : op_.dtype);
   const Expr pitch = panel.transposed ? own.pitch : own.extent;
   const Expr piece = Min(panel.lines, TargetOf(context_.chip).memory.line_bytes / width);
   const Expr starts_on_pieces = Equal(pitch % piece + panel.lines % piece, 0);
   return Select(starts_on_pieces, piece,
-                Select(pitch * width % kBlockBytes, kFractalRows, panel.PaddedLines(1)));
+                Select(pitch * width % kBlockBytes, kFractalRows, panel.LinesPerMove()));
 }
 
 // The cores that `core_rows` leaves go to the matrices of a batch first, and then along N.
 void ProductBlocks::CutPatches() {
   const Expr& down = context_.tiling.core_rows;
   context_.Require(LessEqual(down, Select(has_patches_, cores_, 1)),
-                   "core_rows is at most cores, and is 1 unless an operand is held");
+                   "core_rows is at most cores, and is 1 without patches");
+  context_.Require(LessEqual(context_.tiling.held, 2 * has_patches_), "held is 0 without patches");
+  context_.Require(LessEqual(context_.tiling.even, has_patches_), "even is 0 without patches");
   const Expr others = Max(cores_ / down, 1);
   if (!batch_.empty())
     teams_ = context_.Named("teams", Select(has_patches_, Min(others, Max(matrices_, 1)), 1));
   const auto cut = [&](const char* name, const Expr& parts, ProductSide& own) {
-    const Expr even = Min(Align(CeilDiv(own.span, parts), PatchUnit(own)), own.span);
-    own.span = context_.Named(name, Select(has_patches_, even, own.span));
+    const Expr unit = own.is_left && !own.panel.transposed
+                          ? 1
+                          : Select(context_.tiling.even, kFractalRows, AlignedUnit(own));
+    const Expr part = Min(Align(CeilDiv(own.span, parts), unit), own.span);
+    own.span = context_.Named(name, Select(has_patches_, part, own.span));
     own.patch_blocks = CeilDiv(own.span, own.panel.lines);
   };
   cut("patch_rows", down, rows_);
@@ -147,14 +154,16 @@ void ProductBlocks::CutPatches() {
 // A held operand has all of K in L1 if that fits twice, or if it fits once and serves several
 // blocks. Otherwise, if its rows run along K, a load brings as many chunks as fit: long rows lose
 // less at their ends.
-void ProductBlocks::Hold(const char* name, ProductSide& own, const ProductSide& other) {
+void ProductBlocks::Hold(const char* name, ProductSide& own) {
+  const ProductSide& other = Other(own);
   const Expr& copies = context_.program.copies;
   const DType dtype = own.panel.dtype;
   const Expr bias_bytes = bias_ != nullptr ? columns_.panel.lines * BytesOf(bias_->dtype) : 0;
-  const Expr other_bytes = (other.panel.lines * chunk_ * BytesOf(dtype) + bias_bytes) * copies;
+  const Expr other_bytes =
+      (other.panel.StoredLines() * chunk_ * BytesOf(dtype) + bias_bytes) * copies;
   const Expr depth_that_fits =
       context_.Named(absl::StrCat(name, "_room"), Max(context_.chip.l1_bytes - other_bytes, 0) /
-                                                      BytesOf(dtype) / own.panel.lines);
+                                                      BytesOf(dtype) / own.panel.StoredLines());
   const Expr all_of_k = Align(longest_depth_, SquareSide(dtype));
   const Expr depth_per_copy = Min(depth_that_fits / copies, kMaxHeldDepth);
   const Expr most_depth =
@@ -183,13 +192,11 @@ Expr ProductBlocks::OffsetIn(const Affine& address) const {
   return offset;
 }
 
-void ProductBlocks::AppendLoad(size_t side, const Expr& start, const Expr& size,
+void ProductBlocks::AppendLoad(const ProductSide& own, const Expr& start, const Expr& size,
                                ir::Block& block) const {
-  const ProductSide& own = side == 0 ? rows_ : columns_;
-  const ProductSide& other = side == 0 ? columns_ : rows_;
   const Access& access = own.operand->access;
-  Expr offset = OffsetIn(access.address) + (first_depth_ + start) * product_.depth_strides[side];
-  if (side == 1 && product_.groups) offset += group_ * product_.group_stride;
+  Expr offset = OffsetIn(access.address) + (first_depth_ + start) * own.depth_stride;
+  if (!own.is_left && product_.groups) offset += group_ * product_.group_stride;
   const bool is_one_chunk = own.panel.depth == chunk_;
   const ir::Statement load = {
       own.panel.Load(access.tensor, offset, own.pitch, own.size,
@@ -207,20 +214,19 @@ void ProductBlocks::AppendLoad(size_t side, const Expr& start, const Expr& size,
     return;
   }
   const Expr is_due =
-      And(Equal(start % own.panel.depth, 0), Or(Not(own.stays), Equal(other.index, 0)));
+      And(Equal(start % own.panel.depth, 0), Or(Not(own.stays), Equal(Other(own).index, 0)));
   block.push_back({ir::Branch{.condition = is_due, .body = std::move(lease)}});
 }
 
 BlockProduct ProductBlocks::Product() const {
-  const auto operand = [this](size_t side) {
-    const ProductSide& own = side == 0 ? rows_ : columns_;
+  const auto operand = [this](const ProductSide& own) {
     return BlockOperand{own.panel, own.size,
-                        [this, side](const Expr& start, const Expr& size, ir::Block& block) {
-                          AppendLoad(side, start, size, block);
+                        [this, &own](const Expr& start, const Expr& size, ir::Block& block) {
+                          AppendLoad(own, start, size, block);
                         }};
   };
-  BlockProduct product{.left = operand(0),
-                       .right = operand(1),
+  BlockProduct product{.left = operand(rows_),
+                       .right = operand(columns_),
                        .depth = Select(has_terms_, depth_, 1),
                        .chunk = chunk_,
                        .step = step_};

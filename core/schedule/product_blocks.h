@@ -7,8 +7,8 @@
 //
 // A graph's only product may instead give each core a *patch*: a rectangle of the result, which the
 // core cuts into blocks by itself. Patches are even where rounds of blocks are not, and one operand
-// is *held*: it gets the rest of L1, and may stay there from block to block. In a batch, a *team*
-// of cores has the patches of one matrix.
+// may be *held*: it gets the rest of L1, and may stay there from block to block. In a batch, a
+// *team* of cores has the patches of one matrix.
 #pragma once
 
 #include <optional>
@@ -24,6 +24,8 @@ namespace tilesmith {
 
 // M with the left operand, or N with the right one.
 struct ProductSide {
+  bool is_left = true;
+  Expr depth_stride;  // Of its operand.
   std::optional<AxisId> axis;
   Expr extent;
   const NestOp* operand = nullptr;
@@ -41,6 +43,10 @@ struct ProductSide {
   Expr size;
 
   Expr patches() const { return CeilDiv(extent, span); }
+  // From one patch to the next, or 0 if there is only one.
+  Expr patch_offset() const {
+    return span == Max(extent, 1) ? 0 : Select(Less(span, extent), span, 0);
+  }
 };
 
 class ProductBlocks {
@@ -79,16 +85,18 @@ class ProductBlocks {
   };
 
   ProductSide MakeSide(size_t side, const char* name, const Expr& block) const;
-  Expr PatchUnit(const ProductSide& own) const;
+  const ProductSide& Other(const ProductSide& own) const { return own.is_left ? columns_ : rows_; }
+  Expr AlignedUnit(const ProductSide& own) const;
   void CutPatches();
-  void Hold(const char* name, ProductSide& own, const ProductSide& other);
+  void Hold(const char* name, ProductSide& own);
   void Locate(const Expr& item, const Expr& team, const Stretch& rows, const Stretch& columns,
               ir::Block& block) const;
   ir::Block WalkGroups(const Expr& core, ir::Block body, ir::Block finish) const;
-  void AppendLoad(size_t side, const Expr& start, const Expr& size, ir::Block& block) const;
-  Expr GmBytes(size_t side) const;
+  void AppendLoad(const ProductSide& own, const Expr& start, const Expr& size,
+                  ir::Block& block) const;
+  Expr GmBytes(const ProductSide& own) const;
   Expr OnCore(const Expr& in_patch, const Expr& in_block, const Expr& total) const;
-  OperandLoads LoadsOf(size_t side, const Expr& mean_lines, const Expr& all_lines) const;
+  OperandLoads LoadsOf(const ProductSide& own, const Expr& mean_lines, const Expr& all_lines) const;
 
   const Nest& nest_;
   const Contraction& product_;

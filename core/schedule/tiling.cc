@@ -381,7 +381,7 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& 
                                 .steps = Steps::kPowersOfTwo,
                                 .alike = Alike::kAlways,
                                 // An epilogue's pieces are best settled after its blocks.
-                                .stage = kernel.cube.held.Is(0) ? 0 : 1});
+                                .stage = kernel.cube.patches.Is(0) ? 0 : 1});
   }
   kernel.variables.push_back({.name = launched.name(),
                               .max = uses_cube ? chip.cube_cores : chip.vector_cores,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,9 @@ void MeasureBareProducts(Summary& summary) {
     std::string product;
   };
   std::vector<Loss> losses;
-  for (v1::TileRequest& request : RandomProducts(1000)) {
+  std::vector<v1::TileRequest> requests = RandomProducts(1000);
+  std::ranges::move(RandomLayers(2000), std::back_inserter(requests));
+  for (v1::TileRequest& request : requests) {
     request.mutable_platform()->set_soc("Ascend910B2");
     request.mutable_kernel()->mutable_matmul()->set_bias(false);
     const v1::Matmul& matmul = request.kernel().matmul();

@@ -62,6 +62,28 @@ std::vector<v1::TileRequest> RandomProducts(size_t count) {
   return requests;
 }
 
+std::vector<v1::TileRequest> RandomLayers(size_t count) {
+  constexpr auto kWidths =
+      std::to_array<int64_t>({512, 768, 1024, 1536, 2048, 2560, 3072, 4096, 5120, 8192, 11008});
+  std::mt19937_64 random(2);
+  const auto up_to = [&](uint64_t most) { return static_cast<int64_t>(1 + random() % most); };
+  const auto width = [&] {
+    return up_to(5) > 2 ? kWidths[random() % kWidths.size()] : up_to(9000);
+  };
+  std::vector<v1::TileRequest> requests = RandomProducts(count);
+  for (v1::TileRequest& request : requests) {
+    v1::Matmul& matmul = *request.mutable_kernel()->mutable_matmul();
+    const int64_t k = width();
+    const auto resize = [&](v1::Tensor& matrix, bool k_first, int64_t other) {
+      matrix.set_shape(k_first ? 0 : 1, k);
+      matrix.set_shape(k_first ? 1 : 0, other);
+    };
+    resize(*matmul.mutable_a(), matmul.transpose_a(), up_to(up_to(2) == 1 ? 512 : 8192));
+    resize(*matmul.mutable_b(), !matmul.transpose_b(), width());
+  }
+  return requests;
+}
+
 std::string DimsOf(const v1::TileRequest& request) {
   return absl::StrJoin(request.dims(), ", ", absl::PairFormatter("="));
 }

@@ -25,6 +25,9 @@ std::vector<v1::TileRequest> AtEachSize(const v1::TileRequest& request);
 // Seeded matmuls of any dtype and layout on three chips, with sizes spread by ratio up to 32,768.
 std::vector<v1::TileRequest> RandomProducts(size_t count);
 
+// The same with the sizes of layers: any M up to 8,192, and for K and N a usual width or any size.
+std::vector<v1::TileRequest> RandomLayers(size_t count);
+
 // Such as "tokens=47".
 std::string DimsOf(const v1::TileRequest& request);
 

@@ -66,6 +66,14 @@ constexpr int64_t kPerFractal = 512 / sizeof(T);
 template <typename T>
 constexpr int64_t kSquareSide = sizeof(T) == 1 ? 32 : 16;
 
+// A square of int8 becomes two fractals along the extent. If the extent ends inside a square, the
+// spare fractal lands on the first of the next depth. So those squares go first, and the others
+// overwrite it.
+template <typename T>
+__aicore__ inline bool EndsInsideSquare(int64_t extent) {
+  return extent % kSquareSide<T> != 0;
+}
+
 // On the 950, to L0A or L0B.
 template <bool kTransposed, typename T>
 __aicore__ inline void MoveOperand(const LocalTensor<T>& target, const LocalTensor<T>& source,
@@ -75,10 +83,18 @@ __aicore__ inline void MoveOperand(const LocalTensor<T>& target, const LocalTens
   params.mStartPosition = static_cast<uint32_t>(kTransposed ? first_depth / 16 : 0);
   params.kStartPosition = static_cast<uint32_t>(kTransposed ? 0 : first_depth / kPerBlock<T>);
   params.mStep = static_cast<uint16_t>((kTransposed ? align(depth, kSquareSide<T>) : extent) / 16);
-  params.kStep = static_cast<uint16_t>(ceildiv(kTransposed ? extent : depth, kPerBlock<T>));
+  params.kStep =
+      static_cast<uint16_t>(kTransposed ? extent / kPerBlock<T> : ceildiv(depth, kPerBlock<T>));
   params.srcStride = static_cast<int32_t>(shape.rows / 16);
   params.dstStride = static_cast<uint16_t>(extent / 16);
   params.ifTranspose = kTransposed;
+  if (kTransposed && EndsInsideSquare<T>(extent)) {
+    LoadData2DParamsV2 last = params;
+    last.kStartPosition = params.kStep;
+    last.kStep = 1;
+    LoadData(target[(extent / 16 - 1) * kPerFractal<T>], source, last);
+    PipeBarrier<PIPE_MTE1>();
+  }
   LoadData(target, source, params);
 }
 
@@ -123,7 +139,7 @@ __aicore__ inline void TransposeAsImage(const LocalTensor<T>& target, const Loca
   LoadData(target, source, params);
 }
 
-// On the 910B class. A square of int8 becomes two fractals along the extent.
+// On the 910B class.
 template <bool kLeft, bool kTransposed, typename T>
 __aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
                                           const LocalTensor<T>& source, MatrixShape shape,
@@ -142,10 +158,19 @@ __aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
     TransposeAsImage(target, source, shape, first_depth, extent, depth);
   } else {
     LoadData2dTransposeParams params;
-    params.repeatTimes = static_cast<uint8_t>(extent / 32);
+    params.dstFracGap = static_cast<uint16_t>(extent_stride - 1);
+    if (!kLeft && EndsInsideSquare<T>(extent)) {
+      params.repeatTimes = static_cast<uint8_t>(deep);
+      params.srcStride = 1;
+      params.dstGap = static_cast<uint16_t>(across - 1);
+      LoadDataWithTranspose(target[(across - 1) * kPerFractal<T>],
+                            source[(extent / 32 * shape.rows + first_depth) * 32], params);
+      PipeBarrier<PIPE_MTE1>();
+    }
+    // In L0A the spare fractals lie past all the others.
+    params.repeatTimes = static_cast<uint8_t>(kLeft ? ceildiv(extent, 32) : extent / 32);
     params.srcStride = static_cast<uint16_t>(shape.rows / 32);
     params.dstGap = static_cast<uint16_t>(2 * extent_stride - 1);
-    params.dstFracGap = static_cast<uint16_t>(extent_stride - 1);
     for (int64_t k = 0; k < depth; k += 32) {
       LoadDataWithTranspose(target[k / 32 * depth_stride * kPerFractal<T>],
                             source[(first_depth + k) * 32], params);

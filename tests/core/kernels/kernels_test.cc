@@ -3,6 +3,7 @@
 #include <iostream>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -135,6 +136,19 @@ TEST_P(OnChip, EveryWayIntoTheCubeRunsRight) {
           "v int8 18 65540; u int8 36 5; s = Slice v | axes: 1 starts: 4 ends: 40; q = MatMul s u;"
           "t int8 35 5; r = Slice v | axes: 1 starts: 4 ends: 39; p = MatMul r t; -> y z q p"))};
   EXPECT_EQ(EmulateEveryVariant(requests, {"", "max_cores: 2 max_tile_elements: 1100"}).plans, 6);
+}
+
+// Blocks of 48 and 80 end inside a square of 32, which is what a move transposes.
+TEST_P(OnChip, BlocksOfInt8ThatEndInsideASquareRunRight) {
+  const v1::TileRequest request =
+      Here(GraphRequest("a int8 100 170; b int8 100 135; t = Transpose a; y = MatMul t b; -> y"));
+  std::vector<std::string> options;
+  for (const auto& [rows, columns, depth] : {std::tuple(48, 80, 32), {80, 48, 128}}) {
+    options.push_back(absl::StrCat("pin { key: 'block_m' value: ", rows,
+                                   " } pin { key: 'block_n' value: ", columns,
+                                   " } pin { key: 'block_k' value: ", depth, " } max_cores: 2"));
+  }
+  EXPECT_EQ(EmulateEveryVariant({request}, options).plans, 2);
 }
 
 void EmulateRandom(RandomGraph (*make)(uint64_t), int64_t wanted,

@@ -186,7 +186,12 @@ TEST(CubePrograms, StepsHaveOnlyTheFormsOfTheInstructions) {
        {{{"stages { cube_steps", "stages { steps"}, {"CORES_CUBE", "CORES_MIXED"}},
         "for the other kind of core"}},
       kRangesOnly);
-  ExpectFaults(Linear("int8"), 2, {{{{"'32 * i' extent", "'16 * i' extent"}}, "multiple of 32"}});
+  ExpectFaults(
+      Linear("int8"), 2,
+      {{{{"'32 * i' extent", "'16 * i' extent"}}, "multiple of 32"},
+       {{{"'32' depth: 'k' transposed", "'16' depth: 'k' transposed"}}, "less than a square of 32"},
+       {{{"'32' depth: 'k' transposed", "'48' depth: 'k' transposed"}},
+        "32 x 64 elements from .* leave the 64 x 32"}});
 }
 
 TEST(CubePrograms, EveryPairOfPipesNeedsItsFlag) {

@@ -87,8 +87,27 @@ TEST(CubePrices, AwkwardProductsAreAsFastAsWithTheMatmulApi) {
   // Rows of float32 that are transposed on chip are over 4,095 elements apart.
   ExpectAsFastAsMatmul("float32", 4608, 832, 64, "a");
   ExpectAsFastAsMatmul("float32", 30, 256, 10816, "");
+  // The best block of int8 ends inside one of the squares that are transposed.
+  ExpectAsFastAsMatmul("int8", 284, 11008, 2647, "");
+  ExpectAsFastAsMatmul("int8", 7762, 685, 4010, "");
+  ExpectAsFastAsMatmul("int8", 2405, 2048, 3072, "ab");
+  // The best load is no power of two.
+  ExpectAsFastAsMatmul("float16", 21120, 2880, 94, "b");
+  // Even patches beat aligned ones.
+  ExpectAsFastAsMatmul("float16", 464, 3459, 2560, "ab");
+  // The cube would wait for a held operand.
+  ExpectAsFastAsMatmul("float32", 1227, 512, 1024, "");
+  // The best block has over 512 rows.
+  ExpectAsFastAsMatmul("int8", 12992, 32640, 8, "");
   // Rows are over 65,535 elements apart.
   ExpectAsFastAsMatmul("bfloat16", 256, 4096, 128256, "");
+}
+
+TEST(CubePrices, AnEpilogueKeepsPatchesEvenIfItsRowsAreUnalignedAnyway) {
+  const std::string operands = "a int8 2782 3072; b int8 3072 7436; c float32 7436;";
+  EXPECT_LE(CyclesOf(operands + "p = MatMul a b | to: 'float32'; s = Mul p c;"
+                                "y = Cast s | to: 'float16'; -> y"),
+            1.1 * CyclesOf(operands + "y = MatMul a b; -> y"));
 }
 
 TEST(CubePrices, ABatchOfTinyProductsIsNearTheTimeToMoveIt) {

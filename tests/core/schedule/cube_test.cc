@@ -142,8 +142,8 @@ std::string Pins(const std::map<std::string, int>& pins) {
   return text + " }";
 }
 
-TEST(CubeProducts, HoldEitherOperandOverAnyPatch) {
-  for (const int held : {1, 2}) {
+TEST(CubeProducts, HoldEitherOperandOrNoneOverAnyPatch) {
+  for (const int held : {0, 1, 2}) {
     for (const auto& [cores, down] : {std::pair(1, 1), {4, 1}, {7, 2}, {11, 5}, {24, 3}}) {
       const v1::Plan plan = PlanAndReplay(GraphRequest(
           "a float16 3 70 45; b float16 3 45 40; c float16 3 1 40; p = MatMul a b; y = Add p c;"
@@ -151,12 +151,25 @@ TEST(CubeProducts, HoldEitherOperandOverAnyPatch) {
           Pins({{"block_m", 16},
                 {"block_n", 16},
                 {"block_k", 32},
+                {"patches", 1},
                 {"held", held},
                 {"core_rows", down},
                 {"cores", cores}})));
       EXPECT_EQ(plan.block_dim(), cores);
     }
   }
+}
+
+TEST(CubeProducts, AlignTheirPatchesUnlessTheyAreToBeEven) {
+  const auto cycles = [](int even, const char* pipe) {
+    const v1::Plan plan = PlanAndReplay(
+        GraphRequest("a float16 16 32; b float16 32 640; y = MatMul a b; -> y",
+                     Pins({{"block_n", 128}, {"patches", 1}, {"even", even}, {"cores", 4}})));
+    return std::ranges::find(plan.cost().pipes(), pipe, &v1::PipeTime::name)->cycles();
+  };
+  // A core has 160 columns, or else 256. Each fractal takes 2 cycles, and each of two blocks 16.
+  EXPECT_EQ(cycles(1, "cube"), 10 * 2 + 2 * 16);
+  EXPECT_EQ(cycles(0, "cube"), 16 * 2 + 2 * 16);
 }
 
 // Each operand has 16 lines of float16 in a block, so 1,024 B of L1 for each 32 of K.
