@@ -35,13 +35,9 @@ absl::StatusCode CodeOf(v1::Reason reason) {
   }
 }
 
-}  // namespace
-
-absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view problem,
-                    absl::string_view subject) {
-  const std::string text = absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", subject,
-                                        subject.empty() ? "" : ": ", problem);
-  absl::Status status(CodeOf(detail.reason()), Shorten(text, kMaxMessageBytes));
+absl::Status MakeFailure(const v1::ErrorDetail& detail, absl::string_view problem,
+                         absl::string_view message) {
+  absl::Status status(CodeOf(detail.reason()), Shorten(message, kMaxMessageBytes));
   v1::ErrorDetail whole = detail;
   whole.set_problem(Shorten(problem, kMaxMessageBytes));
   // Not Cord's constructor from a temporary string, which Clang 18 and later cannot find in a
@@ -49,6 +45,21 @@ absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view problem,
   const std::string payload = SerializeSorted(whole);
   status.SetPayload(kDetailUrl, absl::Cord(payload));
   return status;
+}
+
+}  // namespace
+
+absl::Status Refuse(const v1::ErrorDetail& detail, absl::string_view problem,
+                    absl::string_view subject) {
+  return MakeFailure(detail, problem,
+                     absl::StrCat(detail.field(), detail.field().empty() ? "" : ": ", subject,
+                                  subject.empty() ? "" : ": ", problem));
+}
+
+absl::Status WithRemark(const absl::Status& failure, absl::string_view remark) {
+  const v1::ErrorDetail detail = DetailOf(failure);
+  return MakeFailure(detail, absl::StrCat(detail.problem(), remark),
+                     absl::StrCat(failure.message(), remark));
 }
 
 v1::ErrorDetail DetailOf(const absl::Status& status) {

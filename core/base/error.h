@@ -30,6 +30,9 @@ absl::Status Malformed(absl::string_view field, const Parts&... message) {
   return Refuse(v1::REASON_MALFORMED, field, message...);
 }
 
+// A failure made by Refuse, with more text at the end of its problem.
+absl::Status WithRemark(const absl::Status& failure, absl::string_view remark);
+
 // The detail of a failure made by Refuse or FromProto; empty for any other.
 v1::ErrorDetail DetailOf(const absl::Status& status);
 

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "core/base/error.h"
 #include "core/base/names.h"
 #include "core/expr/text.h"
@@ -26,14 +25,8 @@ absl::Status WithValuesOfDims(const DimCheck& check, absl::Span<const std::strin
     const auto place = std::ranges::find(names, name) - names.begin();
     values.push_back(absl::StrCat(name, " is ", dims.at(place)));
   }
-  const v1::ErrorDetail detail = DetailOf(check.error);
-  // The message reads "field: subject: problem", unless it had to be cut.
-  absl::string_view subject = check.error.message();
-  if (values.empty() || !absl::ConsumeSuffix(&subject, detail.problem())) return check.error;
-  absl::ConsumePrefix(&subject, detail.field() + ": ");
-  absl::ConsumeSuffix(&subject, ": ");
-  return Refuse(detail, absl::StrCat(detail.problem(), " (", absl::StrJoin(values, ", "), ")"),
-                subject);
+  if (values.empty()) return check.error;
+  return WithRemark(check.error, absl::StrCat(" (", absl::StrJoin(values, ", "), ")"));
 }
 
 std::optional<Pins> PinsFor(const TuningSpace& space, const v1::Options& options) {
