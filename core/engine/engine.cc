@@ -179,7 +179,10 @@ class Engine::State {
       TS_RETURN_IF_ERROR(DecodeRequest(rest, request, decoded));
       // A message that comes twice on the wire is merged, and so is another kernel.
       if (!request.has_platform() && !request.has_kernel()) {
-        TS_RETURN_IF_ERROR(kernel->entry->refusal);
+        if (!kernel->entry->refusal.ok()) {
+          TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
+          return kernel->entry->refusal;
+        }
         call.claim.OfferTurn();
         return parts_.solver.Solve(*kernel->entry, request, call);
       }

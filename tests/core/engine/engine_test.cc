@@ -229,6 +229,8 @@ TEST(Engine, ReadsAllThatFollowsAKnownKernelOnTheWire) {
   const absl::Status refusal = engine.Serve(Method::kTile, merged.SerializeAsString()).status();
   EXPECT_FALSE(refusal.ok());
   EXPECT_EQ(engine.Serve(Method::kTile, merged.SerializeAsString()).status(), refusal);
+  const std::string with_unknown = merged.SerializeAsString() + more.SerializeAsString();
+  EXPECT_EQ(DetailOf(engine.Serve(Method::kTile, with_unknown).status()).field(), "request");
 }
 
 TEST(Engine, RefusesFieldsFromALaterRelease) {
