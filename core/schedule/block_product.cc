@@ -84,11 +84,11 @@ void Panel::Place(Queue queue, const CubeContext& context) {
 
 Expr Panel::PaddedLines(const Expr& count) const {
   const Expr in_fractals = Align(count, kFractalRows);
-  return LinesPerMove() == kFractalRows ? in_fractals : Max(in_fractals, LinesPerMove());
+  return MayEndInsideSquare() ? Max(in_fractals, LinesPerMove()) : in_fractals;
 }
 
 Expr Panel::StoredLines() const {
-  return LinesPerMove() == kFractalRows ? lines : Align(lines, LinesPerMove());
+  return MayEndInsideSquare() ? Align(lines, LinesPerMove()) : lines;
 }
 
 int64_t Panel::LinesPerMove() const { return transposed ? SquareSide(dtype) : kFractalRows; }

@@ -9,6 +9,7 @@
 #include "core/cost/cube_nest.h"
 #include "core/ir/program.h"
 #include "core/schedule/cube_tiling.h"
+#include "core/target/cube.h"
 
 namespace tilesmith {
 
@@ -32,6 +33,8 @@ struct Panel {
   Expr StoredLines() const;
   // The lines that a move takes together.
   int64_t LinesPerMove() const;
+  // Only transposed int8 can, since its squares are two fractals wide.
+  bool MayEndInsideSquare() const { return LinesPerMove() > kFractalRows; }
 
   // Of `count` lines by `some_depth`, from a matrix whose rows are `pitch` apart.
   ir::MatrixLoad Load(TensorId tensor, const Expr& offset, const Expr& pitch, const Expr& count,

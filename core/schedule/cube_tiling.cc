@@ -10,7 +10,8 @@
 namespace tilesmith {
 namespace {
 
-// L0A holds two steps of so many rows. A wider block has too few rows to be worth its loads.
+// Larger blocks would leave L0 no room for a step of K worth its calls. The sides are those that
+// kernel.matmul searches.
 constexpr int64_t kMaxBlockRows = 1024;
 constexpr int64_t kMaxBlockColumns = 512;
 constexpr int64_t kLeastBlockDepth = 32;

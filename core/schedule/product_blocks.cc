@@ -95,13 +95,15 @@ ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& b
                   .start = context_.Symbol(absl::StrCat("first_", name)),
                   .size = context_.Symbol(absl::StrCat(name, "s"))};
   own.extent = own.axis ? nest_.axes[*own.axis].extent : 1;
+  const Expr line_stride =
+      own.axis ? own.operand->access.address.CoefficientOf(*own.axis) : longest_depth_;
+  // With a K of 1, adjoining lines are loaded as one row and not as a row each.
+  if (product_.depth.Is(1) && own.axis && line_stride.Is(1)) own.depth_stride = own.extent;
   own.panel = {.dtype = own.operand->dtype,
                .transposed = !own.depth_stride.Is(1),
                .depth = chunk_,
                .copies = context_.program.copies};
-  own.pitch = own.panel.transposed ? own.depth_stride
-              : own.axis           ? own.operand->access.address.CoefficientOf(*own.axis)
-                                   : longest_depth_;
+  own.pitch = own.panel.transposed ? own.depth_stride : line_stride;
   own.panel.lines = context_.Named(absl::StrCat("block_", name, "s"),
                                    own.panel.PaddedLines(Min(block, Max(own.extent, 1))));
   own.blocks = CeilDiv(own.extent, own.panel.lines);
@@ -114,9 +116,12 @@ ProductSide ProductBlocks::MakeSide(size_t side, const char* name, const Expr& b
 // have in device memory.
 Expr ProductBlocks::AlignedUnit(const ProductSide& own) const {
   const Panel& panel = own.panel;
-  // An epilogue's copies lose nothing more if its rows, taken as 16-bit, are off their pieces.
-  if (!own.is_left && !StoreModesOf(nest_, context_.chip))
-    return Select(own.extent * 2 % kPieceBytes, kFractalRows, panel.lines);
+  if (!own.is_left && !StoreModesOf(nest_, context_.chip)) {
+    // An epilogue copies rows of the result. With any other N they start inside a piece of memory,
+    // wherever their patch starts.
+    const int64_t in_piece = kPieceBytes / BytesOf(DType::kFloat16);
+    return Select(Equal(own.extent % in_piece, 0), panel.lines, kFractalRows);
+  }
   const int64_t width = BytesOf(panel.transposed ? panel.dtype : op_.dtype);
   const Expr pitch = panel.transposed ? own.pitch : own.extent;
   const Expr piece = Min(panel.lines, TargetOf(context_.chip).memory.line_bytes / width);

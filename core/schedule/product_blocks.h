@@ -8,7 +8,8 @@
 // A graph's only product may instead give each core a *patch*: a rectangle of the result, which the
 // core cuts into blocks by itself. Patches are even where rounds of blocks are not, and one operand
 // may be *held*: it gets the rest of L1, and may stay there from block to block. In a batch, a
-// *team* of cores has the patches of one matrix.
+// *team* of cores has the patches of one matrix. A patch is rounded up so that aligned rows stay
+// aligned, unless the variable `even` asks for patches that are as equal as they can be.
 #pragma once
 
 #include <optional>

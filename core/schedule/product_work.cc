@@ -10,16 +10,16 @@ Expr CoreOffset(const ProductSide& own) {
   const Panel& panel = own.panel;
   if (own.span == Max(own.extent, 1)) return panel.lines;
   const Expr splits_squares =
-      panel.StoredLines() == panel.lines
-          ? 0
-          : And(Less(1, own.patch_blocks), panel.lines % panel.LinesPerMove());
+      panel.MayEndInsideSquare()
+          ? And(Less(1, own.patch_blocks), NotEqual(panel.lines % panel.LinesPerMove(), 0))
+          : 0;
   return Select(And(Less(own.span, own.extent), Not(splits_squares)), own.span, panel.lines);
 }
 
 // What a patch's moves to L0 take along one side. Each block's are whole squares.
 Expr MovedLines(const ProductSide& own) {
   const Panel& panel = own.panel;
-  if (panel.StoredLines() == panel.lines) return panel.PaddedLines(own.span);
+  if (!panel.MayEndInsideSquare()) return panel.PaddedLines(own.span);
   const Expr full_blocks = own.span / panel.lines;
   return Max(
       Align(own.span, panel.LinesPerMove()),

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/base/limits.h"
 #include "core/search/box_queue.h"
 #include "core/search/search.h"
 
@@ -24,7 +25,7 @@ class Search::BestFirst {
 
   // Of any open box.
   const std::optional<Rank>& best() const { return best_; }
-  bool is_full() const { return box_count_ == BoxQueue::kMaxBoxes; }
+  bool is_full() const { return box_count_ == BoxQueue::kCapacity; }
 
   // Splits the best few boxes.
   [[gnu::flatten]] void Advance(Ranking& ranking) {
@@ -202,7 +203,7 @@ class Search::BestFirst {
   size_t lanes_ = 0;  // The boxes in them come after those counted.
   std::array<bool, kLanes> is_single_ = {};
   // The pieces of the box that is being divided.
-  std::array<uint32_t, std::bit_width(kAllVariables)> in_hand_ = {};
+  std::array<uint32_t, kMaxVariables> in_hand_ = {};
 };
 
 bool Search::RunBestFirst(absl::Span<Search* const> searches, Ranking& ranking) {

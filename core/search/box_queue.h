@@ -16,13 +16,13 @@ namespace tilesmith {
 // one run of the lanes go in together. With a heap, long searches take a tenth longer.
 class BoxQueue {
  public:
-  static constexpr uint32_t kMaxBoxes = 1U << 16;
+  static constexpr uint32_t kCapacity = 1U << 16;
 
   bool empty() const { return tree_.empty() || tree_[1] == kNone; }
-  uint32_t front() const { return ~static_cast<uint32_t>(tree_[1]) % kMaxBoxes; }
+  uint32_t front() const { return ~static_cast<uint32_t>(tree_[1]) % kCapacity; }
   // No open box ranks better.
   Rank FrontRank(size_t source) const {
-    const auto tiebreak = static_cast<int64_t>(static_cast<uint64_t>(tree_[1]) / kMaxBoxes) - 1;
+    const auto tiebreak = static_cast<int64_t>(static_cast<uint64_t>(tree_[1]) / kCapacity) - 1;
     return {static_cast<int64_t>(tree_[1] >> 64),
             tiebreak < 0 ? std::numeric_limits<int64_t>::min() : tiebreak, source};
   }
@@ -58,7 +58,7 @@ class BoxQueue {
   static Key KeyOf(uint32_t box, const Rank& bound) {
     // A tiebreak is a number of bytes. One that is negative or huge only leaves a weaker bound.
     const uint64_t tiebreak = std::clamp<int64_t>(bound.tiebreak, -1, int64_t{1} << 47) + 1;
-    return Key{bound.objective} << 64 | (tiebreak * kMaxBoxes + ~box % kMaxBoxes);
+    return Key{bound.objective} << 64 | (tiebreak * kCapacity + ~box % kCapacity);
   }
 
   void Set(size_t node, Key key) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "absl/strings/str_join.h"
@@ -155,8 +156,11 @@ class Diagnosis {
       const auto pin = pins_.empty() ? std::nullopt : pins_[i];
       lowest_.push_back(pin.value_or(*first));
       if (!pin || domain.AtLeast(*pin) == pin) continue;
+      const int64_t below = domain.AtMost(*pin).value_or(*first);
+      const int64_t above = domain.AtLeast(*pin).value_or(below);
+      const auto middle = std::midpoint(below, above);
       return Malformed("options.pin", variables_[i].name, " cannot be ", *pin, ": it takes ",
-                       values, "; try ", domain.AtMost(*pin).value_or(*first));
+                       values, "; try ", *pin > middle ? above : below);
     }
     return absl::OkStatus();
   }

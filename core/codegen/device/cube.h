@@ -66,14 +66,6 @@ constexpr int64_t kPerFractal = 512 / sizeof(T);
 template <typename T>
 constexpr int64_t kSquareSide = sizeof(T) == 1 ? 32 : 16;
 
-// A square of int8 becomes two fractals along the extent. If the extent ends inside a square, the
-// spare fractal lands on the first of the next depth. So those squares go first, and the others
-// overwrite it.
-template <typename T>
-__aicore__ inline bool EndsInsideSquare(int64_t extent) {
-  return extent % kSquareSide<T> != 0;
-}
-
 // On the 950, to L0A or L0B.
 template <bool kTransposed, typename T>
 __aicore__ inline void MoveOperand(const LocalTensor<T>& target, const LocalTensor<T>& source,
@@ -88,7 +80,10 @@ __aicore__ inline void MoveOperand(const LocalTensor<T>& target, const LocalTens
   params.srcStride = static_cast<int32_t>(shape.rows / 16);
   params.dstStride = static_cast<uint16_t>(extent / 16);
   params.ifTranspose = kTransposed;
-  if (kTransposed && EndsInsideSquare<T>(extent)) {
+  // A square of int8 becomes two fractals along the extent. If the extent ends inside a square, the
+  // spare one lands on the first fractal of the next 32 of K. So those squares go first, and the
+  // others then overwrite it. The vendor's Matmul overlaps its calls in the same way.
+  if (kTransposed && extent % kSquareSide<T> != 0) {
     LoadData2DParamsV2 last = params;
     last.kStartPosition = params.kStep;
     last.kStep = 1;
@@ -159,7 +154,8 @@ __aicore__ inline void MoveOperandByLines(const LocalTensor<T>& target,
   } else {
     LoadData2dTransposeParams params;
     params.dstFracGap = static_cast<uint16_t>(extent_stride - 1);
-    if (!kLeft && EndsInsideSquare<T>(extent)) {
+    // Squares that the extent ends inside go first, as in MoveOperand.
+    if (!kLeft && extent % 32 != 0) {
       params.repeatTimes = static_cast<uint8_t>(deep);
       params.srcStride = 1;
       params.dstGap = static_cast<uint16_t>(across - 1);

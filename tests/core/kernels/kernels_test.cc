@@ -121,7 +121,8 @@ TEST_P(OnChip, EveryWayIntoTheCubeRunsRight) {
   for (const char* dtype : {"float16", "float32", "int8"}) {
     graph += absl::StrReplaceAll(
         "a$ $ 37 70; b$ $ 70 45; s$ = Transpose a$; t$ = Transpose b$; y$ = MatMul a$ b$;"
-        "c$ $ 45 37; u$ = MatMul c$ a$; v$ = MatMul t$ s$; w$ = MatMul s$ a$; -> y$ u$ v$ w$;",
+        "c$ $ 45 37; u$ = MatMul c$ a$; v$ = MatMul t$ s$; w$ = MatMul s$ a$;"
+        "d$ $ 41 1; e$ $ 1 50; x$ = MatMul d$ e$; -> y$ u$ v$ w$ x$;",
         {{"$", dtype}});
   }
   const std::vector<v1::TileRequest> requests = {

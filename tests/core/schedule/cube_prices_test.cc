@@ -91,6 +91,9 @@ TEST(CubePrices, AwkwardProductsAreAsFastAsWithTheMatmulApi) {
   ExpectAsFastAsMatmul("int8", 284, 11008, 2647, "");
   ExpectAsFastAsMatmul("int8", 7762, 685, 4010, "");
   ExpectAsFastAsMatmul("int8", 2405, 2048, 3072, "ab");
+  // With a K of 1, either axis of an operand is contiguous.
+  ExpectAsFastAsMatmul("float16", 4, 1, 32768, "");
+  ExpectAsFastAsMatmul("int8", 8192, 1, 16, "a");
   // The best load is no power of two.
   ExpectAsFastAsMatmul("float16", 21120, 2880, 94, "b");
   // Even patches beat aligned ones.

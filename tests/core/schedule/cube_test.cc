@@ -172,6 +172,16 @@ TEST(CubeProducts, AlignTheirPatchesUnlessTheyAreToBeEven) {
   EXPECT_EQ(cycles(0, "cube"), 16 * 2 + 2 * 16);
 }
 
+TEST(CubeProducts, SuggestTheNearestLoadThatTheyTake) {
+  const auto refusal = [](int block_k) {
+    const auto request = GraphRequest("a float16 16 3000; b float16 3000 16; y = MatMul a b; -> y",
+                                      Pins({{"block_k", block_k}, {"held", 0}}));
+    return std::string(SharedEngine().Tile(request).status().message());
+  };
+  EXPECT_THAT(refusal(3000), testing::EndsWith("try 3008"));
+  EXPECT_THAT(refusal(2600), testing::EndsWith("try 2560"));
+}
+
 // Each operand has 16 lines of float16 in a block, so 1,024 B of L1 for each 32 of K.
 TEST(CubeProducts, GiveAHeldOperandWhatIsLeftOfL1) {
   const auto left_queue = [](int l1_bytes) {
