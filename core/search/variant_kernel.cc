@@ -262,9 +262,6 @@ absl::Status VariantKernel::WritePlans(const Query& query, absl::Span<const Winn
                                        v1::TileResponse& response) const {
   for (const Winner& winner : winners) {
     const PlanWriter& writer = writers_[winner.contender->variant];
-    // For the first plan of a large kernel, this and MakePlan each take tens of milliseconds.
-    writer.fingerprint();
-    if (query.effort.AskToStop()) return Stopped();
     v1::Plan plan;
     TS_RETURN_IF_ERROR(writer.MakePlan(winner.inputs, query.options.brief(), plan));
     // There is only one way to do nothing, unless the caller tells several apart.
