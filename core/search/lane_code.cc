@@ -59,18 +59,22 @@ template <typename Width, size_t... kVector>
   };
   // Its indices are all constants, so that it stays in registers.
   Vector largest[sizeof...(kVector)] = {};
-  const auto a = [&](size_t i) { return at(step->a)[i]; };
-  const auto b = [&](size_t i) { return at(step->b)[i]; };
-  const auto c = [&](size_t i) { return at(step->c)[i]; };
-  const auto d = [&](size_t i) { return at(step->d)[i]; };
+  const Vector* a = nullptr;
+  const Vector* b = nullptr;
+  const Vector* c = nullptr;
+  const Vector* d = nullptr;
   // These run the steps up to the next change of op.
   const auto each = [&](auto compute) {
-    const Op op = step->op;
-    do {
-      const Vector values[] = {compute(kVector)...};
-      Vector* const result = at(step->result);
-      ((result[kVector] = values[kVector]), ...);
-    } while ((++step)->op == op);
+    const LaneCode::Step* next = step;
+    for (const Op op = next->op; next->op == op; ++next) {
+      a = at(next->a);
+      b = at(next->b);
+      c = at(next->c);
+      d = at(next->d);
+      Vector* const result = at(next->result);
+      ((result[kVector] = compute(kVector)), ...);
+    }
+    step = next;
   };
   const auto watched = [&](auto compute) {
     each([&](size_t i) {
@@ -80,42 +84,42 @@ template <typename Width, size_t... kVector>
     });
   };
   const auto select = [&](auto either) {
-    each([&](size_t i) { return a(i) > 0 ? b(i) : d(i) > 0 ? either(b(i), c(i)) : c(i); });
+    each([&](size_t i) { return a[i] > 0 ? b[i] : d[i] > 0 ? either(b[i], c[i]) : c[i]; });
   };
   while (step->op != Op::kInput) {
     switch (step->op) {
       case Op::kInput:
         break;
       case Op::kAdd:
-        watched([&](size_t i) { return a(i) + b(i); });
+        watched([&](size_t i) { return a[i] + b[i]; });
         break;
       case Op::kSub:
-        watched([&](size_t i) { return a(i) - b(i); });
+        watched([&](size_t i) { return a[i] - b[i]; });
         break;
       case Op::kMul:
-        watched([&](size_t i) { return a(i) * b(i); });
+        watched([&](size_t i) { return a[i] * b[i]; });
         break;
       case Op::kMulAdd:
         // A product that is too large to be exact is so large that the sum is too.
-        watched([&](size_t i) { return a(i) + b(i) * c(i); });
+        watched([&](size_t i) { return a[i] + b[i] * c[i]; });
         break;
       case Op::kDiv:
-        each([&](size_t i) { return Width::Floor(a(i) / b(i)); });
+        each([&](size_t i) { return Width::Floor(a[i] / b[i]); });
         break;
       case Op::kCeilDiv:
-        each([&](size_t i) { return Width::Ceil(a(i) / b(i)); });
+        each([&](size_t i) { return Width::Ceil(a[i] / b[i]); });
         break;
       case Op::kMin:
-        each([&](size_t i) { return least(a(i), b(i)); });
+        each([&](size_t i) { return least(a[i], b[i]); });
         break;
       case Op::kMax:
-        each([&](size_t i) { return most(a(i), b(i)); });
+        each([&](size_t i) { return most(a[i], b[i]); });
         break;
       case Op::kLess:
-        each([&](size_t i) { return a(i) < b(i) ? one : zero; });
+        each([&](size_t i) { return a[i] < b[i] ? one : zero; });
         break;
       case Op::kLessEqual:
-        each([&](size_t i) { return a(i) <= b(i) ? one : zero; });
+        each([&](size_t i) { return a[i] <= b[i] ? one : zero; });
         break;
       case Op::kSelectLow:
         select(least);
@@ -124,7 +128,7 @@ template <typename Width, size_t... kVector>
         select(most);
         break;
       case Op::kRequire:
-        watched([&](size_t i) { return a(i) < b(i) ? too_large : zero; });
+        watched([&](size_t i) { return a[i] < b[i] ? too_large : zero; });
         break;
     }
   }
