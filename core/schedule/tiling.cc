@@ -380,8 +380,8 @@ KernelTiling TileNests(Partition& partition, const Chip& chip, const ir::Namer& 
                                 .max = kMaxSharedBudget,
                                 .steps = Steps::kPowersOfTwo,
                                 .alike = Alike::kAlways,
-                                // An epilogue's pieces are best settled after its blocks.
-                                .stage = kernel.cube.patches.Is(0) ? 0 : 1});
+                                // It seldom matters much, so the others get their turns first.
+                                .weight = 0});
   }
   kernel.variables.push_back({.name = launched.name(),
                               .max = uses_cube ? chip.cube_cores : chip.vector_cores,

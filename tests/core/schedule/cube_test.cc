@@ -1,5 +1,6 @@
 // The form of plans on the cube. Each is replayed too.
 #include <algorithm>
+#include <array>
 #include <map>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
+#include "core/engine/engine.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/core/schedule/plans.h"
@@ -43,6 +45,20 @@ TEST(CubeCases, AreOneLaunchOfOneStageUnlessTheySplit) {
     EXPECT_EQ(plan.grids_size(), splits ? 2 : 1) << name;
     EXPECT_GE(plan.block_dim(), 22) << name;
     EXPECT_LE(plan.cost().lower_bound_cycles(), plan.cost().cycles()) << name;
+  }
+}
+
+// With a short K the vector cores set the pace, and a great many blocks cost nearly the same.
+TEST(CubeProducts, WithASlowEpilogueAreSearchedToTheEnd) {
+  for (const auto& [m, k, n] : {std::array{532, 8, 381}, {1284, 41, 146}, {3328, 39, 5504}}) {
+    const Engine engine;
+    const v1::TileRequest request = GraphRequest(
+        absl::StrCat("inputs { name: 'a' dtype: 'float16' shape: [", m, ", ", k,
+                     "] } inputs { name: 'b' dtype: 'float16' shape: [", k, ", ", n, "] } ",
+                     "nodes { op: 'MatMul' inputs: ['a', 'b'] output: 'p' } "
+                     "nodes { op: 'Gelu' inputs: 'p' output: 'y' } outputs: 'y'"));
+    EXPECT_TRUE(Must(engine.Tile(request)).plan().optimal()) << m;
+    EXPECT_LT(engine.stats().candidates, 50'000) << m;
   }
 }
 
