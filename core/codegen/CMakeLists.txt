@@ -7,3 +7,4 @@ tilesmith_library(codegen
   DEPS tilesmith_device tilesmith_ir)
 
 tilesmith_library(tiling_function SOURCES c_formulas.cc tiling_function.cc DEPS tilesmith_range)
+tilesmith_embed(tilesmith_tiling_function bounded_search.inc ../range/bounded_search.h)

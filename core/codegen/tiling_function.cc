@@ -3,6 +3,7 @@
 #include "core/codegen/tiling_function.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
@@ -134,21 +135,22 @@ struct VariantUse {
   }
 };
 
-// A search with no moves changes nothing, and C has no empty arrays.
-bool Searches(const RangePlan& plan) {
-  const auto has_moves = [&](size_t index) { return !plan.kernel.CodeOf(index).moves().empty(); };
-  return plan.table.search.starts > 0 &&
-         std::ranges::any_of(range::VariantsIn(plan.table), has_moves);
+absl::string_view BoundedSearchText() {
+  static constexpr std::array<std::pair<const char*, const char*>, 1> kFiles = {{
+#include "bounded_search.inc"
+  }};
+  // Its first comment is for those who work on it.
+  const absl::string_view text = kFiles[0].second;
+  return text.substr(text.find("#ifndef"));
 }
 
 class HeaderWriter {
  public:
   HeaderWriter(const RangePlan& plan, absl::string_view name)
-      : plan_(plan), kernel_(plan.kernel), name_(name), searches_(Searches(plan)) {
+      : plan_(plan), kernel_(plan.kernel), name_(name), searches_(plan.table.searches) {
     const auto leaves = range::LeavesOf(plan.table, kernel_.box());
     for (const auto& [leaf, box] : *leaves) {
       const std::vector<const range::Recipe*> recipes = leaf->All();
-      longest_leaf_ = std::max(longest_leaf_, recipes.size());
       for (const range::Recipe* recipe : recipes) {
         VariantUse& use = uses_[recipe->variant];
         for (size_t dim = 0; dim < box.size(); ++dim) {
@@ -163,12 +165,11 @@ class HeaderWriter {
       StructLayout(VariantAt(index).space.fields)
           .Describe(VariantAt(index).struct_name, use.layout);
       if (!searches_) continue;
-      for (const range::Move& move : kernel_.CodeOf(index).moves()) {
-        for (const int64_t limit : {int64_t{0}, move.most}) {
-          Cover(move.variable, {.limit = limit, .group = 1}, use);
-        }
-        moves_.push_back(Braced({static_cast<int64_t>(index), static_cast<int64_t>(move.variable),
-                                 move.twelfths, move.plus, move.most}));
+      // The search may give any shape any of the variant's plans.
+      for (size_t dim = 0; dim < kernel_.box().size(); ++dim) use.inputs[dim] = kernel_.box()[dim];
+      for (size_t i = 0; i < VariantAt(index).space.variables.size(); ++i) {
+        const Interval hull = kernel_.BoundsOf(index).hull(i);
+        for (const int64_t limit : {hull.low, hull.high}) Cover(i, {.limit = limit}, use);
       }
     }
   }
@@ -176,10 +177,15 @@ class HeaderWriter {
   std::string Write() {
     std::string variants;
     std::string dispatch;
+    std::string searches;
     int64_t bytes = 1;
     size_t variables = 1;
     for (const auto& [index, use] : uses_) {
       variants += VariantFunction(index, use);
+      if (searches_) {
+        absl::StrAppend(&variants, BoundFunction(index), SearchFunction(index));
+        absl::StrAppend(&searches, "  ", name_, "_tiling_search", index, "(&search);\n");
+      }
       const bool is_last = index == uses_.rbegin()->first;
       absl::StrAppend(&dispatch, "\n      ",
                       is_last ? "" : absl::StrCat("plan->variant == ", index, " ? "), name_,
@@ -196,8 +202,10 @@ class HeaderWriter {
     const TableArrays arrays(plan_.table);
     const auto [define, undefine] = ShortNamesIn(variants);
     return absl::StrReplaceAll(
-        absl::StrReplaceAll(kHeaderText,
-                            {{"$choose", searches_ ? kLocalSearchText : kCheapestText}}),
+        absl::StrReplaceAll(
+            kHeaderText,
+            {{"$improve", searches_ ? kImproveText : ""},
+             {"$call_improve", searches_ ? "  $name_tiling_improve(dims, &plan);\n" : ""}}),
         {{"$name", name_},
          {"$soc", SocInComment()},
          {"$about", About()},
@@ -213,9 +221,8 @@ class HeaderWriter {
          {"$entries", Wrapped(arrays.entries)},
          {"$recipes", Wrapped(arrays.recipes)},
          {"$settings", Wrapped(arrays.settings)},
-         {"$moves", Wrapped(moves_)},
-         {"$longest", absl::StrCat(longest_leaf_)},
-         {"$starts", absl::StrCat(plan_.table.search.starts)},
+         {"$bounded_search", searches_ ? BoundedSearchText() : ""},
+         {"$searches", searches},
          {"$outside", outside.empty() ? "0" : absl::StrJoin(outside, " ||\n      ")}});
   }
 
@@ -249,21 +256,25 @@ class HeaderWriter {
                       ", fingerprint ", kernel_.variants()[index]->writer().fingerprint(), "\n");
     }
     text += " *\n * Its plan is proven valid for every shape in the ranges.\n";
+    if (searches_) text += " * It ends with a bounded search, so the time of a call varies.\n";
     const range::Quality& quality = plan_.quality;
     if (quality.shapes == 0) return text;
     return text +
            absl::StrFormat(
-               " * On %d shapes that it was not fitted to, the predicted cost is above that of a\n"
-               " * search by %.1f%% on average and %.1f%% at worst.\n",
+               " * On %d shapes that it was not fitted to, the predicted cost is above that of\n"
+               " * the best plan by %.1f%% on average and %.1f%% at worst.\n",
                quality.shapes, 100 * quality.mean_excess, 100 * quality.worst_excess);
+  }
+
+  std::vector<std::string> DimTexts(absl::string_view array) const {
+    std::vector<std::string> dims(kernel_.box().size());
+    for (size_t i = 0; i < dims.size(); ++i) dims[i] = absl::StrCat(array, "[", i, "]");
+    return dims;
   }
 
   // In the order of a VariantCode's inputs.
   std::vector<std::string> InputTexts(size_t variables) const {
-    std::vector<std::string> inputs;
-    inputs.reserve(kernel_.box().size() + variables * range::Setting::kNumbers);
-    for (size_t i = 0; i < kernel_.box().size(); ++i)
-      inputs.push_back(absl::StrCat("dims[", i, "]"));
+    std::vector<std::string> inputs = DimTexts("dims");
     for (size_t i = 0; i < variables; ++i) {
       for (const char* member : {"limit", "group", "in_bytes", "counts"}) {
         inputs.push_back(absl::StrCat("plan->of[", i, "].", member));
@@ -286,9 +297,6 @@ class HeaderWriter {
       for (const Register condition : conditions) formulas.Use(condition, CFormulas::kFirst);
       formulas.Use(code.cost(), CFormulas::kFirst);
       formulas.Use(code.workspace_bytes(), CFormulas::kFirst);
-    }
-    if (searches_) {
-      for (const auto& variable : code.variables()) formulas.Use(variable.value, CFormulas::kFirst);
     }
     for (const Register member : {code.tiling_key(), code.block_dim(), code.workspace_bytes()}) {
       formulas.Use(member, CFormulas::kSecond);
@@ -313,14 +321,6 @@ class HeaderWriter {
     for (const Register condition : conditions) out += Requirement(formulas.Condition(condition));
     out += Requirement(absl::StrCat("le_(", formulas.Value(code.workspace_bytes()), ",", name_,
                                     "_MAX_WORKSPACE_BYTES)"));
-    if (searches_) {
-      out += " ";
-      for (size_t i = 0; i < code.variables().size(); ++i) {
-        absl::StrAppend(&out, " plan->values[", i,
-                        "] = ", formulas.Value(code.variables()[i].value), ";");
-      }
-      out += "\n";
-    }
     return absl::StrCat(out, "  return ", formulas.Value(code.cost()), ";\n  }\n");
   }
 
@@ -345,13 +345,50 @@ class HeaderWriter {
     return out + "  return (void)data, 0;\n";
   }
 
+  std::string BoundFunction(size_t index) const {
+    const range::BoundCode& code = kernel_.BoundsOf(index);
+    std::vector<std::string> inputs = DimTexts("box->dims");
+    range::Box box = kernel_.box();
+    for (size_t i = 0; i < code.ranges().size(); ++i) {
+      for (const char* end : {"low", "high"}) {
+        inputs.push_back(absl::StrCat("box->of[", i, "].", end));
+        box.push_back(code.hull(i));
+      }
+    }
+    CFormulas formulas(code.bound_code(), std::move(inputs), box);
+    formulas.Use(code.bound(), CFormulas::kEntry);
+    formulas.Define();
+    return absl::StrCat("static inline int64_t ", name_, "_tiling_bound", index,
+                        "(const tsm_search* box) {\n", formulas.Declarations(CFormulas::kEntry),
+                        "  return (void)box, ", formulas.Value(code.bound()), ";\n}\n");
+  }
+
+  std::string SearchFunction(size_t index) const {
+    const range::BoundCode& code = kernel_.BoundsOf(index);
+    CFormulas formulas(code.root_code(), DimTexts("search->dims"), kernel_.box());
+    formulas.Use(code.guard(), CFormulas::kEntry);
+    for (const range::BoundCode::Range& range : code.ranges()) {
+      for (const Register end : {range.low, range.high}) formulas.Use(end, CFormulas::kEntry);
+    }
+    formulas.Define();
+    std::string out =
+        absl::StrCat("static inline void ", name_, "_tiling_search", index,
+                     "(tsm_search* search) {\n", formulas.Declarations(CFormulas::kEntry),
+                     "  if (!", formulas.Condition(code.guard()), ") return;\n");
+    for (const range::BoundCode::Range& range : code.ranges()) {
+      absl::StrAppend(
+          &out, "  tsm_range(search,", formulas.Value(range.low), ",", formulas.Value(range.high),
+          ",", absl::StrJoin({range.steps, range.unit, range.stage, range.weight}, ","), ");\n");
+    }
+    return absl::StrCat(out, "  tsm_run(search,", index, ",", name_, "_tiling_bound", index,
+                        ");\n}\n");
+  }
+
   const RangePlan& plan_;
   const range::RangedKernel& kernel_;
   absl::string_view name_;
   bool searches_;
   std::map<size_t, VariantUse> uses_;
-  std::vector<std::string> moves_;
-  size_t longest_leaf_ = 0;
 };
 
 }  // namespace

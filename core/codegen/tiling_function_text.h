@@ -22,10 +22,10 @@ typedef struct {
   unsigned char tiling_data[$bytes];
 } $name_launch;
 
-$helpers
+$helpers$bounded_search
 /* A recipe for one variant, and what it gives for the shape in hand. */
 typedef struct {
-  int64_t variant, cost, values[$variables];
+  int64_t variant, cost;
   tsm_setting of[$variables];
 } $name_tiling_plan;
 
@@ -50,7 +50,20 @@ $settings};
   for (i = 0; i < $variables; ++i) plan->of[i] = settings[recipe[1 + i]];
 }
 
-$choose
+/* Takes the leaf's cheapest valid recipe. One that is alone is proven valid, and is not priced. */
+static inline int $name_tiling_choose(const int64_t* dims, const int64_t* leaf, $name_tiling_plan* plan) {
+  int64_t best = leaf[3] - leaf[1] == 1 ? leaf[1] : -1, least = 0, i;
+  for (i = leaf[1] + (best >= 0); i < leaf[best < 0 ? 3 : 2]; ++i) {
+    $name_tiling_load(i, plan);
+    $name_tiling_run(dims, plan, ($name_launch*)0);
+    if (plan->cost == TSM_FAULT || (best >= 0 && plan->cost >= least)) continue;
+    best = i;
+    least = plan->cost;
+  }
+  if (best >= 0) $name_tiling_load(best, plan);
+  return best >= 0;
+}
+$improve
 /* Returns 0, or nonzero for sizes outside the ranges. A block_dim of 0 means that there is nothing
  * to launch. It is thread-safe. */
 static inline int $name_tile(const int64_t* dims, $name_launch* launch) {
@@ -64,7 +77,7 @@ $nodes};
   if ($outside) return 1;
   while (node[0] >= 0) node = nodes[node[2] + (dims[node[0]] > node[1])];
   if (!$name_tiling_choose(dims, node, &plan)) return 2;
-  for (i = 0; i < $bytes; ++i) launch->tiling_data[i] = 0;
+$call_improve  for (i = 0; i < $bytes; ++i) launch->tiling_data[i] = 0;
   $name_tiling_run(dims, &plan, launch);
   return 0;
 }
@@ -72,72 +85,34 @@ $nodes};
 #endif
 )";
 
-// $choose for a table with no local search.
-inline constexpr absl::string_view kCheapestText =
-    R"(/* Takes the leaf's cheapest valid recipe. One that is alone is proven valid, and is not priced. */
-static inline int $name_tiling_choose(const int64_t* dims, const int64_t* leaf, $name_tiling_plan* plan) {
-  int64_t best = leaf[3] - leaf[1] == 1 ? leaf[1] : -1, least = 0, i;
-  for (i = leaf[1] + (best >= 0); i < leaf[best < 0 ? 3 : 2]; ++i) {
-    $name_tiling_load(i, plan);
-    $name_tiling_run(dims, plan, ($name_launch*)0);
-    if (plan->cost == TSM_FAULT || (best >= 0 && plan->cost >= least)) continue;
-    best = i;
-    least = plan->cost;
-  }
-  if (best >= 0) $name_tiling_load(best, plan);
-  return best >= 0;
+// $improve for a table that searches.
+inline constexpr absl::string_view kImproveText = R"(
+static inline int64_t $name_tiling_price(const tsm_search* search) {
+  $name_tiling_plan plan = {0, 0, {{0, 0, 0, 0}}};
+  int i;
+  plan.variant = search->variant;
+  for (i = 0; i < $variables && i < search->count; ++i) plan.of[i].limit = search->of[i].low;
+  $name_tiling_run(search->dims, &plan, ($name_launch*)0);
+  return plan.cost;
 }
-)";
 
-// $choose for a table with one.
-inline constexpr absl::string_view kLocalSearchText =
-    R"(/* Changes one variable at a time, and keeps each change that gives a cheaper valid plan. */
+/* Looks for a plan that is much cheaper than the recipe's, and takes that if there is one. */
 static inline void $name_tiling_improve(const int64_t* dims, $name_tiling_plan* plan) {
-  /* {variant, variable, twelfths, plus, most}: the new limit is value * twelfths / 12 + plus. */
-  static const int64_t moves[][5] = {
-$moves};
-  unsigned i;
+  tsm_search search;
+  int i;
   $name_tiling_run(dims, plan, ($name_launch*)0);
-  for (i = 0; i < sizeof moves / sizeof *moves; ++i) {
-    const int64_t* move = moves[i];
-    tsm_setting setting = {0, 1, 0, 0};
-    $name_tiling_plan trial;
-    int64_t value;
-    if (move[0] != plan->variant) continue;
-    value = plan->values[move[1]];
-    setting.limit = tsm_min(tsm_min(tsm_max(value, 0), move[4]) * move[2] / 12 + move[3], move[4]);
-    if (setting.limit == value) continue;
-    trial = *plan;
-    trial.of[move[1]] = setting;
-    $name_tiling_run(dims, &trial, ($name_launch*)0);
-    if (trial.cost != TSM_FAULT && trial.cost < plan->cost) *plan = trial;
+  search.dims = dims;
+  search.price = $name_tiling_price;
+  search.count = 0;
+  search.cost = plan->cost;
+  search.best_variant = -1;
+  for (i = 0; i < $variables; ++i) search.best[i] = 0;
+$searches  if (search.best_variant < 0) return;
+  plan->variant = search.best_variant;
+  for (i = 0; i < $variables; ++i) {
+    const tsm_setting fixed = {search.best[i], 0, 0, 0};
+    plan->of[i] = fixed;
   }
-}
-
-/* Improves the leaf's cheapest valid recipes, and takes the best result. */
-static inline int $name_tiling_choose(const int64_t* dims, const int64_t* leaf, $name_tiling_plan* best) {
-  int64_t costs[$longest], count, last = TSM_FAULT, i;
-  $name_tiling_plan plan = {0, 0, {0}, {{0, 0, 0, 0}}};
-  int any = 0, start;
-  for (count = 0; leaf[1] + count < leaf[any ? 2 : 3]; ++count) {
-    $name_tiling_load(leaf[1] + count, &plan);
-    $name_tiling_run(dims, &plan, ($name_launch*)0);
-    costs[count] = plan.cost;
-    any |= plan.cost != TSM_FAULT;
-  }
-  *best = plan;
-  for (start = 0; start < $starts; ++start) {
-    int64_t next = -1;
-    for (i = 0; i < count; ++i) {
-      if (costs[i] > last && (next < 0 || costs[i] < costs[next])) next = i;
-    }
-    if (next < 0) break;
-    last = costs[next];
-    $name_tiling_load(leaf[1] + next, &plan);
-    $name_tiling_improve(dims, &plan);
-    if (start == 0 || plan.cost < best->cost) *best = plan;
-  }
-  return any;
 }
 )";
 

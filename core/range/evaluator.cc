@@ -1,79 +1,120 @@
 #include "core/range/evaluator.h"
 
 #include <algorithm>
-#include <map>
+
+#include "absl/functional/function_ref.h"
+#include "core/range/bound_code.h"
+#include "core/range/bounded_search.h"
 
 namespace tilesmith::range {
 
-std::optional<int64_t> Evaluator::Cost(const Recipe& recipe, const Sizes& sizes) {
+// Gives bounded_search.h what a tiling function's generated code does.
+class Evaluator::Searcher {
+ public:
+  Searcher(Evaluator& evaluator, const Table& table, const Sizes& sizes)
+      : evaluator_(evaluator), table_(table), sizes_(sizes) {}
+
+  PricedRecipe Improve(PricedRecipe start) {
+    tsm_search search = {.context = this, .price = Price, .cost = start.cost, .best_variant = -1};
+    for (const size_t variant : VariantsIn(table_)) {
+      code_ = &evaluator_.kernel_.BoundsOf(variant);
+      Run(code_->root_code(), sizes_);
+      if (const int64_t guard = registers_[code_->guard()]; guard == 0 || guard == kFault) continue;
+      for (const BoundCode::Range& range : code_->ranges()) {
+        tsm_range(&search, registers_[range.low], registers_[range.high], range.steps, range.unit,
+                  range.stage, range.weight);
+      }
+      tsm_run(&search, static_cast<int64_t>(variant), Bound);
+    }
+    if (search.best_variant < 0) return start;
+    return *PriceValues(search.best_variant, [&](size_t i) { return search.best[i]; });
+  }
+
+ private:
+  static int64_t Bound(const tsm_search* search) {
+    Searcher& self = *static_cast<Searcher*>(search->context);
+    self.inputs_ = self.sizes_;
+    for (const tsm_variable& variable : absl::MakeSpan(search->of, search->count)) {
+      self.inputs_.insert(self.inputs_.end(), {variable.low, variable.high});
+    }
+    self.Run(self.code_->bound_code(), self.inputs_);
+    return self.registers_[self.code_->bound()];
+  }
+
+  static int64_t Price(const tsm_search* search) {
+    const auto priced =
+        static_cast<Searcher*>(search->context)->PriceValues(search->variant, [&](size_t i) {
+          return search->of[i].low;
+        });
+    return priced ? priced->cost : kFault;
+  }
+
+  std::optional<PricedRecipe> PriceValues(size_t variant,
+                                          absl::FunctionRef<int64_t(size_t)> value) {
+    Recipe recipe{.variant = variant};
+    for (size_t i = 0; i < evaluator_.kernel_.CodeOf(variant).variables().size(); ++i) {
+      recipe.settings.push_back({.limit = value(i)});
+    }
+    return evaluator_.Price(table_, recipe, sizes_);
+  }
+
+  [[gnu::flatten]] void Run(const FlatCode& code, absl::Span<const int64_t> inputs) {
+    evaluator_.CountRun(code);
+    registers_.resize(code.registers());
+    std::ranges::transform(code.initial(), registers_.begin(), &Interval::low);
+    std::ranges::copy(inputs, registers_.begin());
+    for (const Instruction& step : code.prelude()) {
+      registers_[step.result] =
+          RunStep(step.op, registers_[step.a], registers_[step.b], registers_[step.c]);
+    }
+  }
+
+  Evaluator& evaluator_;
+  const Table& table_;
+  const Sizes& sizes_;
+  const BoundCode* code_ = nullptr;  // Of the variant in hand.
+  std::vector<int64_t> inputs_;
+  std::vector<int64_t> registers_;
+};
+
+void Evaluator::CountRun(const FlatCode& code) {
   constexpr size_t kInstructionsPerUnit = 32;
+  units_ += 1 + static_cast<int64_t>(code.prelude().size() / kInstructionsPerUnit);
+}
+
+std::optional<int64_t> Evaluator::Cost(const Recipe& recipe, const Sizes& sizes) {
   const VariantCode& code = kernel_.CodeOf(recipe.variant);
-  units_ += 1 + static_cast<int64_t>(code.code().prelude().size() / kInstructionsPerUnit);
+  CountRun(code.code());
   return code.Run(sizes, recipe, registers_);
 }
 
-std::optional<Evaluator::Price> Evaluator::PriceWithin(const Recipe& recipe, const Sizes& sizes,
-                                                       const LocalSearch& search) {
+std::optional<PricedRecipe> Evaluator::Price(const Table& table, const Recipe& recipe,
+                                             const Sizes& sizes) {
   const std::optional<int64_t> cost = Cost(recipe, sizes);
   const int64_t workspace = registers_[kernel_.CodeOf(recipe.variant).workspace_bytes()];
-  if (!cost || workspace > search.max_workspace_bytes) return std::nullopt;
-  return Price{*cost, workspace};
+  if (!cost || workspace > table.max_workspace_bytes) return std::nullopt;
+  return PricedRecipe{recipe, *cost, workspace};
 }
 
-// Tries each move once, and keeps those that gain. The other variables keep their formulas, and so
-// follow the one that moved: a narrower tile gets more rows, and more tiles get more cores.
-PricedRecipe Evaluator::Improve(Recipe recipe, const Sizes& sizes, const LocalSearch& search) {
-  const VariantCode& code = kernel_.CodeOf(recipe.variant);
-  std::vector<int64_t> values(recipe.settings.size());
-  const auto read_values = [&] {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = registers_[code.variables()[i].value];
-  };
-  Price least = *PriceWithin(recipe, sizes, search);
-  read_values();
-  for (const Move& move : code.moves()) {
-    const int64_t limit = move.LimitFrom(values[move.variable]);
-    if (limit == values[move.variable]) continue;
-    Setting& setting = recipe.settings[move.variable];
-    const Setting before = std::exchange(setting, {.limit = limit, .group = 1});
-    if (const auto price = PriceWithin(recipe, sizes, search); price && price->cost < least.cost) {
-      least = *price;
-      read_values();
-    } else {
-      setting = before;
-    }
-  }
-  return {std::move(recipe), least.cost, least.workspace_bytes};
+bool Evaluator::Reaches(absl::Span<const Recipe> recipes, const Sizes& sizes, int64_t enough) {
+  return std::ranges::any_of(recipes, [&](const Recipe& recipe) {
+    const std::optional<int64_t> cost = Cost(recipe, sizes);
+    return cost && *cost <= enough;
+  });
 }
 
-std::optional<PricedRecipe> Evaluator::Cheapest(absl::Span<const Recipe> recipes,
-                                                const Sizes& sizes, const LocalSearch& search,
-                                                int64_t enough) {
-  // Recipes of the same cost mostly give the same plan, so only the first is a start.
-  std::map<int64_t, std::pair<const Recipe*, Price>> by_cost;
-  for (const Recipe& recipe : recipes) {
-    const std::optional<Price> price = PriceWithin(recipe, sizes, search);
-    if (!price) continue;
-    if (price->cost <= enough) return PricedRecipe{recipe, price->cost, price->workspace_bytes};
-    by_cost.try_emplace(price->cost, &recipe, *price);
+std::optional<PricedRecipe> Evaluator::Choose(const Table& table, const Sizes& sizes) {
+  const Leaf& leaf = LeafFor(table, sizes);
+  std::optional<PricedRecipe> best;
+  for (const Recipe& recipe : leaf.candidates) {
+    std::optional<PricedRecipe> priced = Price(table, recipe, sizes);
+    if (priced && (!best || priced->cost < best->cost)) best = std::move(priced);
   }
-  if (by_cost.empty()) return std::nullopt;
-  auto start = by_cost.begin();
-  const auto [cheapest, price] = start->second;
-  PricedRecipe best = {*cheapest, price.cost, price.workspace_bytes};
-  for (size_t i = 0; i < std::min(search.starts, by_cost.size()) && best.cost > enough; ++i) {
-    PricedRecipe improved = Improve(*start++->second.first, sizes, search);
-    if (improved.cost < best.cost) best = std::move(improved);
-  }
-  return best;
-}
-
-std::optional<PricedRecipe> Evaluator::Choose(const Leaf& leaf, const Sizes& sizes,
-                                              const LocalSearch& search) {
-  std::optional<PricedRecipe> best = Cheapest(leaf.candidates, sizes, search);
   for (size_t i = 0; i < leaf.fallbacks.size() && !best; ++i) {
-    best = Cheapest({&leaf.fallbacks[i], 1}, sizes, search);
+    best = Price(table, leaf.fallbacks[i], sizes);
   }
-  return best;
+  if (!best || !table.searches) return best;
+  return Searcher(*this, table, sizes).Improve(*std::move(best));
 }
 
 }  // namespace tilesmith::range

@@ -41,17 +41,10 @@ class Evaluator {
     return registers_;
   }
 
-  // The cheapest valid plan of the recipes, or that `search` reaches from them. It settles for the
-  // first that costs at most `enough`.
-  std::optional<PricedRecipe> Cheapest(absl::Span<const Recipe> recipes, const Sizes& sizes,
-                                       const LocalSearch& search, int64_t enough = kFault);
-  // The same for a leaf's candidates, or else its fallbacks. A proven leaf always has a plan.
-  std::optional<PricedRecipe> Choose(const Leaf& leaf, const Sizes& sizes,
-                                     const LocalSearch& search);
-  // The plan that the table's tiling function gives.
-  std::optional<PricedRecipe> Choose(const Table& table, const Sizes& sizes) {
-    return Choose(LeafFor(table, sizes), sizes, table.search);
-  }
+  // Whether one of the recipes gives a valid plan that costs at most `enough`.
+  bool Reaches(absl::Span<const Recipe> recipes, const Sizes& sizes, int64_t enough);
+  // The plan that the table's tiling function gives. A proven table always has one.
+  std::optional<PricedRecipe> Choose(const Table& table, const Sizes& sizes);
 
   // Counts bookkeeping that reads so many numbers.
   void CountReads(size_t numbers) { units_ += static_cast<int64_t>(numbers / 32); }
@@ -59,14 +52,10 @@ class Evaluator {
   absl::Status Charge() { return budget_.Spend(std::exchange(units_, 0)); }
 
  private:
-  struct Price {
-    int64_t cost;
-    int64_t workspace_bytes;
-  };
+  class Searcher;
 
-  std::optional<Price> PriceWithin(const Recipe& recipe, const Sizes& sizes,
-                                   const LocalSearch& search);
-  PricedRecipe Improve(Recipe recipe, const Sizes& sizes, const LocalSearch& search);
+  std::optional<PricedRecipe> Price(const Table& table, const Recipe& recipe, const Sizes& sizes);
+  void CountRun(const FlatCode& code);
 
   const RangedKernel& kernel_;
   WorkBudget& budget_;

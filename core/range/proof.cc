@@ -208,8 +208,8 @@ absl::Status ProveTable(const RangedKernel& kernel, const Table& table, WorkBudg
         return BadTable("a recipe suits no variant");
       }
     }
-    TS_ASSIGN_OR_RETURN(gap, ProveWorkspace(kernel, *leaf, box, table.search.max_workspace_bytes,
-                                            budget.limit(), budget));
+    TS_ASSIGN_OR_RETURN(
+        gap, ProveWorkspace(kernel, *leaf, box, table.max_workspace_bytes, budget.limit(), budget));
   }
   if (gap.is_proven()) return absl::OkStatus();
   return BadTable(absl::StrCat("it has no valid plan for ", kernel.Describe(*gap.counterexample)));
@@ -231,7 +231,7 @@ absl::StatusOr<WorkspaceBound> BoundWorkspace(const RangedKernel& kernel, const 
   Evaluator evaluator(kernel, budget);
   const auto add = [&](const Leaf* leaf, Box box) {
     Sizes corner = HighestCorner(box);
-    const int64_t taken = evaluator.Choose(*leaf, corner, {})->workspace_bytes;
+    const int64_t taken = evaluator.Choose(table, corner)->workspace_bytes;
     if (taken >= needed) hungriest = std::move(corner);
     needed = std::max(needed, taken);
     if (std::ranges::all_of(box, &Interval::is_point)) return;

@@ -63,7 +63,7 @@ absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
   TS_RETURN_IF_ERROR(fitter.Fit());
   TS_ASSIGN_OR_RETURN(plan.table, range::AddFallbacks(plan.kernel, fitter, sampler, budget));
   TS_RETURN_IF_ERROR(range::ProveTable(plan.kernel, plan.table, budget));
-  TS_ASSIGN_OR_RETURN(plan.table.search.max_workspace_bytes,
+  TS_ASSIGN_OR_RETURN(plan.table.max_workspace_bytes,
                       range::WorkspaceLimit(plan.kernel, plan.table, sampler, budget));
   TS_ASSIGN_OR_RETURN(plan.quality,
                       range::MeasureQuality(plan.kernel, plan.table, sampler, budget));

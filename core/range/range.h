@@ -27,7 +27,7 @@ struct RangePlan {
   range::Table table;
   range::Quality quality;
 
-  int64_t max_workspace_bytes() const { return table.search.max_workspace_bytes; }
+  int64_t max_workspace_bytes() const { return table.max_workspace_bytes; }
 };
 
 // The work that these ranges may take, for PlanRanges's budget.

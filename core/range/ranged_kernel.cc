@@ -15,6 +15,12 @@ const VariantCode& RangedKernel::CodeOf(size_t variant) const {
       .first->second;
 }
 
+const BoundCode& RangedKernel::BoundsOf(size_t variant) const {
+  return bounds_
+      .try_emplace(variant, *variants()[variant], CodeOf(variant), kernel_->dims(), cores())
+      .first->second;
+}
+
 std::string RangedKernel::Describe(const Box& box) const {
   std::vector<std::string> parts;
   parts.reserve(box.size());

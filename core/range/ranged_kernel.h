@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/range/bound_code.h"
 #include "core/range/box.h"
 #include "core/range/variant_code.h"
 #include "core/search/compiled_kernel.h"
@@ -31,6 +32,7 @@ class RangedKernel {
   const std::vector<Expr>& checks() const { return searched_.checks; }
   // Built on its first use, since few variants are ever used.
   const VariantCode& CodeOf(size_t variant) const;
+  const BoundCode& BoundsOf(size_t variant) const;
 
   // Such as "rows=3, cols=8 to 16".
   std::string Describe(const Box& box) const;
@@ -41,6 +43,7 @@ class RangedKernel {
   SearchedVariants searched_;
   Box box_;
   mutable std::map<size_t, VariantCode> codes_;
+  mutable std::map<size_t, BoundCode> bounds_;
 };
 
 // What may be held under a budget of so many units.

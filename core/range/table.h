@@ -35,19 +35,14 @@ struct TableNode {
 
 inline constexpr int64_t kAnyWorkspace = std::numeric_limits<int64_t>::max();
 
-// How a leaf's plans are improved for the shape in hand. Each move is checked as it is made, so a
-// proof need not know of them.
-struct LocalSearch {
-  // How many of the cheapest recipes it starts from. With none, there is no search.
-  size_t starts = 0;
-  // A plan that needs more counts as not valid, whether a recipe or a move gives it.
-  int64_t max_workspace_bytes = kAnyWorkspace;
-};
-
 struct Table {
   // A decision tree over the dims. The root comes first, and a node before those that it leads to.
   std::vector<TableNode> nodes;
-  LocalSearch search;
+  // Whether a leaf's plan is only the start of a bounded search. That checks each plan that it
+  // takes, so a proof need not know of it.
+  bool searches = false;
+  // A plan that needs more counts as not valid, whether a recipe or the search gives it.
+  int64_t max_workspace_bytes = kAnyWorkspace;
 };
 
 struct LeafInBox {

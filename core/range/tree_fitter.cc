@@ -4,8 +4,8 @@
 //
 // Along one dim the best plan usually changes at a few sizes, so there are many leaves with a
 // recipe or two. With several dims it turns on their remainders as much as on their sizes, and no
-// tree follows that. Then the leaves are few and long, and a local search goes on from their best
-// recipes.
+// tree follows that. Then the leaves are few and long. If a kernel needs many recipes, no number of
+// them will suit every shape, and so its function goes on from the best with a search.
 #include "core/range/tree_fitter.h"
 
 #include <algorithm>
@@ -23,13 +23,15 @@ namespace {
 
 // These keep a header small.
 constexpr size_t kMaxLeaves = 160;
+constexpr size_t kMaxSearchedLeaves = 6;
 constexpr size_t kMaxRecipes = 1200;
 // Pricing this many instructions would take some 40 KB of C.
 constexpr size_t kMaxPricedCode = 6000;
+// The same for the prices and bounds of all variants, if the function searches.
+constexpr size_t kMaxSearchedCode = 5500;
 
-// These keep a call short.
+// This keeps a call short.
 constexpr size_t kInstructionsInLongLeaf = 100'000;
-constexpr size_t kMaxStarts = 4;
 
 constexpr size_t kSamplesInRound = 16;
 // For each dim that varies: the first samples, and the run without a miss that ends a leaf's fit.
@@ -87,15 +89,18 @@ bool TreeFitter::SplitsPay() const {
          (leaves_.size() < kMaxLeaves && clean >= kUsualCleanRun * std::ssize(leaves_));
 }
 
+bool TreeFitter::IsDone(const OpenLeaf& leaf) const {
+  return leaf.clean_samples >=
+         (has_long_leaves_ ? kCleanRunOfLongLeaf : kCleanRunOfShortLeaf) * kernel_.varying_dims();
+}
+
 // Samples until each leaf is done, or the budget has spent `last_unit`. The rest is for the proofs.
 absl::Status TreeFitter::Grow(int64_t last_unit) {
   const auto may_sample = [&] { return budget_.spent() < last_unit && HasRoom(); };
-  const int64_t wanted_clean =
-      (has_long_leaves_ ? kCleanRunOfLongLeaf : kCleanRunOfShortLeaf) * kernel_.varying_dims();
-  for (bool any_open = true; any_open && may_sample() && leaves_.size() < kMaxLeaves;) {
+  for (bool any_open = true; any_open && may_sample() && leaves_.size() < MostLeaves();) {
     std::vector<size_t> open;
     for (const auto& [node, leaf] : leaves_) {
-      if (leaf.clean_samples < wanted_clean) open.push_back(node);
+      if (!IsDone(leaf)) open.push_back(node);
     }
     any_open = !open.empty();
     for (const size_t node : open) {
@@ -108,7 +113,7 @@ absl::Status TreeFitter::Grow(int64_t last_unit) {
 }
 
 absl::Status TreeFitter::SampleMore(OpenLeaf& leaf) {
-  // Once a long leaf has so many samples, it keeps only those that its local search misses.
+  // Once a long leaf has so many samples, it keeps only those that it misses.
   constexpr size_t kUsualSamples = 256;
   constexpr size_t kMissesKept = 64;
   const Box& box = leaf.fit.box();
@@ -126,7 +131,7 @@ absl::Status TreeFitter::SampleMore(OpenLeaf& leaf) {
     if (!MayFit()) break;
     bool is_clean = false;
     if (has_long_leaves_ && leaf.fit.samples() >= kUsualSamples) {
-      TS_ASSIGN_OR_RETURN(is_clean, SearchSuits(leaf.fit, sizes));
+      TS_ASSIGN_OR_RETURN(is_clean, Suits(leaf.fit, sizes));
     }
     if (!is_clean) {
       TS_ASSIGN_OR_RETURN(const Sample* sample, sampler_.Add(sizes));
@@ -137,13 +142,12 @@ absl::Status TreeFitter::SampleMore(OpenLeaf& leaf) {
   return evaluator_.Charge();
 }
 
-// Whether the leaf, with its local search, comes near enough to the best plan.
-absl::StatusOr<bool> TreeFitter::SearchSuits(const LeafFit& fit, const Sizes& sizes) {
+// Whether the leaf comes near enough to the best plan.
+absl::StatusOr<bool> TreeFitter::Suits(const LeafFit& fit, const Sizes& sizes) {
   TS_ASSIGN_OR_RETURN(const int64_t best, sampler_.BestCost(sizes));
   const auto slack = static_cast<int64_t>(kWorstLoss * std::abs(static_cast<double>(best)));
   const int64_t enough = Apply(ExprOp::kAdd, best, slack).value_or(best);
-  const auto found = evaluator_.Cheapest(fit.recipes(), sizes, Search(), enough);
-  return found && found->cost <= enough;
+  return evaluator_.Reaches(fit.recipes(), sizes, enough);
 }
 
 // Fits the leaf's recipes to its samples, and splits it as needed.
@@ -154,7 +158,7 @@ absl::Status TreeFitter::Refit(size_t first) {
     LeafFit& fit = leaves_.at(node).fit;
     TS_ASSIGN_OR_RETURN(const bool fits,
                         fit.Fit(RecipesAllowed(), has_long_leaves_ ? &pool_ : nullptr, evaluator_));
-    if (fits || leaves_.size() >= kMaxLeaves) continue;
+    if (fits || leaves_.size() >= MostLeaves()) continue;
     std::optional<Branch> branch = fit.BestBranch();
     if (!branch) continue;
     branch->low = nodes_.size();
@@ -187,7 +191,7 @@ const LeafFit* TreeFitter::LeafAt(size_t node) const {
 }
 
 Table TreeFitter::ToTable() const {
-  Table table{nodes_, Search()};
+  Table table{nodes_, Searches()};
   for (const auto& [node, leaf] : leaves_) table.nodes[node].leaf.candidates = leaf.fit.recipes();
   return table;
 }
@@ -228,12 +232,20 @@ size_t TreeFitter::RecipesAllowed() const {
   return 2 + leaves_.size() / kLeavesForEachMoreRecipe;
 }
 
-// The more recipes a kernel has needed, the likelier it is that some shape needs yet another.
-LocalSearch TreeFitter::Search() const {
+// If a kernel has needed many recipes and its misses have not ended, some shape needs yet another.
+bool TreeFitter::Searches() const {
   constexpr size_t kRecipesWithoutSearch = 32;
-  constexpr size_t kRecipesForEachStart = 16;
-  if (pool_.size() < kRecipesWithoutSearch) return {};
-  return {.starts = std::min(pool_.size() / kRecipesForEachStart, kMaxStarts)};
+  const auto is_done = [&](const auto& entry) { return IsDone(entry.second); };
+  if (pool_.size() <= kRecipesWithoutSearch || std::ranges::all_of(leaves_, is_done)) return false;
+  size_t registers = 0;
+  for (const size_t variant : sampler_.kept()) {
+    registers += kernel_.CodeOf(variant).code().registers() +
+                 kernel_.BoundsOf(variant).bound_code().registers();
+  }
+  return registers <= kMaxSearchedCode;
 }
+
+// A search finds what more leaves would, in less text.
+size_t TreeFitter::MostLeaves() const { return Searches() ? kMaxSearchedLeaves : kMaxLeaves; }
 
 }  // namespace tilesmith::range

@@ -42,16 +42,18 @@ class TreeFitter {
   absl::Status Start(const std::vector<const Sample*>& samples);
   absl::Status Grow(int64_t last_unit);
   absl::Status SampleMore(OpenLeaf& leaf);
-  absl::StatusOr<bool> SearchSuits(const LeafFit& fit, const Sizes& sizes);
+  absl::StatusOr<bool> Suits(const LeafFit& fit, const Sizes& sizes);
   absl::Status Refit(size_t first);
 
+  bool IsDone(const OpenLeaf& leaf) const;
   bool SplitsPay() const;
   bool HasRoom() const;
   bool MayFit() const;
   size_t LargestCode() const;
   size_t LongestLeaf() const;
   size_t RecipesAllowed() const;
-  LocalSearch Search() const;
+  bool Searches() const;
+  size_t MostLeaves() const;
 
   const RangedKernel& kernel_;
   Sampler& sampler_;

@@ -1,5 +1,7 @@
 #include "core/range/variant_code.h"
 
+#include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "core/base/dtype.h"
@@ -42,32 +44,6 @@ std::vector<int64_t> LargestValues(const TuningSpace& space, const std::vector<s
   return largest;
 }
 
-// A variable with few values tries each. Any other is halved and doubled, with finer steps where it
-// has values in between.
-void AddMoves(size_t index, const Variable& variable, int64_t largest, std::vector<Move>& moves) {
-  constexpr int64_t kFewValues = 8;
-  constexpr int64_t kLargestLimit = int64_t{1} << 48;  // So that no move overflows.
-  // In twelfths of the value.
-  constexpr int64_t kHalf = 6;
-  constexpr int64_t kThreeQuarters = 9;
-  constexpr int64_t kFourThirds = 16;
-  constexpr int64_t kDouble = 24;
-  const int64_t most = std::clamp<int64_t>(largest, 0, kLargestLimit);
-  const auto add = [&](int64_t twelfths, int64_t plus) {
-    moves.push_back({index, twelfths, plus, most});
-  };
-  if (variable.steps == Steps::kMultiples && most <= kFewValues) {
-    const int64_t least = std::max<int64_t>(variable.min.constant().value_or(0), 0);
-    for (int64_t value = least; value <= most; ++value) add(0, value);
-    return;
-  }
-  add(kHalf, 0);
-  add(kDouble, 0);
-  if (variable.steps == Steps::kPowersOfTwo || variable.multiple_of > most) return;
-  add(kThreeQuarters, 0);
-  add(kFourThirds, 1);  // The 1 moves a value that is too small to grow by a third.
-}
-
 // In terms of the dims, the options and the variables.
 std::vector<Expr> ConditionsOf(const CompiledVariant& variant, int64_t cores) {
   const TuningSpace& space = variant.variant().space;
@@ -103,43 +79,19 @@ std::vector<Expr> ConditionsOf(const CompiledVariant& variant, int64_t cores) {
   return conditions;
 }
 
-int64_t RunWithChecks(ExprOp op, int64_t a, int64_t b, int64_t c) {
-  if (a == kFault) return kFault;
-  if (op == ExprOp::kSelect) return a != 0 ? b : c;
-  if (op == ExprOp::kAnd && a == 0) return 0;
-  if (op == ExprOp::kOr && a != 0) return 1;
-  return b == kFault ? kFault : Apply(op, a, b).value_or(kFault);
-}
-
-// Fitting spends most of its time here. Positive operands, the usual ones, need few checks.
-inline int64_t RunStep(ExprOp op, int64_t a, int64_t b, int64_t c) {
-  const Interval x = Interval::Point(a);
-  const Interval y = Interval::Point(b);
-  const Interval z = Interval::Point(c);
-  const auto run = [&](ExprOp known) {
-    return (a | b) >= 0 && NeedsNoChecks(known, x, y, z) ? BoundUnchecked(known, x, y, z).low
-                                                         : RunWithChecks(op, a, b, c);
-  };
-  // With a constant op, each call compiles to a few instructions.
-  if (op == ExprOp::kMul) return run(ExprOp::kMul);
-  if (op == ExprOp::kAdd) return run(ExprOp::kAdd);
-  const bool divides_by_zero = b == 0 && op >= ExprOp::kDiv && op <= ExprOp::kAlign;
-  constexpr uint64_t kSafeOperands = uint64_t{1} << 62U;  // No sum of two below it overflows.
-  if (static_cast<uint64_t>(a | b) >= kSafeOperands || divides_by_zero)
-    return RunWithChecks(op, a, b, c);
-  return BoundUnchecked(op, x, y, z).low;
-}
-
 }  // namespace
+
+Bindings DefaultOptions(int64_t cores) {
+  return {{kMaxCoresParameter, cores},
+          {kMaxTileElementsParameter, kHighest},
+          {kTilingKeyParameter, -1}};
+}
 
 VariantCode::VariantCode(const CompiledVariant& variant, const std::vector<std::string>& dims,
                          const Box& box, int64_t cores) {
   const TuningSpace& space = variant.variant().space;
-  Bindings bindings = {{kMaxCoresParameter, cores},
-                       {kMaxTileElementsParameter, kHighest},
-                       {kTilingKeyParameter, -1}};
+  Bindings bindings = DefaultOptions(cores);
   largest_ = LargestValues(space, dims, box, bindings, /*only_feasible=*/true);
-  for (size_t i = 0; i < largest_.size(); ++i) AddMoves(i, space.variables[i], largest_[i], moves_);
   const std::vector<VariableFormula> formulas = FormulasFor(
       space, bindings, LargestValues(space, dims, box, bindings, /*only_feasible=*/false));
 

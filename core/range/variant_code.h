@@ -1,34 +1,21 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "core/expr/flat.h"
 #include "core/range/box.h"
+#include "core/range/point_run.h"
 #include "core/range/recipe.h"
 #include "core/search/compiled_variant.h"
 
 namespace tilesmith::range {
 
-// In a tiling function this number stands for a fault, and spreads as one does.
-inline constexpr int64_t kFault = std::numeric_limits<int64_t>::min();
-
-// One step of a local search. It sets a variable's limit from the value that it has now.
-struct Move {
-  size_t variable = 0;
-  int64_t twelfths = 0;
-  int64_t plus = 0;
-  int64_t most = 0;
-
-  int64_t LimitFrom(int64_t value) const {
-    return std::min(std::clamp<int64_t>(value, 0, most) * twelfths / 12 + plus, most);
-  }
-};
+// The parameters of a search that a request's options set, as they are with no options.
+Bindings DefaultOptions(int64_t cores);
 
 // All that follows from a shape and a recipe of one variant, as straight-line code. Its inputs are
 // the dims and then the settings' numbers.
@@ -50,8 +37,6 @@ class VariantCode {
   const std::vector<FormulaRegisters>& variables() const { return variables_; }
   // No valid plan has a larger value, anywhere in the ranges.
   int64_t largest(size_t variable) const { return largest_[variable]; }
-  // In the order in which a local search tries them.
-  const std::vector<Move>& moves() const { return moves_; }
   // The plan is one that Tile would accept if all of these hold: the guard, the variables' ranges,
   // every capacity, constraint and field's range, and that nothing below faults.
   const std::vector<Register>& conditions() const { return conditions_; }
@@ -71,7 +56,6 @@ class VariantCode {
   std::vector<int64_t> initial_;
   std::vector<int64_t> largest_;
   std::vector<FormulaRegisters> variables_;
-  std::vector<Move> moves_;
   std::vector<Register> conditions_;
   Register guard_ = 0;
   Register cost_ = 0;

@@ -43,8 +43,9 @@ std::vector<Constraint> CompiledVariant::FieldRanges() const {
   for (const Field& field : variant().space.fields) {
     for (const Expr& value : field.values) {
       if (field.type == DType::kInt64 && value.op() <= ExprOp::kSymbol) continue;
-      const Expr holds =
-          And(LessEqual(LowestOf(field.type), value), LessEqual(value, HighestOf(field.type)));
+      // An int64 fits unless it faults, which one comparison shows.
+      Expr holds = LessEqual(value, HighestOf(field.type));
+      if (field.type != DType::kInt64) holds = And(LessEqual(LowestOf(field.type), value), holds);
       if (!holds.Is(1))
         ranges.push_back({holds, absl::StrCat(field.name, " fits ", NameOf(field.type))});
     }

@@ -95,6 +95,15 @@ class LaneCode {
   Slot objective() const { return outputs_[1]; }
   Slot tiebreak() const { return outputs_[2]; }
 
+  // The first two of those as expressions of the problem's parameters and of each variable's two
+  // ends. They may be wrong where Bind or a lane would fail.
+  struct Formulas {
+    Expr first_broken;
+    Expr objective;
+  };
+  Formulas AsFormulas(const Problem& problem, absl::Span<const Expr> parameters,
+                      absl::Span<const Expr> ends) const;
+
  private:
   class Builder;
 

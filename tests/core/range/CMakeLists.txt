@@ -3,7 +3,7 @@ tilesmith_configure(tilesmith_compiled_function)
 target_link_libraries(tilesmith_compiled_function PUBLIC tilesmith_test_support)
 target_compile_definitions(tilesmith_compiled_function PRIVATE TILESMITH_CXX="${CMAKE_CXX_COMPILER}")
 
-tilesmith_test(range SOURCES bounds_test.cc range_test.cc tiling_function_test.cc
+tilesmith_test(range SOURCES bounds_test.cc bounded_search_test.cc range_test.cc tiling_function_test.cc
                DEPS tilesmith_compiled_function tilesmith_engine tilesmith_random_graph)
 
 add_executable(launch_on_emulator ${PROJECT_SOURCE_DIR}/examples/tiling_function/launch_on_emulator.cc)

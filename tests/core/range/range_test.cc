@@ -72,11 +72,11 @@ TEST(Ranges, SayWhereAProofRanOutOfBudget) {
 // Any table would be valid, with tiles of 1, and thousands of times too slow for unseen sizes.
 TEST(Ranges, RefuseATableThatOnlySuitsItsSamples) {
   ExpectRefusal(ErrorFor(R"pb(space {
-                                variables { name: "t" max: "min(n, 4096)" }
+                                variables { name: "t" max: "min(n, 40000)" }
                                 constraints: "n % t == 0"
                                 minimize: "n / t"
                               })pb",
-                         {{"n", {1, 1 << 20}}}),
+                         {{"n", {1, 1 << 30}}}),
                 v1::REASON_LIMIT, "follow no formula");
 }
 
@@ -116,9 +116,8 @@ TEST(Ranges, ACorruptedTableFailsItsProof) {
               HasSubstr("suits no variant"));
   EXPECT_THAT(prove([](range::Table& table, range::Leaf&) { table.nodes[0].branch->low = 0; }),
               HasSubstr("do not divide the ranges"));
-  EXPECT_THAT(
-      prove([](range::Table& table, range::Leaf&) { table.search.max_workspace_bytes /= 2; }),
-      HasSubstr("no valid plan for n="));
+  EXPECT_THAT(prove([](range::Table& table, range::Leaf&) { table.max_workspace_bytes /= 2; }),
+              HasSubstr("no valid plan for n="));
 }
 
 TEST(Ranges, AProofFindsTheOneSizeAtWhichARecipeStopsFitting) {
@@ -141,29 +140,6 @@ TEST(Ranges, AProofFindsTheOneSizeAtWhichARecipeStopsFitting) {
   };
   EXPECT_EQ(prove(most), absl::OkStatus());
   EXPECT_THAT(std::string(prove(most + 1).message()), HasSubstr("no valid plan for n="));
-}
-
-TEST(Ranges, ALocalSearchKeepsPlansValidAndWithinTheWorkspace) {
-  const auto request = WithRanges(R"pb(space {
-                                         variables { name: "t" max: "4096" power_of_two: true }
-                                         constraints: "t <= 2 * n - 1"
-                                         workspace_bytes: "t * 512"
-                                         minimize: "8192 / t"
-                                       })pb",
-                                  {});
-  const auto kernel = CompileKernelOf(request);
-  const range::RangedKernel ranged(*kernel, *kernel->Searched(), {{1, 1000}});
-  WorkBudget budget(1'000'000);
-  range::Evaluator evaluator(ranged, budget);
-  const range::Leaf leaf = {.candidates = {{0, {{.limit = 64}}}}};
-  const auto tile = [&](int64_t n, const range::LocalSearch& search) {
-    return 8192 / evaluator.Choose(leaf, {n}, search)->cost;
-  };
-  EXPECT_EQ(tile(1000, {}), 64);
-  EXPECT_EQ(tile(1000, {.starts = 1}), 128);
-  EXPECT_EQ(tile(60, {.starts = 1}), 64);
-  const int64_t workspace = evaluator.Choose(leaf, {1000}, {})->workspace_bytes;
-  EXPECT_EQ(tile(1000, {.starts = 1, .max_workspace_bytes = workspace}), 64);
 }
 
 TEST(Ranges, DescribeOnlyTheVariantsThatAreUsed) {

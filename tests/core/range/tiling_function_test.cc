@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <iterator>
 #include <memory>
 #include <random>
 #include <string>
@@ -99,7 +100,7 @@ class FunctionCheck {
   const std::vector<std::string>& dims() const { return dims_; }
   const CompiledFunction& function() const { return function_; }
   int64_t max_workspace_bytes() const { return described_.max_workspace_bytes(); }
-  bool searches() const { return plan_.table.search.starts > 0; }
+  bool searches() const { return plan_.table.searches; }
   int64_t workspace_seen() const { return workspace_seen_; }
 
   // The first `compared` of the shapes are also held against the engine's own best.
@@ -119,8 +120,8 @@ class FunctionCheck {
       ASSERT_EQ(pinned.block_dim(), launch.block_dim);
       ASSERT_EQ(pinned.workspace_bytes(), launch.workspace_bytes);
       ASSERT_LE(launch.workspace_bytes, max_workspace_bytes());
-      // A header's figures for its quality are the evaluator's, so it must do as well.
-      ASSERT_LE(pinned.cost().cycles(), evaluator.Choose(plan_.table, shapes[i])->cost);
+      // A header's figures for its quality are the evaluator's, so the two must agree.
+      ASSERT_EQ(pinned.cost().cycles(), evaluator.Choose(plan_.table, shapes[i])->cost);
       workspace_seen_ = std::max(workspace_seen_, launch.workspace_bytes);
       if (i >= compared) continue;
       const int64_t best = Must(engine_.Tile(tile_)).plan().cost().cycles();
@@ -196,6 +197,18 @@ TEST(TilingFunction, OfASpaceWhoseCoresMustDivideItsDim) {
   check.Run(SeededShapes(600, 1, 1, 1 << 20), 600);
 }
 
+TEST(TilingFunction, OfASpaceWhoseTileIsAnyDivisor) {
+  FunctionCheck check(WithRanges(R"pb(space {
+                                        variables { name: "t" max: "min(n, 4096)" }
+                                        constraints: "n % t == 0"
+                                        minimize: "n / t"
+                                        fields { name: "t" type: "uint16" value: "t" }
+                                      })pb",
+                                 {{"n", {1, 1 << 20}}}));
+  EXPECT_TRUE(check.searches());
+  check.Run(SeededShapes(300, 1, 1, 1 << 20), 300);
+}
+
 TEST(TilingFunction, OfAGraphWithFourDims) {
   FunctionCheck check(
       WithRanges(R"(graph {
@@ -219,8 +232,20 @@ TEST(TilingFunction, OfAMatmulWithThreeDims) {
 TEST(TilingFunction, OfAReductionWithThreeDims) {
   FunctionCheck check(
       WithRanges(kMiddleSums, {{"a", {0, 4096}}, {"b", {0, 65'536}}, {"c", {0, 4096}}}));
-  EXPECT_TRUE(check.searches());
   check.Run(SeededShapes(1000, 3, 0, 4096), 1000);
+}
+
+// The best plans of the first shapes are isolated: an operand only just stays in L1, or a split of
+// K only just stops paying.
+TEST(TilingFunction, OfAGraphsProductWithThreeDims) {
+  FunctionCheck check(
+      WithRanges(kGraphProduct, {{"m", {0, 16'384}}, {"k", {0, 16'384}}, {"n", {0, 16'384}}}));
+  ASSERT_THAT(check.dims(), testing::ElementsAre("m", "k", "n"));
+  EXPECT_TRUE(check.searches());
+  Shapes shapes = {{61, 4480, 2688},   {4066, 1776, 2197}, {5376, 3200, 596},
+                   {3055, 3582, 1632}, {479, 3578, 2176},  {633, 8970, 400}};
+  std::ranges::copy(SeededShapes(600, 3, 0, 16'384), std::back_inserter(shapes));
+  check.Run(shapes, shapes.size());
 }
 
 TEST(TilingFunction, OfAGraphsProductAtTheWidthsOfLayers) {
