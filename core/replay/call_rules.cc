@@ -11,14 +11,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/error.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
-#include "core/replay/library.h"
 #include "core/replay/rules.h"
 #include "core/replay/views.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
+
+// A vector instruction has at most 255 repeats, of 8 blocks each.
+constexpr int64_t kMaxSpanBytes = kBlockBytes * 8 * 255;
 
 absl::Status CheckCounts(const Call& call) {
   if (call.gathers() && call.table_extent < 1) return Fault("its table is empty");
@@ -72,12 +74,14 @@ class CallChecker {
       TS_RETURN_IF_ERROR(CheckForm(*view));
     }
     TS_RETURN_IF_ERROR(CheckBroadcastForm());
-    TS_RETURN_IF_ERROR(CheckLibrary(program_, call_));
+    TS_RETURN_IF_ERROR(CheckScratch());
+    TS_RETURN_IF_ERROR(CheckReserve());
     call_.touched = call_.extents;
     if (call_.touched.size() == 1) {
-      call_.touched[0] = RoundUp(call_.touched[0], call_.function->element_multiple);
+      call_.touched[0] = RoundUp(call_.touched[0], call_.needs.element_multiple);
     }
-    return CheckAliasing(views, call_.function->works_in_place, footprint);
+    return CheckAliasing(views, family_ == Family::kElementwise && call_.needs.works_in_place,
+                         footprint);
   }
 
  private:
@@ -127,8 +131,8 @@ class CallChecker {
     const int64_t width = TileOf(view).width;
     const Box box = BoxOf(view, ExtentsOf(view, call_.extents));
     const int64_t span = static_cast<int64_t>(EndOf(box) - BeginOf(box)) * width;
-    if (span > kMaxTileBytes) {
-      return Fault(Describe(view), " spans ", span, " B, and 255 repeats reach ", kMaxTileBytes);
+    if (span > kMaxSpanBytes) {
+      return Fault(Describe(view), " spans ", span, " B, and 255 repeats reach ", kMaxSpanBytes);
     }
     if (is_output && !WritesOnce(view)) {
       return Fault(Describe(view), " must give each result a place of its own");
@@ -208,6 +212,28 @@ class CallChecker {
       return absl::OkStatus();
     }
     return Fault(v1::BroadcastForm_Name(call_.form), " cannot expand ", Describe(input));
+  }
+
+  absl::Status CheckScratch() const {
+    const int64_t needed = call_.scratch_bytes;
+    if (needed <= 0) return absl::OkStatus();
+    if (call_.scratch.empty()) return Fault("it lacks scratch, of ", needed, " B");
+    const LocalTile& tile = program_.tiles[call_.scratch[0]];
+    if (tile.bytes >= needed) return absl::OkStatus();
+    return Fault("its scratch ", tile.name, " has ", tile.bytes, " B, and needs ", needed);
+  }
+
+  absl::Status CheckReserve() const {
+    // The chip's comparisons give bits, and it takes a Select to make bytes of them.
+    const bool selects = op_ == Op::kWhere || MeaningOf(op_).compares;
+    if (!selects && !call_.needs.uses_library_ub) return absl::OkStatus();
+    const int64_t reserve = program_.rules.library_ub_bytes;
+    const int64_t top = program_.TopOf(v1::SCOPE_UB);
+    if (program_.reserved_bytes >= reserve && top <= program_.chip.ub_bytes - reserve) {
+      return absl::OkStatus();
+    }
+    return Fault("the library needs the top ", reserve, " B of UB for it, but ",
+                 program_.reserved_bytes, " B are reserved and the buffers end at byte ", top);
   }
 
   bool Coincide(const Operand& a, const Operand& b) const {

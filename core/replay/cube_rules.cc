@@ -7,10 +7,10 @@
 
 #include "core/base/dtype.h"
 #include "core/base/error.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/fractals.h"
 #include "core/replay/rules.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
@@ -25,7 +25,7 @@ constexpr int64_t kMaxSide = int64_t{1} << 24;
 class CubeChecker {
  public:
   CubeChecker(const Program& program, std::vector<Blocks>& footprint)
-      : program_(program), cube_(*TargetOf(program.chip).cube), footprint_(footprint) {}
+      : program_(program), footprint_(footprint) {}
 
   absl::Status CheckLoad(const Transfer& load) {
     const LocalTile& tile = program_.tiles[load.tile];
@@ -71,7 +71,8 @@ class CubeChecker {
     TS_RETURN_IF_ERROR(CheckSides({multiply.m, multiply.n, multiply.k}, kMaxMultiplySide));
     TS_RETURN_IF_ERROR(CheckMultiple("m", multiply.m, kFractalRows));
     TS_RETURN_IF_ERROR(CheckMultiple("n", multiply.n, kFractalRows));
-    if (multiply.pads_depth && (cube_.left_is_nz || left.dtype != DType::kFloat32)) {
+    if (multiply.pads_depth &&
+        (program_.rules.cube == LeftLayout::kNz || left.dtype != DType::kFloat32)) {
       return Fault("the chip has no padsDepth for ", NameOf(left.dtype));
     }
     TS_RETURN_IF_ERROR(
@@ -162,7 +163,6 @@ class CubeChecker {
   }
 
   const Program& program_;
-  const Cube& cube_;
   std::vector<Blocks>& footprint_;
 };
 

@@ -8,7 +8,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/expr/expr.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 

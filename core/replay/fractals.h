@@ -4,10 +4,9 @@
 
 #include <cstdint>
 
+#include "core/replay/chip_rules.h"
 #include "core/replay/formula.h"
 #include "core/replay/program.h"
-#include "core/target/cube.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 
@@ -31,7 +30,7 @@ struct OperandLayout {
         extent(rows),
         depth(RoundUp(columns, c0)),
         depth_is_inner(program.buffers[tile.buffer].scope == v1::SCOPE_L0A &&
-                       !TargetOf(program.chip).cube->left_is_nz) {}
+                       program.rules.cube == LeftLayout::kZz) {}
 
   int64_t PlaceOf(int64_t i, int64_t k) const {
     const int64_t fractal = depth_is_inner ? i / kFractalRows * (depth / c0) + k / c0

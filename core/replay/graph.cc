@@ -76,13 +76,14 @@ absl::StatusOr<Report> Sample(Program& program, const Model& model, const Effort
 
 }  // namespace
 
-absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort) {
+absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort,
+                                   const DeviceLibrary& library) {
   TS_ASSIGN_OR_RETURN(const Model model, InferModel(launch.request));
   if (launch.plan.block_dim() == 0) {
     TS_RETURN_IF_ERROR(CheckNothingToDo(model));
     return Report{false, "every output is empty, and nothing is launched"};
   }
-  TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model));
+  TS_ASSIGN_OR_RETURN(Program program, BindProgram(launch, model, library));
   if (IndexesEmptyAxis(model)) {
     return Report{true, "a gather indexes an empty axis, so no input is valid; checked the layout"};
   }

@@ -11,7 +11,8 @@
 
 namespace tilesmith::replay {
 
-absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort);
+absl::StatusOr<Report> VerifyGraph(const Launch& launch, const Effort& effort,
+                                   const DeviceLibrary& library);
 absl::StatusOr<Report> VerifyPackV2(const Launch& launch, const Effort& effort);
 absl::StatusOr<Report> VerifyMatmul(const Launch& launch, const Effort& effort);
 absl::StatusOr<Report> VerifySpace(const Launch& launch);

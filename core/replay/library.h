@@ -1,29 +1,31 @@
-// What the device library's function for a call needs, beside the call's meaning.
+// program.proto leaves it to a back end how each call is carried out, and so what scratch it takes.
+// The replayer knows no back end. A caller that does can have a program held to its needs as well.
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string>
+#include <functional>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/expr/expr.h"
-#include "core/replay/program.h"
-#include "core/target/call.h"
 #include "tilesmith/v1/program.pb.h"
 
 namespace tilesmith::replay {
 
-// Asks the target about the call as `source` spells it. One function serves every shape, and it may
-// not be the one that the numbers of one tile would get. `call` is `source`, bound and with a right
-// signature, and `definitions` are the program's.
-std::optional<Implementation> FindFunction(const Program& program, const Call& call,
-                                           const v1::Call& source, const Bindings& definitions);
+struct Call;
+struct Program;
 
-// It is a fault if the library has no function for `call`, or if the program lacks the scratch or
-// the reserve of UB that it needs for the tile in hand.
-absl::Status CheckLibrary(const Program& program, const Call& call);
+// The defaults ask for nothing beyond the contract, and no setting excuses a call from it.
+struct CallNeeds {
+  // Of the names that are in scope at the call.
+  Expr scratch_bytes;
+  bool works_in_place = true;
+  bool uses_library_ub = false;
+  // A call with one extent may touch each operand up to the next multiple of so many elements.
+  int64_t element_multiple = 1;
+};
 
-// For text that has been compiled, or is empty.
-Expr Spelling(const std::string& text, const Bindings& definitions, int64_t if_empty = 0);
+// Fails if the back end cannot do the call. `call` is `source` with its tiles and dtypes resolved.
+using DeviceLibrary = std::function<absl::StatusOr<CallNeeds>(
+    const Program& program, const Call& call, const v1::Call& source)>;
 
 }  // namespace tilesmith::replay

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/replay/chip_rules.h"
 #include "core/replay/formula.h"
 #include "core/replay/poison.h"
 #include "core/replay/program.h"

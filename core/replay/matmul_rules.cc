@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/number.h"
 
@@ -12,7 +13,6 @@ namespace tilesmith::replay {
 namespace {
 
 constexpr size_t kCubeTilingBytes = 200;
-constexpr int64_t kFractalRows = 16;
 constexpr int64_t kAccumulatorBytes = 4;
 
 // The vendor's library reads the struct by place, whatever the variant says.

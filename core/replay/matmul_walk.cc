@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/formula.h"
 

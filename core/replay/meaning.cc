@@ -1,8 +1,10 @@
 #include "core/replay/meaning.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <concepts>
+#include <cstddef>
 #include <cstdlib>
 #include <functional>
 #include <numbers>
@@ -167,121 +169,136 @@ constexpr Meaning Bitwise(F /*on_bits*/) {
 }
 
 constexpr Meaning Predicate(Function compute, Variation variation = Variation::kMonotone) {
-  return Elementwise(compute, variation, Accuracy::kExact);
+  Meaning meaning = Elementwise(compute, variation, Accuracy::kExact);
+  meaning.gives_bool = true;
+  return meaning;
+}
+
+constexpr Meaning Comparing(Function compute, Variation variation = Variation::kMonotone) {
+  Meaning meaning = Predicate(compute, variation);
+  meaning.compares = true;
+  return meaning;
 }
 
 constexpr Meaning Reducing(Reduction reduction, Op fold, Accuracy accuracy = Accuracy::kExact) {
   return {.family = Family::kReduction, .accuracy = accuracy, .reduction = reduction, .fold = fold};
 }
 
+constexpr Accuracy kExact = Accuracy::kExact;
+constexpr Accuracy kEitherZero = Accuracy::kEitherZero;
+constexpr Accuracy kRelative = Accuracy::kRelative;
+constexpr Variation kMonotone = Variation::kMonotone;
+
+// clang-format off
+constexpr auto kOpRows = std::to_array<OpRow>({
+  {Op::kAdd, "Add", 2, 2, Arithmetic<std::plus<>>()},
+  {Op::kSub, "Sub", 2, 2, Arithmetic<std::minus<>>()},
+  {Op::kMul, "Mul", 2, 2, Arithmetic<std::multiplies<>>()},
+  {Op::kDiv, "Div", 2, 2,
+   Elementwise(Numeric(kBinary<std::divides<>>, kIntegerQuotient),
+               Variation::kQuotient, Accuracy::kFlushing)},
+  {Op::kPow, "Pow", 2, 2,
+   Elementwise(Numeric(kRealPower, kIntegerPower), Variation::kPower, Accuracy::kPower)},
+  {Op::kNeg, "Neg", 1, 1,
+   Elementwise(Numeric(std::negate<>(), kNegate), Variation::kArithmetic, kEitherZero)},
+  {Op::kAbs, "Abs", 1, 1,
+   Elementwise(Numeric([](double x) { return std::abs(x); }, kMagnitude),
+               Variation::kArithmetic, kExact)},
+  {Op::kSign, "Sign", 1, 1,
+   Elementwise(Numeric([](double x) { return x > 0 ? 1 : x < 0 ? -1 : std::abs(x); }, kSignum),
+               kMonotone, kEitherZero)},
+  {Op::kMin, "Min", 1, kVariadic, Elementwise(MinOf, kMonotone, kEitherZero)},
+  {Op::kMax, "Max", 1, kVariadic, Elementwise(MaxOf, kMonotone, kEitherZero)},
+  {Op::kRelu, "Relu", 1, 1, Elementwise(ReluOf, kMonotone, kEitherZero)},
+  {Op::kClip, "Clip", 1, 3, Elementwise(ClipOf, kMonotone, kEitherZero)},
+
+  {Op::kExp, "Exp", 1, 1, Curve([](double x) { return std::exp(x); }, kRelative)},
+  {Op::kLog, "Log", 1, 1, Curve([](double x) { return std::log(x); }, kRelative)},
+  {Op::kSqrt, "Sqrt", 1, 1, Curve([](double x) { return std::sqrt(x); }, kRelative)},
+  {Op::kRsqrt, "Rsqrt", 1, 1, Curve([](double x) { return 1 / std::sqrt(x); }, kRelative)},
+  {Op::kReciprocal, "Reciprocal", 1, 1, Curve([](double x) { return 1 / x; }, kRelative)},
+  {Op::kLeakyRelu, "LeakyRelu", 1, 1, Curve(kLeakyRamp, kRelative)},
+  {Op::kSigmoid, "Sigmoid", 1, 1,
+   Curve([](double x) { return 1 / (1 + std::exp(-x)); }, kRelative)},
+  {Op::kTanh, "Tanh", 1, 1, Curve([](double x) { return std::tanh(x); }, kRelative)},
+  {Op::kErf, "Erf", 1, 1, Curve([](double x) { return std::erf(x); }, Accuracy::kAbsolute)},
+  {Op::kGelu, "Gelu", 1, 1, Elementwise(Real(kGeluCurve), Variation::kGelu, Accuracy::kScaled)},
+  {Op::kSin, "Sin", 1, 1, Wave([](double x) { return std::sin(x); })},
+  {Op::kCos, "Cos", 1, 1, Wave([](double x) { return std::cos(x); })},
+  {Op::kFloor, "Floor", 1, 1, Curve([](double x) { return std::floor(x); }, kEitherZero)},
+  {Op::kCeil, "Ceil", 1, 1, Curve([](double x) { return std::ceil(x); }, kEitherZero)},
+  {Op::kRound, "Round", 1, 1, Curve([](double x) { return std::nearbyint(x); }, kEitherZero)},
+
+  {Op::kMod, "Mod", 2, 2,
+   Elementwise(Numeric(kRealRemainder, kIntegerRemainder), Variation::kRemainder, kEitherZero)},
+  {Op::kBitShift, "BitShift", 2, 2, Bitwise(kShift)},
+  {Op::kBitwiseAnd, "BitwiseAnd", 2, 2, Bitwise(kBinary<std::bit_and<>>)},
+  {Op::kBitwiseOr, "BitwiseOr", 2, 2, Bitwise(kBinary<std::bit_or<>>)},
+  {Op::kBitwiseXor, "BitwiseXor", 2, 2, Bitwise(kBinary<std::bit_xor<>>)},
+
+  {Op::kEqual, "Equal", 2, 2, Comparing(Comparison<std::equal_to<>>, Variation::kEquality)},
+  {Op::kNotEqual, "NotEqual", 2, 2,
+   Comparing(Comparison<std::not_equal_to<>>, Variation::kEquality)},
+  {Op::kLess, "Less", 2, 2, Comparing(Comparison<std::less<>>)},
+  {Op::kLessOrEqual, "LessOrEqual", 2, 2, Comparing(Comparison<std::less_equal<>>)},
+  {Op::kGreater, "Greater", 2, 2, Comparing(Comparison<std::greater<>>)},
+  {Op::kGreaterOrEqual, "GreaterOrEqual", 2, 2, Comparing(Comparison<std::greater_equal<>>)},
+  {Op::kAnd, "And", 2, 2, Predicate(Logic<std::logical_and<>>)},
+  {Op::kOr, "Or", 2, 2, Predicate(Logic<std::logical_or<>>)},
+  {Op::kNot, "Not", 1, 1, Predicate(NotOf)},
+  {Op::kIsNaN, "IsNaN", 1, 1, Comparing(IsNanOf)},
+  {Op::kWhere, "Where", 3, 3, Elementwise(WhereOf, Variation::kSelection, kExact)},
+  {Op::kCast, "Cast", 1, 1, Elementwise(CastOf, Variation::kArithmetic, kExact)},
+
+  {Op::kReduceSum, "ReduceSum", 1, 1, Reducing(Reduction::kSum, Op::kAdd)},
+  {Op::kReduceMean, "ReduceMean", 1, 1, Reducing(Reduction::kMean, Op::kAdd)},
+  {Op::kReduceProd, "ReduceProd", 1, 1, Reducing(Reduction::kProduct, Op::kMul)},
+  {Op::kReduceMax, "ReduceMax", 1, 1, Reducing(Reduction::kExact, Op::kMax, kEitherZero)},
+  {Op::kReduceMin, "ReduceMin", 1, 1, Reducing(Reduction::kExact, Op::kMin, kEitherZero)},
+  {Op::kReduceAny, "ReduceAny", 1, 1, Reducing(Reduction::kExact, Op::kOr)},
+  {Op::kReduceAll, "ReduceAll", 1, 1, Reducing(Reduction::kExact, Op::kAnd)},
+  {Op::kArgMax, "ArgMax", 1, 1, Reducing(Reduction::kArgMax, Op::kMax)},
+
+  {Op::kCumSum, "CumSum", 1, 1, {.family = Family::kCumSum, .fold = Op::kAdd}},
+  {Op::kTopK, "TopK", 1, 1, {Family::kTopK, kEitherZero}},
+  {Op::kGather, "Gather", 2, 2, {Family::kGather}},
+  {Op::kGatherElements, "GatherElements", 2, 2, {Family::kGatherElements}},
+  {Op::kScatterND, "ScatterND", 3, 3, {Family::kScatter}},
+  {Op::kTranspose, "Transpose", 1, 1, {Family::kTranspose}},
+  {Op::kReshape, "Reshape", 1, 1, {Family::kReshape}},
+  {Op::kSlice, "Slice", 1, 1, {Family::kSlice}},
+  {Op::kConcat, "Concat", 1, kVariadic, {Family::kConcat}},
+  {Op::kExpand, "Expand", 1, 1, {Family::kExpand}},
+  {Op::kConstant, "Constant", 0, 0, {Family::kConstant}},
+  {Op::kIota, "Iota", 0, 0, {Family::kIota}},
+  {Op::kMatMul, "MatMul", 2, 2, {Family::kMatMul}},
+  {Op::kGroupedMatMul, "GroupedMatMul", 3, 3, {Family::kGroupedMatMul}},
+  {Op::kAttention, "Attention", 3, 4, {Family::kAttention}},
+
+  {Op::kCopy, "Copy", 1, 1, {Family::kCopy}},
+  {Op::kDuplicate, "Duplicate", 1, 1, {Family::kCopy}},
+  {Op::kBroadcast, "Broadcast", 1, 1, {Family::kCopy}},
+  {Op::kInput, "Input", 0, 0, {Family::kInput}},
+});
+// clang-format on
+
+static_assert(
+    [] {
+      for (size_t i = 0; i < kOpRows.size(); ++i) {
+        if (static_cast<size_t>(kOpRows[i].op) != i) return false;
+      }
+      return kOpRows.back().op == Op::kInput;
+    }(),
+    "each Op has one row, in order");
+
 }  // namespace
 
+const OpRow& RowOf(Op op) { return kOpRows[static_cast<size_t>(op)]; }
+
 std::optional<Op> FindOp(absl::string_view name) {
-  for (const OpInfo& info : GraphOps()) {
-    if (info.name == name) return info.op;
-  }
-  for (const Op op : {Op::kCopy, Op::kDuplicate, Op::kBroadcast}) {
-    if (InfoOf(op).name == name) return op;
-  }
-  return std::nullopt;
-}
-
-Meaning MeaningOf(Op op) {
-  using enum Op;
-  constexpr Accuracy kExact = Accuracy::kExact;
-  constexpr Accuracy kEitherZero = Accuracy::kEitherZero;
-  constexpr Accuracy kRelative = Accuracy::kRelative;
-  constexpr Variation kMonotone = Variation::kMonotone;
-  // clang-format off
-  switch (op) {
-    case kAdd: return Arithmetic<std::plus<>>();
-    case kSub: return Arithmetic<std::minus<>>();
-    case kMul: return Arithmetic<std::multiplies<>>();
-    case kDiv:
-      return Elementwise(Numeric(kBinary<std::divides<>>, kIntegerQuotient), Variation::kQuotient,
-                         Accuracy::kFlushing);
-    case kPow:
-      return Elementwise(Numeric(kRealPower, kIntegerPower), Variation::kPower, Accuracy::kPower);
-    case kNeg:
-      return Elementwise(Numeric(std::negate<>(), kNegate), Variation::kArithmetic, kEitherZero);
-    case kAbs:
-      return Elementwise(Numeric([](double x) { return std::abs(x); }, kMagnitude),
-                         Variation::kArithmetic, kExact);
-    case kSign:
-      return Elementwise(
-          Numeric([](double x) { return x > 0 ? 1 : x < 0 ? -1 : std::abs(x); }, kSignum),
-          kMonotone, kEitherZero);
-    case kMin: return Elementwise(MinOf, kMonotone, kEitherZero);
-    case kMax: return Elementwise(MaxOf, kMonotone, kEitherZero);
-    case kRelu: return Elementwise(ReluOf, kMonotone, kEitherZero);
-    case kClip: return Elementwise(ClipOf, kMonotone, kEitherZero);
-
-    case kExp: return Curve([](double x) { return std::exp(x); }, kRelative);
-    case kLog: return Curve([](double x) { return std::log(x); }, kRelative);
-    case kSqrt: return Curve([](double x) { return std::sqrt(x); }, kRelative);
-    case kRsqrt: return Curve([](double x) { return 1 / std::sqrt(x); }, kRelative);
-    case kReciprocal: return Curve([](double x) { return 1 / x; }, kRelative);
-    case kLeakyRelu: return Curve(kLeakyRamp, kRelative);
-    case kSigmoid: return Curve([](double x) { return 1 / (1 + std::exp(-x)); }, kRelative);
-    case kTanh: return Curve([](double x) { return std::tanh(x); }, kRelative);
-    case kErf: return Curve([](double x) { return std::erf(x); }, Accuracy::kAbsolute);
-    case kGelu: return Elementwise(Real(kGeluCurve), Variation::kGelu, Accuracy::kScaled);
-    case kSin: return Wave([](double x) { return std::sin(x); });
-    case kCos: return Wave([](double x) { return std::cos(x); });
-    case kFloor: return Curve([](double x) { return std::floor(x); }, kEitherZero);
-    case kCeil: return Curve([](double x) { return std::ceil(x); }, kEitherZero);
-    case kRound: return Curve([](double x) { return std::nearbyint(x); }, kEitherZero);
-
-    case kMod:
-      return Elementwise(Numeric(kRealRemainder, kIntegerRemainder), Variation::kRemainder,
-                         kEitherZero);
-    case kBitShift: return Bitwise(kShift);
-    case kBitwiseAnd: return Bitwise(kBinary<std::bit_and<>>);
-    case kBitwiseOr: return Bitwise(kBinary<std::bit_or<>>);
-    case kBitwiseXor: return Bitwise(kBinary<std::bit_xor<>>);
-
-    case kEqual: return Predicate(Comparison<std::equal_to<>>, Variation::kEquality);
-    case kNotEqual: return Predicate(Comparison<std::not_equal_to<>>, Variation::kEquality);
-    case kLess: return Predicate(Comparison<std::less<>>);
-    case kLessOrEqual: return Predicate(Comparison<std::less_equal<>>);
-    case kGreater: return Predicate(Comparison<std::greater<>>);
-    case kGreaterOrEqual: return Predicate(Comparison<std::greater_equal<>>);
-    case kAnd: return Predicate(Logic<std::logical_and<>>);
-    case kOr: return Predicate(Logic<std::logical_or<>>);
-    case kNot: return Predicate(NotOf);
-    case kIsNaN: return Predicate(IsNanOf);
-    case kWhere: return Elementwise(WhereOf, Variation::kSelection, kExact);
-    case kCast: return Elementwise(CastOf, Variation::kArithmetic, kExact);
-
-    case kReduceSum: return Reducing(Reduction::kSum, kAdd);
-    case kReduceMean: return Reducing(Reduction::kMean, kAdd);
-    case kReduceProd: return Reducing(Reduction::kProduct, kMul);
-    case kReduceMax: return Reducing(Reduction::kExact, kMax, kEitherZero);
-    case kReduceMin: return Reducing(Reduction::kExact, kMin, kEitherZero);
-    case kReduceAny: return Reducing(Reduction::kExact, kOr);
-    case kReduceAll: return Reducing(Reduction::kExact, kAnd);
-    case kArgMax: return Reducing(Reduction::kArgMax, kMax);
-
-    case kCumSum: return {.family = Family::kCumSum, .fold = kAdd};
-    case kTopK: return {Family::kTopK, kEitherZero};
-    case kGather: return {Family::kGather};
-    case kGatherElements: return {Family::kGatherElements};
-    case kScatterND: return {Family::kScatter};
-    case kTranspose: return {Family::kTranspose};
-    case kReshape: return {Family::kReshape};
-    case kSlice: return {Family::kSlice};
-    case kConcat: return {Family::kConcat};
-    case kExpand: return {Family::kExpand};
-    case kConstant: return {Family::kConstant};
-    case kIota: return {Family::kIota};
-    case kMatMul: return {Family::kMatMul};
-    case kGroupedMatMul: return {Family::kGroupedMatMul};
-    case kAttention: return {Family::kAttention};
-    case kCopy: case kDuplicate: case kBroadcast: return {Family::kCopy};
-    case kInput: case kView: return {Family::kInput};
-  }
-  // clang-format on
-  std::abort();
+  const auto* const row = std::ranges::find(kOpRows, name, &OpRow::name);
+  if (row == kOpRows.end() || row->op == Op::kInput) return std::nullopt;
+  return row->op;
 }
 
 }  // namespace tilesmith::replay

@@ -1,17 +1,33 @@
-// What each op means to the replayer. MeaningOf is its only switch over ops: the reference, the
-// error bounds and a program's calls all switch over what that gives.
+// The replayer's own table of ops, by their names in a Node or a Call. Nothing switches over an op:
+// the reference, the error bounds and a program's calls all switch over parts of its Meaning.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "absl/strings/string_view.h"
 #include "core/base/dtype.h"
 #include "core/replay/number.h"
-#include "core/target/op_table.h"
 
 namespace tilesmith::replay {
+
+enum class Op : uint8_t {
+  // clang-format off
+  kAdd, kSub, kMul, kDiv, kPow, kNeg, kAbs, kSign, kMin, kMax, kRelu, kClip, kExp, kLog, kSqrt,
+  kRsqrt, kReciprocal, kLeakyRelu, kSigmoid, kTanh, kErf, kGelu, kSin, kCos, kFloor, kCeil, kRound,
+  kMod, kBitShift, kBitwiseAnd, kBitwiseOr, kBitwiseXor, kEqual, kNotEqual, kLess, kLessOrEqual,
+  kGreater, kGreaterOrEqual, kAnd, kOr, kNot, kIsNaN, kWhere, kCast, kReduceSum, kReduceMean,
+  kReduceProd, kReduceMax, kReduceMin, kReduceAny, kReduceAll, kArgMax, kCumSum, kTopK, kGather,
+  kGatherElements, kScatterND, kTranspose, kReshape, kSlice, kConcat, kExpand, kConstant, kIota,
+  kMatMul, kGroupedMatMul, kAttention,
+  // Only in programs.
+  kCopy, kDuplicate, kBroadcast,
+  // A graph's input, which no node or call can name. It stays last.
+  kInput,
+  // clang-format on
+};
 
 // An op with all that it needs but its operands.
 struct Operation {
@@ -108,18 +124,31 @@ struct Meaning {
   // Elementwise ops.
   Word (*compute)(const Operation&, Word, Word, Word) = nullptr;
   Variation variation = Variation::kIrregular;
+  bool gives_bool = false;
+  bool compares = false;
 
   // Reductions, with the elementwise op that takes in each term.
   Reduction reduction = Reduction::kExact;
   Op fold = Op::kAdd;
 };
 
-Meaning MeaningOf(Op op);
+inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
+struct OpRow {
+  Op op;
+  absl::string_view name;
+  // Of a node.
+  int least_inputs;
+  int most_inputs;
+  Meaning meaning;
+};
+
+const OpRow& RowOf(Op op);
 std::optional<Op> FindOp(absl::string_view name);
 
+inline const Meaning& MeaningOf(Op op) { return RowOf(op).meaning; }
 inline Family FamilyOf(Op op) { return MeaningOf(op).family; }
-inline bool GivesBool(Op op) { return InfoOf(op).kind == OpKind::kPredicate; }
+inline bool GivesBool(Op op) { return MeaningOf(op).gives_bool; }
 
 // One element of an elementwise op. A 16-bit float result is rounded to float32 first, as when a
 // chip computes it through casts. Integer division by zero gives 0.

@@ -145,9 +145,9 @@ class Inference {
   absl::Status BindOperands(const v1::Node& node, Value& value) {
     const Op op = value.operation.op;
     const int given = node.inputs_size();
-    const int most = InfoOf(op).max_inputs;
-    const bool variadic = most == kAnyNumber;
-    if (given < InfoOf(op).min_inputs || given > most) {
+    const int most = RowOf(op).most_inputs;
+    const bool variadic = most == kVariadic;
+    if (given < RowOf(op).least_inputs || given > most) {
       return Unreadable(value.name, "it has ", given, " inputs");
     }
     value.dtype = DataType(node, op);

@@ -13,7 +13,6 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
 #include "core/replay/fault.h"
-#include "core/replay/library.h"
 #include "core/replay/signature.h"
 
 namespace tilesmith::replay {
@@ -98,16 +97,13 @@ absl::Status BindOperands(const v1::Call& source, const StepScope& scope) {
   return absl::OkStatus();
 }
 
-absl::Status BindFunction(const v1::Call& source, const StepScope& scope) {
+absl::Status BindNeeds(const v1::Call& source, const StepScope& scope) {
   Call& call = *scope.step.call;
-  TS_RETURN_IF_ERROR(CheckSignature(scope.program, call));
-  const std::optional<Implementation> found =
-      FindFunction(scope.program, call, source, scope.declared.definitions);
-  if (!found) return absl::OkStatus();
-  call.function = {found->works_in_place, found->uses_library_ub, found->element_multiple};
+  if (!scope.declared.library) return absl::OkStatus();
+  TS_ASSIGN_OR_RETURN(call.needs, scope.declared.library(scope.program, call, source));
   TS_ASSIGN_OR_RETURN(const Formulas::Id scratch,
-                      scope.program.formulas.Lower(found->scratch_bytes, scope.declared.names));
-  scope.step.other_numbers.push_back({scratch, &call.function->scratch_bytes});
+                      scope.program.formulas.Lower(call.needs.scratch_bytes, scope.declared.names));
+  scope.step.other_numbers.push_back({scratch, &call.scratch_bytes});
   return absl::OkStatus();
 }
 
@@ -151,7 +147,8 @@ absl::Status BindWork(const v1::Call& source, const StepScope& scope) {
   TS_RETURN_IF_ERROR(BindNumber(source.held(), call.held, scope));
   TS_RETURN_IF_ERROR(BindNumber(source.table_stride(), call.table_stride, scope));
   TS_RETURN_IF_ERROR(BindNumber(source.table_extent(), call.table_extent, scope));
-  return BindFunction(source, scope);
+  TS_RETURN_IF_ERROR(CheckSignature(scope.program, call));
+  return BindNeeds(source, scope);
 }
 
 absl::Status BindWork(const v1::MatrixLoad& source, const StepScope& scope) {

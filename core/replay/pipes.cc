@@ -10,6 +10,9 @@
 namespace tilesmith::replay {
 namespace {
 
+// Of M_MTE1, which a cube core's TPipe keeps for itself on both the 910B class and the 950.
+constexpr int kKeptEventIds = 3;
+
 std::string EventName(const Flag& flag, int64_t id) {
   return absl::StrCat("flag ", id, " of ", kPipeNames[flag.source], "_", kPipeNames[flag.target]);
 }
@@ -39,7 +42,7 @@ void Pipes::Issue(Member member, const Step& step) {
   const Lane lane = {member, step.pipe};
   // Multiplies follow one another by their definition, and Fixpipe has a barrier built in.
   if (step.pipe == kMultiplyPipe || step.pipe == kFixPipe ||
-      (step.pipe == kVectorPipe && target_->orders_vector_pipe)) {
+      (step.pipe == kVectorPipe && !rules_->needs_vector_barriers)) {
     Barrier(lane);
   }
   current_ = {lane, ++issued_[lane.place()], &step};
@@ -47,7 +50,7 @@ void Pipes::Issue(Member member, const Step& step) {
 
 absl::StatusOr<Pipes::Event*> Pipes::EventOf(Member member, const Flag& flag, int64_t id) {
   const bool partly_held = flag.source == kMultiplyPipe && flag.target == kMovePipe;
-  const int ids = target_->event_ids - (partly_held ? target_->cube->held_event_ids : 0);
+  const int ids = rules_->event_ids - (partly_held ? kKeptEventIds : 0);
   if (id < 0 || id >= ids)
     return Fault("there is no ", EventName(flag, id), ": the chip has ", ids);
   return &events_[{member, flag.source, flag.target, id}];

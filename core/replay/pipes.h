@@ -14,8 +14,8 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/program.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 
@@ -39,7 +39,7 @@ struct Work {
 
 class Pipes {
  public:
-  explicit Pipes(const Target& target) : target_(&target) {}
+  explicit Pipes(const ChipRules& rules) : rules_(&rules) {}
 
   // The end of a stage orders everything. Flags keep their state.
   void EndStage();
@@ -74,7 +74,7 @@ class Pipes {
 
   absl::StatusOr<Event*> EventOf(Member member, const Flag& flag, int64_t id);
 
-  const Target* target_;
+  const ChipRules* rules_;
   Clock issued_ = {};
   std::array<Clock, std::tuple_size_v<Clock>> clocks_ = {};
   Work current_;

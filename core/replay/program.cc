@@ -1,13 +1,13 @@
 #include "core/replay/program.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/fractals.h"
-#include "core/replay/library.h"
 #include "core/replay/steps.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
@@ -63,11 +63,15 @@ int64_t BlockBytesOf(v1::Scope scope) {
 
 class Binder {
  public:
-  Binder(const Launch& launch, const Model& model) : launch_(launch), model_(model) {}
+  Binder(const Launch& launch, const Model& model, const DeviceLibrary& library)
+      : launch_(launch), model_(model), declared_{.library = library} {}
 
   absl::StatusOr<Program> Run() {
     const v1::Program& source = launch_.variant.program();
     program_.chip = launch_.chip;
+    const std::optional<ChipRules> rules = RulesOf(launch_.chip);
+    if (!rules) return Fault("no rules are known for architecture ", launch_.chip.arch);
+    program_.rules = *rules;
     TS_RETURN_IF_ERROR(SetCores(source));
     for (const auto& [name, value] : launch_.fields)
       declared_.names[name] = formulas().Constant(value);
@@ -75,8 +79,6 @@ class Binder {
       const absl::StatusOr<int64_t> value = formulas().ValueOf(definition.value(), declared_.names);
       TS_RETURN_IF_ERROR(Within(value.status(), "definition ", definition.name()));
       declared_.names[definition.name()] = formulas().Constant(*value);
-      const Expr body = Spelling(definition.value(), declared_.definitions);
-      declared_.definitions[definition.name()] = Expr::Named(definition.name(), body);
     }
     for (const size_t output : model_.outputs) {
       const Value& value = model_.values[output];
@@ -117,7 +119,7 @@ class Binder {
     program_.groups = launch_.plan.block_dim();
     program_.members = {kFirstVectorCore};
     if (source.cores() == v1::Program::CORES_VECTOR) return absl::OkStatus();
-    if (!TargetOf(program_.chip).cube) return Fault("the chip has no cube that programs can use");
+    if (!program_.rules.cube) return Fault("the chip has no cube that programs can use");
     if (source.cores() == v1::Program::CORES_CUBE) {
       program_.members = {kCubeCore};
       return source.stages_size() == 1 ? absl::OkStatus()
@@ -268,13 +270,14 @@ class Binder {
   absl::Status CheckCoreBarrier(const v1::Program& source) const {
     const int64_t cores = program_.groups * (program_.members.size() > 1 ? 2 : 1);
     if (source.stages_size() < 2 || cores == 1) return absl::OkStatus();
-    const CoreBarrier barrier = TargetOf(program_.chip).core_barrier;
-    const int64_t most = barrier == CoreBarrier::kNone ? 1 : program_.chip.physical_vector_cores;
+    const StageBarrier barrier = program_.rules.stage_barrier;
+    const int64_t most =
+        barrier == StageBarrier::kMissing ? 1 : program_.chip.physical_vector_cores;
     if (cores > most) {
       return Fault("the barrier between stages hangs on ", cores, " cores: the chip can hold ",
                    most, " at one");
     }
-    if (barrier != CoreBarrier::kSoftware) return absl::OkStatus();
+    if (barrier != StageBarrier::kSoftware) return absl::OkStatus();
     if (!source.has_software_barrier()) return Fault("the chip needs a software barrier");
     return Within(CheckSoftwareBarrier(source.software_barrier()), "the software barrier");
   }
@@ -322,8 +325,9 @@ Stripes StripesOf(const Transfer& transfer, const DeviceTensor& tensor, int64_t 
   return {begin, run, 1, run, party};
 }
 
-absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model) {
-  return Binder(launch, model).Run();
+absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model,
+                                    const DeviceLibrary& library) {
+  return Binder(launch, model, library).Run();
 }
 
 }  // namespace tilesmith::replay

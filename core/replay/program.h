@@ -10,9 +10,11 @@
 
 #include "absl/status/statusor.h"
 #include "core/platform/chip.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/coverage.h"
 #include "core/replay/formula.h"
 #include "core/replay/launch.h"
+#include "core/replay/library.h"
 #include "core/replay/model.h"
 #include "core/replay/step.h"
 
@@ -100,6 +102,7 @@ struct Program {
   int64_t TopOf(v1::Scope scope) const { return tops[scope]; }
 
   Chip chip;
+  ChipRules rules;
   // blockDim, and the cores of each.
   int64_t groups = 0;
   std::vector<Member> members;
@@ -119,6 +122,7 @@ struct Program {
 Stripes StripesOf(const Transfer& transfer, const DeviceTensor& tensor, int64_t party);
 
 // For a plan that launches. Checks all that does not depend on the core or on a loop's index.
-absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model);
+absl::StatusOr<Program> BindProgram(const Launch& launch, const Model& model,
+                                    const DeviceLibrary& library = {});
 
 }  // namespace tilesmith::replay

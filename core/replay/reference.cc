@@ -142,7 +142,7 @@ class Reference {
     const auto next = [&](size_t i) {
       return i < places.size() ? At(value.operands[i], places[i].Next()) : Interval();
     };
-    const bool variadic = InfoOf(value.operation.op).max_inputs == kAnyNumber;
+    const bool variadic = RowOf(value.operation.op).most_inputs == kVariadic;
     for (Interval& element : result) {
       const Interval a = next(0);
       const Interval b = next(1);

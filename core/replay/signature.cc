@@ -35,10 +35,11 @@ std::optional<Signature> SignatureOf(const Call& call) {
   const Op op = call.operation.op;
   switch (FamilyOf(op)) {
     case Family::kElementwise: {
-      const int inputs = InfoOf(op).max_inputs == kAnyNumber ? 2 : InfoOf(op).max_inputs;
+      const int inputs = RowOf(op).most_inputs == kVariadic ? 2 : RowOf(op).most_inputs;
       return Signature{.least_inputs = inputs, .most_inputs = inputs, .takes_scalars = true};
     }
     case Family::kReduction:
+      if (op == Op::kReduceMean || GivesBool(MeaningOf(op).fold)) break;
       return op == Op::kArgMax ? Signature{1, 2, 2, 2, Along::kOneAtAnEnd, true}
                                : Signature{.along = Along::kRunAtAnEnd};
     case Family::kCumSum:

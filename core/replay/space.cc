@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/kernels.h"
 

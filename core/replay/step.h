@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "core/replay/formula.h"
+#include "core/replay/library.h"
 #include "core/replay/meaning.h"
 #include "core/replay/model.h"
 #include "tilesmith/v1/program.pb.h"
@@ -99,14 +100,6 @@ struct Operand {
   bool is_view() const { return kind == v1::Operand::kView; }
 };
 
-// What the device library's function for a call needs: see Implementation.
-struct DeviceFunction {
-  bool works_in_place = false;
-  bool uses_library_ub = false;
-  int64_t element_multiple = 1;
-  int64_t scratch_bytes = 0;
-};
-
 struct Call {
   // `operands` is the dtype of the data operands.
   Operation operation;
@@ -123,8 +116,9 @@ struct Call {
   int64_t k = 0;
   int64_t held = 0;
   v1::BroadcastForm form = v1::FORM_UNSPECIFIED;
-  // None if the library lacks one.
-  std::optional<DeviceFunction> function;
+  CallNeeds needs;
+  // The value of `needs.scratch_bytes`.
+  int64_t scratch_bytes = 0;
   // Set by CheckCall.
   int64_t elements = 0;
   // The extents, with what the device function may touch beyond them.

@@ -32,7 +32,6 @@ absl::StatusOr<Pipe> PipeOf(v1::Pipe pipe, Member member) {
 struct Shadowed {
   std::string name;
   Formulas::Id id = -1;
-  Expr spelling;
 };
 
 class StepBinder {
@@ -72,10 +71,8 @@ class StepBinder {
   // Puts `name` in scope until the enclosing list of steps ends.
   void Introduce(const std::string& name, Formulas::Id id) {
     const auto found = declared_.names.find(name);
-    shadowed_.push_back({name, found == declared_.names.end() ? -1 : found->second,
-                         Substitute(Expr::Symbol(name), declared_.definitions)});
+    shadowed_.push_back({name, found == declared_.names.end() ? -1 : found->second});
     declared_.names[name] = id;
-    declared_.definitions.erase(name);
   }
 
   // The same for the name that a step is known by.
@@ -87,8 +84,7 @@ class StepBinder {
 
   void CloseScope(size_t depth) {
     for (; shadowed_.size() > depth; shadowed_.pop_back()) {
-      const auto& [name, id, spelling] = shadowed_.back();
-      declared_.definitions[name] = spelling;
+      const auto& [name, id] = shadowed_.back();
       if (id < 0) {
         declared_.names.erase(name);
       } else {

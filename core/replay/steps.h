@@ -7,8 +7,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/expr/expr.h"
 #include "core/replay/formula.h"
+#include "core/replay/library.h"
 #include "core/replay/program.h"
 
 namespace tilesmith::replay {
@@ -18,11 +18,11 @@ using Places = absl::flat_hash_map<std::string, size_t>;
 // All that a program declares before its stages.
 struct Declarations {
   Formulas::Names names;
-  // The program's own definitions, as named exprs. What a step defines stays a symbol.
-  Bindings definitions;
   Places tensors;
   Places buffers;
   Places tiles;
+  // Not the program's own: the caller may give one.
+  DeviceLibrary library;
 };
 
 // `kind` is for the fault.

@@ -5,18 +5,19 @@
 
 #include "absl/strings/str_cat.h"
 #include "core/base/error.h"
+#include "core/replay/chip_rules.h"
 #include "core/replay/fault.h"
 #include "core/replay/formula.h"
 #include "core/replay/rules.h"
-#include "core/target/target.h"
 
 namespace tilesmith::replay {
 namespace {
 
+constexpr int64_t kMaxRowsPerCopy = 4095;
 constexpr int64_t kMaxPaddedRowBytes = 2'097'151;
 constexpr int64_t kMaxBlocksBytes = 65535 * kBlockBytes;
 
-absl::Status CheckCopyInstruction(const Chip& chip, const Transfer& transfer, DType dtype) {
+absl::Status CheckCopyInstruction(const Program& program, const Transfer& transfer, DType dtype) {
   const int64_t width = BytesOf(dtype);
   const int64_t row_bytes = transfer.row_elements * width;
   const bool strided = transfer.rows > 1;
@@ -41,10 +42,12 @@ absl::Status CheckCopyInstruction(const Chip& chip, const Transfer& transfer, DT
     }
     return absl::OkStatus();
   }
-  if (CopiesWholeBlocks(chip, dtype)) return breaks("the chip has no DataCopyPad for this");
-  const CopyLimits& limits = TargetOf(chip).copies;
-  if (row_bytes > kMaxPaddedRowBytes || gm_gap > limits.max_gm_gap_bytes ||
-      ub_gap > limits.max_ub_gap_bytes) {
+  const ChipRules& rules = program.rules;
+  if (!program.chip.has_data_copy_pad || width > rules.padded_element_bytes) {
+    return breaks("the chip has no DataCopyPad for this");
+  }
+  if (row_bytes > kMaxPaddedRowBytes || gm_gap > rules.gm_gap_bytes ||
+      ub_gap / kBlockBytes > rules.ub_gap_blocks) {
     return breaks("a length or gap is too long for DataCopyPad");
   }
   return absl::OkStatus();
@@ -88,7 +91,7 @@ absl::Status CheckTransfer(const Program& program, const Transfer& transfer,
     return Fault(DescribeRows(transfer, transfer.tile_offset, transfer.tile_pitch),
                  ", leave the tile's ", tile.bytes, " B of ", NameOf(tile.dtype));
   }
-  TS_RETURN_IF_ERROR(CheckCopyInstruction(program.chip, transfer, tile.dtype));
+  TS_RETURN_IF_ERROR(CheckCopyInstruction(program, transfer, tile.dtype));
   const LocalBuffer& buffer = program.buffers[tile.buffer];
   if (!transfer.whole_blocks && !buffer.is_queue()) {
     return Fault("DataCopyPad reaches only VECIN and VECOUT, and ", buffer.name, " is neither");

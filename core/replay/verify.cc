@@ -8,10 +8,10 @@ namespace tilesmith::replay {
 
 absl::StatusOr<Report> Verify(const v1::TileRequest& request, const Chip& chip,
                               const v1::Variant& variant, const v1::Plan& plan,
-                              const Effort& effort) {
+                              const Effort& effort, const DeviceLibrary& library) {
   TS_ASSIGN_OR_RETURN(const Launch launch, OpenLaunch(request, chip, variant, plan));
   const v1::Kernel& kernel = request.kernel();
-  if (kernel.has_graph()) return VerifyGraph(launch, effort);
+  if (kernel.has_graph()) return VerifyGraph(launch, effort, library);
   if (kernel.has_pack_v2()) return VerifyPackV2(launch, effort);
   if (kernel.has_matmul()) return VerifyMatmul(launch, effort);
   if (kernel.has_space()) return VerifySpace(launch);

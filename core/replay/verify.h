@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/platform/chip.h"
+#include "core/replay/library.h"
 #include "tilesmith/v1/tiling_service.pb.h"
 
 namespace tilesmith::replay {
@@ -25,9 +26,10 @@ struct Effort {
 };
 
 // Replays `plan`, the answer to `request`, from nothing but the described `variant` and the plan's
-// bytes. A wrong plan is DATA_LOSS, with the check that failed.
+// bytes. A wrong plan is DATA_LOSS, with the check that failed. With a `library`, a graph's calls
+// must also have what it needs for them.
 absl::StatusOr<Report> Verify(const v1::TileRequest& request, const Chip& chip,
                               const v1::Variant& variant, const v1::Plan& plan,
-                              const Effort& effort = {});
+                              const Effort& effort = {}, const DeviceLibrary& library = {});
 
 }  // namespace tilesmith::replay

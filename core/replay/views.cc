@@ -6,6 +6,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/replay/chip_rules.h"
 #include "core/replay/odometer.h"
 
 namespace tilesmith::replay {

@@ -52,7 +52,7 @@ class Walker {
         work_(-formulas_.operators_evaluated()) {}
 
   absl::StatusOr<int64_t> Run() {
-    std::vector<Group> groups(program_.groups, Group{Pipes(TargetOf(program_.chip))});
+    std::vector<Group> groups(program_.groups, Group{Pipes(program_.rules)});
     for (int64_t stage = 0; stage < std::ssize(program_.stages); ++stage) {
       for (int64_t place = 0; place < program_.groups; ++place) {
         StartStage(stage, place, groups[place]);

@@ -4,7 +4,7 @@ add_library(tilesmith_fuzz_checks STATIC checks.cc mutator.cc)
 tilesmith_configure(tilesmith_fuzz_checks)
 target_compile_options(tilesmith_fuzz_checks PRIVATE -O0)
 target_link_libraries(tilesmith_fuzz_checks PUBLIC
-  tilesmith_engine tilesmith_replay tilesmith_test_models tilesmith_test_support)
+  tilesmith_engine tilesmith_test_device_library tilesmith_test_models tilesmith_test_support)
 
 tilesmith_test(fuzz SOURCES fuzz_test.cc DEPS tilesmith_fuzz_checks)
 

@@ -12,6 +12,7 @@
 #include "core/replay/check.h"
 #include "core/replay/verify.h"
 #include "tests/core/model/models.h"
+#include "tests/core/replay/device_library.h"
 
 namespace tilesmith::test {
 namespace {
@@ -52,7 +53,7 @@ std::string CheckPlan(const v1::TileRequest& request, const Engine& engine, cons
   for (const v1::Variant& variant : described->variants()) {
     if (variant.fingerprint() != plan.fingerprint() || variant.name() != plan.variant()) continue;
     if (!request.kernel().has_space() && plan.cost().cycles() > kMostReplayedCycles) return "";
-    const absl::Status replayed = replay::Verify(request, *chip, variant, plan).status();
+    const absl::Status replayed = VerifyWithLibrary(request, *chip, variant, plan).status();
     return absl::IsDataLoss(replayed) ? "replays wrong: " + replayed.ToString() : "";
   }
   return "the plan's variant is not described";

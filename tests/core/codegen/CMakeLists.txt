@@ -8,7 +8,7 @@ tilesmith_test(moves
 
 add_library(tilesmith_operands STATIC operands.cc)
 tilesmith_configure(tilesmith_operands)
-target_link_libraries(tilesmith_operands PUBLIC tilesmith_call_runner tilesmith_replay)
+target_link_libraries(tilesmith_operands PUBLIC tilesmith_call_runner tilesmith_test_device_library)
 
 tilesmith_test(elementwise
   SOURCES elementwise_test.cc

@@ -23,6 +23,7 @@
 #include "core/target/target.h"
 #include "tests/core/codegen/call_runner.h"
 #include "tests/core/codegen/operands.h"
+#include "tests/core/replay/device_library.h"
 
 namespace tilesmith {
 namespace {
@@ -48,7 +49,7 @@ CallCase DenseCase(const Operation& operation, int64_t count) {
   // All tiles and the scratch must fit UB.
   count =
       std::min(count, 34'008 / std::max(BytesOf(operation.operands), BytesOf(operation.result)));
-  CallCase test = {.call = {.op = operation.op,
+  CallCase test = {.call = {.op = test::PlannerOp(operation.op),
                             .extents = {Expr::Symbol("n")},
                             .alpha = operation.alpha,
                             .approximate = operation.approximate,
@@ -168,11 +169,12 @@ TEST_P(Elementwise, ActivationsKeepTheirRelativeAccuracyNearZero) {
     const float size = std::exp2(static_cast<float>(-step) / 100);
     for (const float x : {size, -size}) operands.push_back({replay::AsWord(x), 0, 0});
   }
-  const std::vector<Operation> operations = {{Op::kTanh, kFloat, kFloat},
-                                             {Op::kSigmoid, kFloat, kFloat},
-                                             {Op::kErf, kFloat, kFloat},
-                                             {Op::kGelu, kFloat, kFloat},
-                                             {Op::kGelu, kFloat, kFloat, 0, /*approximate=*/true}};
+  const std::vector<Operation> operations = {
+      {replay::Op::kTanh, kFloat, kFloat},
+      {replay::Op::kSigmoid, kFloat, kFloat},
+      {replay::Op::kErf, kFloat, kFloat},
+      {replay::Op::kGelu, kFloat, kFloat},
+      {replay::Op::kGelu, kFloat, kFloat, 0, /*approximate=*/true}};
   std::vector<CallCase> cases;
   for (const Operation& operation : operations) {
     cases.push_back(DenseCase(operation, std::ssize(operands)));
@@ -212,8 +214,9 @@ TEST_P(Elementwise, WithLiterals) {
     const CallCase dense = DenseCase(operation, 301);
     for (size_t input = inputs - 2; input < inputs; ++input) {
       // These have shortcuts for particular values.
-      const bool tries_all = input == 1 && (operation.op == Op::kPow || operation.op == Op::kDiv ||
-                                            operation.op == Op::kBitShift);
+      const bool tries_all =
+          input == 1 && (operation.op == replay::Op::kPow || operation.op == replay::Op::kDiv ||
+                         operation.op == replay::Op::kBitShift);
       for (size_t i = 0; i < (tries_all ? edges.size() : 3); ++i) {
         CallCase test = dense;
         SetLiteral(test, input, dtype, edges[(tries_all ? i : turn += 7) % edges.size()]);
@@ -241,7 +244,8 @@ TEST_P(Elementwise, ArithmeticOnBroadcastOperands) {
       {{3, 30}, 4},      {{400, 37}, 5},   {{50, 70}, 9},   {{60, 250}, 32},   {{20, 11}, 40},
       {{3, 1500}, 190},  {{7, 2100}, 270}, {{2, 90, 8}, 1}, {{100, 3, 15}, 2}, {{30, 2, 130}, 17},
       {{4, 5, 600}, 75}, {{6, 5, 60}, 8}};
-  constexpr std::array kOps = {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMin, Op::kMax};
+  constexpr std::array kOps = {replay::Op::kAdd, replay::Op::kSub, replay::Op::kMul,
+                               replay::Op::kDiv, replay::Op::kMin, replay::Op::kMax};
   constexpr std::array kDTypes = {DType::kFloat32, DType::kFloat16, DType::kInt32, DType::kFloat32,
                                   DType::kInt16};
   size_t turn = 0;
@@ -250,8 +254,9 @@ TEST_P(Elementwise, ArithmeticOnBroadcastOperands) {
     // A bit for each axis along which the operand varies.
     for (unsigned varies = 0; varies < 1U << rank; ++varies) {
       for (const size_t input : {0, 1}) {
-        const Op op = kOps.at(++turn % kOps.size());
-        const DType dtype = op == Op::kDiv ? DType::kFloat32 : kDTypes.at(turn % kDTypes.size());
+        const replay::Op op = kOps.at(++turn % kOps.size());
+        const DType dtype =
+            op == replay::Op::kDiv ? DType::kFloat32 : kDTypes.at(turn % kDTypes.size());
         const Operation operation = {op, dtype, dtype};
         const int64_t pitch = pitch_blocks * kBlockBytes / BytesOf(dtype);
         const auto layout = [&](unsigned axes) {
@@ -309,19 +314,19 @@ TEST_P(Elementwise, IotaCountsFromItsBase) {
 INSTANTIATE_TEST_SUITE_P(Chips, Elementwise, testing::Values("Ascend910B2", "Ascend950PR_9599"));
 
 TEST(ElementwiseOnOlderChips, IsRefusedWhereTheApiLacksAnInstruction) {
-  const auto has = [](const char* soc, Op op, DType operands, DType result) {
+  const auto has = [](const char* soc, replay::Op op, DType operands, DType result) {
     return Implement(TargetNamed(soc), DenseCase({op, operands, result}, 1).call).has_value();
   };
   using enum DType;
-  EXPECT_TRUE(has("Ascend310P3", Op::kEqual, kFloat32, kBool));
-  EXPECT_FALSE(has("Ascend310P3", Op::kEqual, kInt32, kBool));
-  EXPECT_FALSE(has("Ascend310P3", Op::kLess, kInt32, kBool));
-  EXPECT_TRUE(has("Ascend310P3", Op::kTanh, kFloat16, kFloat16));
-  EXPECT_FALSE(has("Ascend310B1", Op::kTanh, kFloat16, kFloat16));
-  EXPECT_TRUE(has("Ascend910A", Op::kRelu, kFloat16, kFloat16));
-  EXPECT_FALSE(has("Ascend910A", Op::kRelu, kFloat32, kFloat32));
-  EXPECT_FALSE(has("Ascend910A", Op::kAdd, kInt16, kInt16));
-  EXPECT_FALSE(has("Ascend910A", Op::kWhere, kFloat32, kFloat32));
+  EXPECT_TRUE(has("Ascend310P3", replay::Op::kEqual, kFloat32, kBool));
+  EXPECT_FALSE(has("Ascend310P3", replay::Op::kEqual, kInt32, kBool));
+  EXPECT_FALSE(has("Ascend310P3", replay::Op::kLess, kInt32, kBool));
+  EXPECT_TRUE(has("Ascend310P3", replay::Op::kTanh, kFloat16, kFloat16));
+  EXPECT_FALSE(has("Ascend310B1", replay::Op::kTanh, kFloat16, kFloat16));
+  EXPECT_TRUE(has("Ascend910A", replay::Op::kRelu, kFloat16, kFloat16));
+  EXPECT_FALSE(has("Ascend910A", replay::Op::kRelu, kFloat32, kFloat32));
+  EXPECT_FALSE(has("Ascend910A", replay::Op::kAdd, kInt16, kInt16));
+  EXPECT_FALSE(has("Ascend910A", replay::Op::kWhere, kFloat32, kFloat32));
 }
 
 }  // namespace

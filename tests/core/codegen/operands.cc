@@ -9,6 +9,7 @@
 #include "core/replay/accuracy.h"
 #include "core/replay/interval.h"
 #include "core/target/op_table.h"
+#include "tests/core/replay/device_library.h"
 
 namespace tilesmith {
 namespace {
@@ -36,13 +37,14 @@ Word DrawValue(DType dtype, std::mt19937_64& random) {
 }  // namespace
 
 std::vector<Operation> ElementwiseOperations() {
-  std::vector<Operation> operations = {{.op = Op::kGelu, .approximate = true},
-                                       {.op = Op::kMod, .fmod = true},
-                                       {.op = Op::kBitShift, .shift_right = true},
-                                       {.op = Op::kLeakyRelu, .alpha = -3e-7}};
+  std::vector<Operation> operations = {{.op = replay::Op::kGelu, .approximate = true},
+                                       {.op = replay::Op::kMod, .fmod = true},
+                                       {.op = replay::Op::kBitShift, .shift_right = true},
+                                       {.op = replay::Op::kLeakyRelu, .alpha = -3e-7}};
   for (const OpInfo& info : GraphOps()) {
-    if (replay::FamilyOf(info.op) == replay::Family::kElementwise)
-      operations.push_back({.op = info.op, .alpha = 0.01});
+    const replay::Op op = test::ReplayOp(info.op);
+    if (replay::FamilyOf(op) == replay::Family::kElementwise)
+      operations.push_back({.op = op, .alpha = 0.01});
   }
   return operations;
 }
@@ -50,11 +52,13 @@ std::vector<Operation> ElementwiseOperations() {
 std::vector<Operation> OnEveryDType(Operation operation) {
   std::vector<Operation> operations;
   for (const DType operands : kAllDTypes) {
-    if (!InfoOf(operation.op).meaningful.Has(operands) || operands == DType::kFloat64) continue;
+    if (!InfoOf(test::PlannerOp(operation.op)).meaningful.Has(operands) ||
+        operands == DType::kFloat64)
+      continue;
     operation.operands = operands;
     for (const DType result : kAllDTypes) {
       operation.result = result;
-      if (operation.op == Op::kCast
+      if (operation.op == replay::Op::kCast
               ? result != DType::kFloat64
               : result == (replay::GivesBool(operation.op) ? DType::kBool : operands))
         operations.push_back(operation);
@@ -64,16 +68,16 @@ std::vector<Operation> OnEveryDType(Operation operation) {
 }
 
 size_t InputCountOf(const Operation& operation) {
-  const int most = InfoOf(operation.op).max_inputs;
-  return most == kAnyNumber ? 2 : most;
+  const int most = replay::RowOf(operation.op).most_inputs;
+  return most == replay::kVariadic ? 2 : most;
 }
 
 DType DTypeOfInput(const Operation& operation, size_t input) {
-  return operation.op == Op::kWhere && input == 0 ? DType::kBool : operation.operands;
+  return operation.op == replay::Op::kWhere && input == 0 ? DType::kBool : operation.operands;
 }
 
 std::string Describe(const Operation& operation) {
-  return absl::StrCat(InfoOf(operation.op).name, operation.approximate ? " approximate" : "",
+  return absl::StrCat(replay::RowOf(operation.op).name, operation.approximate ? " approximate" : "",
                       operation.fmod ? " fmod" : "", operation.shift_right ? " right" : "",
                       " from ", NameOf(operation.operands), " to ", NameOf(operation.result));
 }
@@ -128,9 +132,9 @@ std::vector<Operands> DrawOperands(const Operation& operation, int64_t count) {
   }
   drawn.resize(count);
   for (Operands& operands : drawn) {
-    if (operation.op == Op::kWhere)
+    if (operation.op == replay::Op::kWhere)
       operands = {static_cast<Word>(random() % 2), operands[0], operands[1]};
-    if (operation.op == Op::kBitShift && random() % 2 == 0)
+    if (operation.op == replay::Op::kBitShift && random() % 2 == 0)
       operands[1] = static_cast<Word>(random() % 66);
     std::fill(operands.begin() + static_cast<int>(InputCountOf(operation)), operands.end(), 0);
   }
@@ -152,7 +156,7 @@ std::optional<std::string> Mismatch(const Operation& operation, const Operands& 
   bool is_right = replay::Contains(dtype, allowed, result);
   // The replayer leaves the sign of a zero free, but the library keeps it in all but one op.
   if (IsFloat(dtype) && !allowed.unspecified() && AsReal(exact.low) == 0 && AsReal(result) == 0)
-    is_right = result == exact.low || operation.op == Op::kLeakyRelu;
+    is_right = result == exact.low || operation.op == replay::Op::kLeakyRelu;
   if (is_right) return std::nullopt;
   std::string text = absl::StrCat(Describe(operation), " of");
   for (size_t i = 0; i < InputCountOf(operation); ++i)

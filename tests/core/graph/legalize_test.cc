@@ -25,6 +25,7 @@
 #include "core/target/target.h"
 #include "tests/core/codegen/call_runner.h"
 #include "tests/core/codegen/operands.h"
+#include "tests/core/replay/device_library.h"
 #include "tests/support/data.h"
 
 namespace tilesmith {
@@ -43,7 +44,7 @@ class Lowered {
   Lowered(const Target& target, const Operation& operation, std::optional<Word> constant = {},
           std::optional<DType> second = {}) {
     Legalizer legalizer(target);
-    Value value = {.op = operation.op,
+    Value value = {.op = test::PlannerOp(operation.op),
                    .type = {operation.result, {7}},
                    .alpha = operation.alpha,
                    .approximate = operation.approximate,
@@ -63,8 +64,8 @@ class Lowered {
     for (const Value& each : graph_.values) {
       const DType dtype =
           each.inputs.empty() ? each.type.dtype : graph_[each.inputs.back()].type.dtype;
-      operations_.push_back({each.op, dtype, each.type.dtype, each.alpha, each.approximate,
-                             each.fmod, !each.shifts_left});
+      operations_.push_back({test::ReplayOp(each.op), dtype, each.type.dtype, each.alpha,
+                             each.approximate, each.fmod, !each.shifts_left});
       if (!result_ || each.inputs.empty()) continue;
       EXPECT_TRUE(ImplementDense(target, each, dtype, each.type.dtype))
           << Describe(operation) << " leaves " << Describe(operations_.back());
@@ -108,7 +109,8 @@ class Lowered {
 };
 
 bool DividesIntegers(const Operation& operation) {
-  return IsInteger(operation.operands) && (operation.op == Op::kDiv || operation.op == Op::kMod);
+  return IsInteger(operation.operands) &&
+         (operation.op == replay::Op::kDiv || operation.op == replay::Op::kMod);
 }
 
 void ExpectSameMeaning(const Lowered& lowered, const Operation& operation,
@@ -127,11 +129,12 @@ class Legalized : public testing::TestWithParam<const char*> {};
 TEST_P(Legalized, ElementwiseOpsKeepTheirMeaning) {
   const Target& target = TargetNamed(GetParam());
   for (const Operation& untyped : ElementwiseOperations()) {
-    if (untyped.op == Op::kClip) continue;
+    if (untyped.op == replay::Op::kClip) continue;
     for (const Operation& operation : OnEveryDType(untyped)) {
       const Lowered lowered(target, operation);
-      const bool is_wide_power = operation.op == Op::kPow && (BytesOf(operation.operands) == 8 ||
-                                                              operation.operands == DType::kUint32);
+      const bool is_wide_power =
+          operation.op == replay::Op::kPow &&
+          (BytesOf(operation.operands) == 8 || operation.operands == DType::kUint32);
       EXPECT_TRUE(lowered.ok() || is_wide_power || !target.has_generator) << Describe(operation);
       const bool is_thorough = target.has_generator && DividesIntegers(operation);
       if (lowered.ok())
@@ -151,8 +154,8 @@ TEST_P(Legalized, ElementwiseOpsKeepTheirMeaning) {
 
 TEST(Legalize, DividesInt64BySmallConstantsExactly) {
   const Target& target = TargetNamed("Ascend910B2");
-  for (Operation operation :
-       {Operation{Op::kDiv}, Operation{Op::kMod}, Operation{.op = Op::kMod, .fmod = true}}) {
+  for (Operation operation : {Operation{replay::Op::kDiv}, Operation{replay::Op::kMod},
+                              Operation{.op = replay::Op::kMod, .fmod = true}}) {
     operation.operands = operation.result = DType::kInt64;
     for (const Word divisor : {3, 48, -48, 1000003, -(1 << 30), (1 << 30) - 1, (1 << 30) + 1}) {
       std::vector<Operands> drawn = DrawOperands(operation, 1500);
@@ -171,7 +174,7 @@ INSTANTIATE_TEST_SUITE_P(Chips, Legalized,
                                          "Ascend310B1", "Ascend910A"));
 
 TEST(Legalize, WholePowersOfIntegersSurviveAnInexactPow) {
-  const Operation power = {Op::kPow, DType::kInt16, DType::kInt16};
+  const Operation power = {replay::Op::kPow, DType::kInt16, DType::kInt16};
   const Lowered lowered(TargetNamed("Ascend910B2"), power, {}, DType::kFloat32);
   for (const int ulps : {-8, 0, 8}) {
     EXPECT_EQ(lowered.Evaluate({3, replay::AsWord(2)}, Op::kPow, ulps), 9);
@@ -190,11 +193,11 @@ Chip ChipNamed(const std::string& soc) {
 std::string RefusalOf(const std::string& soc, const Operation& operation) {
   Graph graph;
   const ValueId x = graph.Add({.type = {operation.operands, {4}}});
-  Value value = {.op = operation.op, .type = {operation.result, {4}}};
+  Value value = {.op = test::PlannerOp(operation.op), .type = {operation.result, {4}}};
   value.inputs.assign(InputCountOf(operation), x);
   graph.outputs = {graph.Add(value)};
   v1::Graph message;
-  message.add_nodes()->set_op(std::string(InfoOf(operation.op).name));
+  message.add_nodes()->set_op(std::string(replay::RowOf(operation.op).name));
   WorkBudget budget(kCompileWork);
   return std::string(Legalize(graph, message, ChipNamed(soc), budget).status().message());
 }
@@ -215,12 +218,14 @@ TEST(ListOps, OffersOnlyWhatAnOlderChipsApiHas) {
 TEST(Legalize, ARefusalSaysWhatWouldWork) {
   using enum DType;
   EXPECT_THAT(
-      RefusalOf("Ascend910B2", {Op::kPow, kInt64, kInt64}),
+      RefusalOf("Ascend910B2", {replay::Op::kPow, kInt64, kInt64}),
       HasSubstr(
           "on int64; use one of int8, uint8, int16, uint16, int32, float16, bfloat16, float32"));
-  EXPECT_THAT(RefusalOf("Ascend910B2", {Op::kCast, kInt32, kFloat64}), HasSubstr("use float32"));
-  EXPECT_THAT(RefusalOf("Ascend310P3", {Op::kCast, kInt64, kFloat32}), HasSubstr("it can give "));
-  EXPECT_THAT(RefusalOf("Ascend310B1", {Op::kTanh, kFloat32, kFloat32}),
+  EXPECT_THAT(RefusalOf("Ascend910B2", {replay::Op::kCast, kInt32, kFloat64}),
+              HasSubstr("use float32"));
+  EXPECT_THAT(RefusalOf("Ascend310P3", {replay::Op::kCast, kInt64, kFloat32}),
+              HasSubstr("it can give "));
+  EXPECT_THAT(RefusalOf("Ascend310B1", {replay::Op::kTanh, kFloat32, kFloat32}),
               HasSubstr("use a chip for which ListOps gives the op"));
 }
 

@@ -46,7 +46,8 @@ int64_t KeyHeads(const PlannedModel& model) {
   for (const v1::ModelKernel& kernel : model.response.kernels()) {
     const replay::Model typed = Must(replay::InferModel(kernel.request()));
     for (const replay::Value& value : typed.values) {
-      if (value.operation.op == Op::kAttention) return typed.values[value.operands[1]].shape[1];
+      if (value.operation.op == replay::Op::kAttention)
+        return typed.values[value.operands[1]].shape[1];
     }
   }
   return 0;

@@ -1,10 +1,11 @@
-// Single calls: their meaning in each form, and what the target demands of them.
+// Single calls: their meaning in each form, and what the chip and the device library demand.
 #include <cstdint>
 #include <string>
 
 #include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "tests/core/replay/assemble.h"
+#include "tests/core/replay/device_library.h"
 
 namespace tilesmith::test {
 namespace {
@@ -65,17 +66,38 @@ std::string Unary(const std::string& op, const std::string& dtype, int64_t eleme
       {1, elements});
 }
 
-TEST(Calls, NeedWhatTheTargetSays) {
-  EXPECT_THAT(Assemble(Unary("Exp", "float32", 16'320), 1, {{"scratch: 'tmp'", ""}}).Verdict(),
-              StartsWith("ok"));
+std::string WithLibrary(const Handmade& made) {
+  return VerifyWithLibrary(made.request, made.chip, made.variant, made.plan).status().ToString();
+}
+
+auto IsFault(const std::string& pattern) {
+  return testing::AllOf(StartsWith("DATA_LOSS"), testing::ContainsRegex(pattern));
+}
+
+TEST(Calls, SpanAtMost255Repeats) {
+  EXPECT_THAT(Assemble(Unary("Exp", "float32", 16'320), 1).Verdict(), StartsWith("ok"));
   EXPECT_THAT(Assemble(Unary("Exp", "float32", 16'321), 1).Verdict(), HasSubstr("spans 65284 B"));
-  EXPECT_THAT(Assemble(Unary("Exp", "bfloat16", 8), 1).Verdict(), HasSubstr("the chip has no Exp"));
+}
+
+TEST(Calls, HaveOnlyTheReductionsThatTheContractLists) {
+  for (const std::string op : {"ReduceMean", "ReduceAny", "ReduceAll"}) {
+    ExpectFaults(Unary("Exp", "float32", 8), 1,
+                 {{{{"'Exp' extents", "'" + op + "' extents"}}, "no call has that op"}});
+  }
+}
+
+TEST(Calls, NeedWhatTheDeviceLibrarySays) {
+  const Edits no_scratch = {{"scratch: 'tmp'", ""}};
+  EXPECT_EQ(WithLibrary(Assemble(Unary("Exp", "float32", 16'320), 1, no_scratch)), "OK");
+  EXPECT_THAT(WithLibrary(Assemble(Unary("Exp", "bfloat16", 8), 1)),
+              IsFault("the chip has no Exp"));
   const std::string erf = Unary("Erf", "float32", 100);
-  EXPECT_THAT(Assemble(erf, 1).Verdict(), StartsWith("ok"));
-  ExpectFaults(erf, 1,
-               {{{{"scratch: 'tmp'", ""}}, "it lacks scratch"},
-                {{{"'calc' bytes: '32768'", "'calc' bytes: '32'"}}, "tmp has 32 B, and needs"},
-                {{{"'910B2'", "'310B1'"}}, "the chip has no Erf"}});
+  EXPECT_EQ(WithLibrary(Assemble(erf, 1)), "OK");
+  EXPECT_THAT(WithLibrary(Assemble(erf, 1, no_scratch)), IsFault("it lacks scratch"));
+  EXPECT_THAT(WithLibrary(Assemble(erf, 1, {{"'calc' bytes: '32768'", "'calc' bytes: '32'"}})),
+              IsFault("tmp has 32 B, and needs"));
+  EXPECT_THAT(WithLibrary(Assemble(erf, 1, {{"'910B2'", "'310B1'"}})),
+              IsFault("the chip has no Erf"));
 }
 
 TEST(Calls, AComparisonTouchesWholeRepeatsAndTheLibrarysUb) {
@@ -90,9 +112,10 @@ TEST(Calls, AComparisonTouchesWholeRepeatsAndTheLibrarysUb) {
   EXPECT_THAT(Assemble(relu, 1).Verdict(), StartsWith("ok"));
   EXPECT_THAT(Assemble(relu, 1, {unreserved[0], {"'910B2'", "'950PR_9579'"}}).Verdict(),
               StartsWith("ok"));
-  ExpectFaults(relu, 1,
-               {{unreserved, "the top 8192 B of UB"},
-                {{{"'io' bytes: '65536'", "'io' bytes: '96'"}}, "view of a .* leaves the tile"}});
+  ExpectFaults(relu, 1, {{unreserved, "the top 8192 B of UB"}});
+  EXPECT_EQ(WithLibrary(Assemble(relu, 1)), "OK");
+  EXPECT_THAT(WithLibrary(Assemble(relu, 1, {{"'io' bytes: '65536'", "'io' bytes: '96'"}})),
+              IsFault("view of a .* leaves the tile"));
 }
 
 TEST(Calls, CopyFromAViewThatRunsBackwardsAndSpoilEachRowsPadding) {

@@ -202,6 +202,7 @@ TEST(CubePrograms, EveryPairOfPipesNeedsItsFlag) {
                   {{{"pass(M MTE1)", ""}}, "i = 1: race: it writes L0A .* still read them on M"},
                   {{{"pass(M FIX)", ""}}, "race: it reads L0C .* on FIX while .* on M"},
                   {{{"pass(M MTE1)", "set(M MTE1 5)"}}, "no flag 5 of M_MTE1: the chip has 5"},
+                  {{{"pass(M MTE1)", "set(M MTE1 5)"}, {"910B2", "950PR_9579"}}, "the chip has 5"},
                   {{{"pass(M FIX)", "pass(M FIX) set(FIX M 0)"}}, "cube core 0: .* left set"}},
                  effort);
   }

@@ -18,6 +18,7 @@
 #include "core/replay/model.h"
 #include "core/replay/verify.h"
 #include "gtest/gtest.h"
+#include "tests/core/replay/device_library.h"
 #include "tests/core/replay/random_graph.h"
 #include "tests/support/data.h"
 #include "tests/support/setting.h"
@@ -50,7 +51,7 @@ absl::Status ReplayAll(const Engine& engine, const v1::TileRequest& request,
         [&](const v1::Variant& each) { return each.tiling_key() == plan.tiling_key(); });
     if (variant == described.variants().end()) return absl::DataLossError("an undescribed key");
     const absl::StatusOr<replay::Report> report =
-        replay::Verify(request, chip, *variant, plan, effort);
+        VerifyWithLibrary(request, chip, *variant, plan, effort);
     if (!report.ok()) {
       return absl::Status(report.status().code(),
                           absl::StrCat("key ", plan.tiling_key(), " (", plan.variant(), "), plan ",

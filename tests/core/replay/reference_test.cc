@@ -11,7 +11,9 @@
 #include "core/replay/coverage.h"
 #include "core/replay/formula.h"
 #include "core/replay/reductions.h"
+#include "core/target/op_table.h"
 #include "gmock/gmock.h"
+#include "tests/core/replay/device_library.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::replay {
@@ -230,7 +232,7 @@ TEST(ReplayReference, AnIntervalHoldsTheResultOfEveryValueInItsOperands) {
   const auto any = [&] { return static_cast<double>(random() % 49) / 8 - 3; };
   for (int trial = 0; trial < 30'000; ++trial) {
     const OpInfo& info = GraphOps()[random() % GraphOps().size()];
-    const Op op = info.op;
+    const Op op = test::ReplayOp(info.op);
     if (FamilyOf(op) != Family::kElementwise || op == Op::kWhere ||
         !info.meaningful.Has(DType::kFloat32)) {
       continue;

@@ -11,6 +11,7 @@
 #include "core/replay/check.h"
 #include "core/replay/verify.h"
 #include "core/target/op_table.h"
+#include "tests/core/replay/device_library.h"
 #include "tests/support/data.h"
 
 namespace tilesmith::test {
@@ -213,7 +214,7 @@ void Replay(const v1::TileRequest& request, const v1::Plan& plan) {
   const auto variant = std::ranges::find(variants, plan.tiling_key(), &v1::Variant::tiling_key);
   if (variant == variants.end()) throw std::runtime_error("undescribed key for " + ToJson(request));
   const Chip chip = Must(SharedEngine().catalogue().Resolve(request.platform()));
-  const auto report = replay::Verify(request, chip, *variant, plan, kEffort);
+  const auto report = VerifyWithLibrary(request, chip, *variant, plan, kEffort);
   if (!report.ok())
     throw std::runtime_error(report.status().ToString() + " for " + ToJson(request));
 }
