@@ -33,8 +33,6 @@ struct Cube {
   // Whether L0A is laid out as L0B is, and one call moves a whole block to either. Otherwise it is
   // Zz, and a call moves one line of fractals.
   bool left_is_nz = false;
-  // How many of the ids of M_MTE1 a TPipe keeps for itself.
-  int held_event_ids = 0;
   // What the copy into the bias table counts its length in.
   int64_t bias_unit_bytes = 0;
   // The type of Fixpipe's parameters.

@@ -32,7 +32,6 @@ struct CopyLimits {
   int64_t widest_padded_bytes = 0;
   // Of DataCopyPad, from one row's end to the next one's start.
   int64_t max_gm_gap_bytes = 0;
-  int64_t max_ub_gap_bytes = 0;
 };
 
 // docs/cost-model.md gives the source of each.
