@@ -19,7 +19,7 @@ void TPipe::CheckOpen() const {
   if (!is_open_) core_.Fail(FaultKind::kResource, "needs a TPipe");
 }
 
-int TPipe::HeldIds() const { return core_.id().is_cube && core_.arch() == Arch::k2201 ? 3 : 0; }
+int TPipe::HeldIds() const { return core_.id().is_cube ? 3 : 0; }
 
 void TPipe::Open() {
   if (is_open_) core_.Fail(FaultKind::kResource, "is the kernel's second; it may have one");

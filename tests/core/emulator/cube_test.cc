@@ -40,8 +40,7 @@ TEST(Cube, Values) {
       {"auto c = In<CO1, int32_t>(); Mmad(c, Full<A2, int8_t>(127, 64), Full<B2, int8_t>(127, 64), Sizes(16, 16, 2047)); Stored(w, c, {0});", Values{127 * 127 * 2047}},
       {"TQue<A1, 1> q; pipe.InitBuffer(q, 1, 512); auto t = q.AllocTensor<float>(); DataCopy(t, x, 128); q.EnQue(t); t = q.DeQue<float>();"
        "LoadData(In<A2>(), t, LoadData2DParams(0, 1, 1, 0, 0, false, 0)); q.FreeTensor(t); DataCopy(q.AllocTensor<float>(), x, 128);", Values{}},
-      {"Show(pipe.AllocEventID<HardEvent::M_MTE1>());", Values{3}, k910B},
-      {"Show(pipe.AllocEventID<HardEvent::M_MTE1>());", Values{0}, k950},
+      {"Show(pipe.AllocEventID<HardEvent::M_MTE1>());", Values{3}},
   });
 }
 
@@ -150,7 +149,7 @@ TEST(Cube, JunkAndRaces) {
       {"auto c = In<CO1>(); Fixpipe(w, c, Out(1, 1)); Fixpipe(w, c, Out(1, 1));", Values{}},
       {"auto c = In<CO1>(); Fixpipe(w, c, Out(1, 8)); DataCopy(In<A1>(), w, 8);", OnCube(kRace, "FIX_MTE2")},
       {"Fixpipe(As<half>(w), In<CO1, int32_t>(), Scales(y), Out(1, 16, QuantMode_t::VDEQF16));", OnCube(kRace, "MTE2_FIX")},
-      {"SetFlag<HardEvent::M_MTE1>(0);", OnCube(kFlag, "M_MTE1 flag 0"), k910B},
+      {"SetFlag<HardEvent::M_MTE1>(0);", OnCube(kFlag, "M_MTE1 flag 0")},
   });
 }
 // clang-format on
