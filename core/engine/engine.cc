@@ -135,6 +135,11 @@ class Engine::State {
 
   absl::StatusOr<Solution> Answer(const v1::TileRequest& request, const CallContext& call) {
     TS_ASSIGN_OR_RETURN(const KernelLease kernel, KernelOf(request, call));
+    return Solve(kernel, request, call);
+  }
+
+  absl::StatusOr<Solution> Solve(const KernelLease& kernel, const v1::TileRequest& request,
+                                 const CallContext& call) {
     call.claim.OfferTurn();
     return parts_.solver.Solve(*kernel.entry, request, call);
   }
@@ -179,12 +184,9 @@ class Engine::State {
       TS_RETURN_IF_ERROR(DecodeRequest(rest, request, decoded));
       // A message that comes twice on the wire is merged, and so is another kernel.
       if (!request.has_platform() && !request.has_kernel()) {
-        if (!kernel->entry->refusal.ok()) {
-          TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
-          return kernel->entry->refusal;
-        }
-        call.claim.OfferTurn();
-        return parts_.solver.Solve(*kernel->entry, request, call);
+        TS_RETURN_IF_ERROR(CheckOwnFieldsKnown(request, "request"));
+        TS_RETURN_IF_ERROR(kernel->entry->refusal);
+        return Solve(*kernel, request, call);
       }
     }
     return DecodeAndAnswer<v1::TileRequest>(bytes, request, decoded, call);
