@@ -33,7 +33,7 @@ Variable BlockSide(const Expr& symbol, const std::vector<Expr>& extents, int64_t
           .weight = 2};
 }
 
-// Powers of two up to a KiB, and then whole KiB, up to the first that covers all of the depths.
+// Powers of two up to a KiB, and then whole KiB, and last the longest depth, rounded up to 32.
 Variable BlockDepth(const Expr& symbol, const std::vector<Expr>& depths, int64_t element_bytes) {
   const int64_t unit = 1024 / element_bytes;
   const Expr longest = Min(Fold(ExprOp::kMax, depths, 1), kMaxBlockDepth);

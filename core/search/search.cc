@@ -19,15 +19,15 @@ constexpr int64_t kSetUpSteps = 2;
 }  // namespace
 
 Search::Search(const Problem& problem, absl::Span<const int64_t> parameters, const Pins& pins,
-               size_t source, Effort& effort, std::optional<int64_t> floor)
+               size_t source, Effort& effort, int64_t floor)
     : problem_(&problem),
       parameters_(parameters),
       source_(source),
       effort_(&effort),
       branching_(problem.variables()) {
-  if (floor && effort.prune) {
+  if (floor != kNoFloor && effort.prune) {
     put_off_pins_ = &pins;
-    root_bound_ = Rank{*floor, std::numeric_limits<int64_t>::min(), source};
+    root_bound_ = Rank{floor, std::numeric_limits<int64_t>::min(), source};
   } else {
     SetUp(pins);
   }

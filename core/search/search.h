@@ -14,6 +14,7 @@
 #include "core/search/effort.h"
 #include "core/search/problem.h"
 #include "core/search/ranking.h"
+#include "core/space/tuning_space.h"
 
 namespace tilesmith {
 
@@ -23,7 +24,7 @@ class Search {
   // `problem` and `effort` must outlive it. If no candidate's objective is below `floor`, nothing
   // is set up until a ranking could admit that, and so `parameters` and `pins` must outlive it too.
   Search(const Problem& problem, absl::Span<const int64_t> parameters, const Pins& pins,
-         size_t source, Effort& effort, std::optional<int64_t> floor = std::nullopt);
+         size_t source, Effort& effort, int64_t floor = kNoFloor);
 
   // No candidate ranks better. Nothing if it is already clear that there is no candidate.
   const std::optional<Rank>& bound() const { return root_bound_; }
