@@ -21,15 +21,15 @@ struct Spelling {
   absl::string_view unchecked;  // A function's name, or an operator.
 };
 
-constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "add_", "+"},
+constexpr std::array<Spelling, 15> kSpellings = {{{ExprOp::kAdd, "a_", "+"},
                                                   {ExprOp::kSub, "sub_", "-"},
-                                                  {ExprOp::kMul, "mul_", "*"},
-                                                  {ExprOp::kDiv, "div_", "/"},
+                                                  {ExprOp::kMul, "m_", "*"},
+                                                  {ExprOp::kDiv, "d_", "/"},
                                                   {ExprOp::kMod, "mod_", "%"},
-                                                  {ExprOp::kCeilDiv, "ceildiv_", "up_"},
-                                                  {ExprOp::kAlign, "align_", "pad_"},
-                                                  {ExprOp::kMin, "min_", "min_"},
-                                                  {ExprOp::kMax, "most_", "max_"},
+                                                  {ExprOp::kCeilDiv, "ceildiv_", "u_"},
+                                                  {ExprOp::kAlign, "align_", "p_"},
+                                                  {ExprOp::kMin, "l_", "l_"},
+                                                  {ExprOp::kMax, "h_", "g_"},
                                                   {ExprOp::kLess, "lt_", "<"},
                                                   {ExprOp::kLessEqual, "le_", "<="},
                                                   {ExprOp::kEqual, "eq_", "=="},
@@ -106,10 +106,19 @@ CFormulas::CFormulas(const FlatCode& code, std::vector<std::string> inputs,
   }
 }
 
-void CFormulas::Use(Register index, End end) {
+CFormulas::Scope CFormulas::AddScope(Scope outer) {
+  outer_scopes_.push_back(outer);
+  return outer_scopes_.size() - 1;
+}
+
+void CFormulas::Use(Register index, Scope scope) {
   Node& node = nodes_[FactOf(index).same_as];
-  ++node.uses;
-  node.ends |= end;
+  if (node.uses++ == 0) node.scope = scope;
+  // A scope comes after those around it.
+  while (node.scope != scope) {
+    Scope& later = node.scope > scope ? node.scope : scope;
+    later = outer_scopes_[later];
+  }
 }
 
 // Terms that are not negative may be added in any order: a part overflows only if the whole does.
@@ -150,14 +159,14 @@ std::vector<CFormulas::Term> CFormulas::TermsOf(Register sum,
 void CFormulas::PassOnUses(const std::vector<Node>& counted) {
   for (Register i = nodes_.size(); i-- > 0;) {
     if (nodes_[i].uses == 0 || !IsComputed(facts_[i])) continue;
-    const auto ends = static_cast<End>(nodes_[i].ends);
+    const Scope scope = nodes_[i].scope;
     if (!counted.empty()) nodes_[i].terms = TermsOf(i, counted);
-    for (const Term& term : nodes_[i].terms) Use(term.first, ends);
+    for (const Term& term : nodes_[i].terms) Use(term.first, scope);
     if (!nodes_[i].terms.empty()) continue;
     const Instruction& step = facts_[i].step;
-    Use(step.a, ends);
-    Use(step.b, ends);
-    if (step.op == ExprOp::kSelect) Use(step.c, ends);
+    Use(step.a, scope);
+    Use(step.b, scope);
+    if (step.op == ExprOp::kSelect) Use(step.c, scope);
   }
 }
 
@@ -226,7 +235,7 @@ CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
                            ? term.Within(Binding::kProduct)
                            : "(int64_t)" + term.Within(Binding::kAtom);
     if (times != 1) {
-      text = may_fault ? absl::StrCat("mul_(", term.text, ",", Number(times), ")")
+      text = may_fault ? absl::StrCat("m_(", term.text, ",", Number(times), ")")
                        : absl::StrCat(text, "*", Number(times));
     }
     if (may_fault || !Apply(ExprOp::kAdd, most, *high)) {
@@ -239,7 +248,7 @@ CFormulas::Text CFormulas::WriteSum(const std::vector<Term>& terms) const {
   }
   for (const std::string& term : doubtful) {
     sum.binding = sum.text.empty() ? Binding::kProduct : Binding::kAtom;
-    sum.text = sum.text.empty() ? term : absl::StrCat("add_(", sum.text, ",", term, ")");
+    sum.text = sum.text.empty() ? term : absl::StrCat("a_(", sum.text, ",", term, ")");
     ++sum.depth;
   }
   return sum;
@@ -299,7 +308,7 @@ std::string CFormulas::Condition(Register index) const {
   return absl::StrCat("(", text.Within(Binding::kSum), "!=0)");
 }
 
-std::string CFormulas::Declarations(End end) const {
+std::string CFormulas::Declarations(Scope scope) const {
   constexpr size_t kColumns = 200;
   std::string declarators;
   const auto declare = [&](const std::string& name, const std::string& definition) {
@@ -307,11 +316,10 @@ std::string CFormulas::Declarations(End end) const {
                     definition);
   };
   for (const auto& [number, name] : number_names_) {
-    if (end == kEntry) declare(name, Literal(number));
+    if (scope == kOutermost) declare(name, Literal(number));
   }
   for (const Node& node : nodes_) {
-    if (std::min<uint8_t>(node.ends, kEntry) == end && !node.definition.empty())
-      declare(node.name, node.definition);
+    if (node.scope == scope && !node.definition.empty()) declare(node.name, node.definition);
   }
   if (declarators.empty()) return "";
   std::string out;

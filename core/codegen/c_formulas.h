@@ -15,14 +15,15 @@
 
 namespace tilesmith {
 
-// Writes a function with a test at its entry and two ends, which share what both need. What the box
+// Writes a function of nested scopes, each of which computes what only it needs. What the box
 // decides is left out, and only an operation that may fault in it is checked. A header holds
 // several cost models, so the text is kept short: nothing is computed twice, like terms are
 // collected, and variables are named by a letter and perhaps a number, which the code around them
 // must leave free.
 class CFormulas {
  public:
-  enum End : uint8_t { kFirst = 1, kSecond = 2, kBoth = 3, kEntry = 4 };
+  using Scope = uint32_t;
+  static constexpr Scope kOutermost = 0;
 
   // `inputs` is the C text of each parameter of `code`, and `box` bounds them.
   CFormulas(const FlatCode& code, std::vector<std::string> inputs, absl::Span<const Interval> box);
@@ -33,11 +34,12 @@ class CFormulas {
   }
 
   // First note every use, then call Define once, and then ask for text.
-  void Use(Register index, End end);
+  Scope AddScope(Scope outer);
+  void Use(Register index, Scope scope);
   void Define();
 
-  // The declarations that the entry needs or, of the others, that only `end` does, or both do.
-  std::string Declarations(End end) const;
+  // Of what the scope, or several of those inside it, need.
+  std::string Declarations(Scope scope) const;
   const std::string& Value(Register index) const { return TextOf(index).text; }
   // True if the register is neither 0 nor a fault. It needs no brackets around it.
   std::string Condition(Register index) const;
@@ -60,8 +62,8 @@ class CFormulas {
 
   struct Node {
     int uses = 0;
-    uint8_t ends = 0;
-    std::vector<Term> terms;  // If it is written as their sum.
+    Scope scope = kOutermost;  // The innermost that holds all of its uses.
+    std::vector<Term> terms;   // If it is written as their sum.
     Text text;
     // Of the variable that holds it, if there is one.
     std::string name;
@@ -83,6 +85,7 @@ class CFormulas {
   std::vector<range::Fact> facts_;
   std::vector<std::string> inputs_;
   std::vector<Node> nodes_;
+  std::vector<Scope> outer_scopes_ = {kOutermost};
   std::map<int64_t, std::string> number_names_;
 };
 

@@ -1,11 +1,25 @@
 #pragma once
 
+#include <array>
+#include <utility>
+
 #include "absl/strings/string_view.h"
 
 namespace tilesmith {
 
-// The C functions that CFormulas's statements call, behind an include guard. The statements spell
-// tsm_max as max_, and so on, since much of a header is these names.
+// Much of a header is calls of its helpers, so CFormulas's statements spell tsm_sub as sub_, and so
+// on. The most common are shorter still.
+inline constexpr auto kHelperInitials =
+    std::to_array<std::pair<absl::string_view, char>>({{"add", 'a'},
+                                                       {"div", 'd'},
+                                                       {"max", 'g'},
+                                                       {"most", 'h'},
+                                                       {"min", 'l'},
+                                                       {"mul", 'm'},
+                                                       {"pad", 'p'},
+                                                       {"up", 'u'}});
+
+// The C functions that those statements call, behind an include guard.
 inline constexpr absl::string_view kCFormulaHelpers = R"(#ifndef TILESMITH_TILING_HELPERS_1
 #define TILESMITH_TILING_HELPERS_1
 /* An overflow or a division by zero gives TSM_FAULT, which spreads. Division rounds down. */

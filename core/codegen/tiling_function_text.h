@@ -107,7 +107,8 @@ static inline void $name_tiling_improve(const int64_t* dims, $name_tiling_plan* 
   search.cost = plan->cost;
   search.best_variant = -1;
   for (i = 0; i < $variables; ++i) search.best[i] = 0;
-$searches  if (search.best_variant < 0) return;
+  $name_tiling_search(&search);
+  if (search.best_variant < 0) return;
   plan->variant = search.best_variant;
   for (i = 0; i < $variables; ++i) {
     const tsm_setting fixed = {search.best[i], 0, 0, 0};

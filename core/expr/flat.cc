@@ -1,8 +1,11 @@
 #include "core/expr/flat.h"
 
+#include <algorithm>
+#include <iterator>
 #include <tuple>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "core/expr/walk.h"
 
 namespace tilesmith {
@@ -66,7 +69,7 @@ class FlatCode::Builder {
 
 FlatCode::FlatCode(absl::Span<const std::string> parameters,
                    absl::Span<const std::string> variables, absl::Span<const Expr> outputs)
-    : variable_count_(variables.size()) {
+    : variable_count_(variables.size()), parameter_count_(parameters.size()) {
   Builder builder(*this);
   for (size_t i = 0; i < variables.size(); ++i) builder.AddInput(variables[i], 1U << i);
   for (const std::string& name : parameters) builder.AddInput(name, 0);
@@ -92,6 +95,32 @@ std::vector<std::optional<int64_t>> FlatCode::Evaluate(absl::Span<const int64_t>
     if (!registers[outputs_[i]].empty()) values[i] = registers[outputs_[i]].low;
   }
   return values;
+}
+
+std::vector<Expr> FlatCode::Formulas(absl::Span<const Expr> parameters) const {
+  std::vector<Expr> registers(initial_.size());
+  std::ranges::transform(initial_, registers.begin(), &Interval::low);
+  std::ranges::copy(parameters.first(parameter_count_), registers.data() + variable_count_);
+  for (const Instruction& step : prelude_) {
+    const Expr& a = registers[step.a];
+    const Expr& b = registers[step.b];
+    registers[step.result] =
+        step.op == ExprOp::kSelect ? Select(a, b, registers[step.c]) : Expr::Binary(step.op, a, b);
+  }
+  return registers;
+}
+
+MergedCode::MergedCode(absl::Span<const FlatCode* const> codes) {
+  std::vector<std::string> names;
+  std::vector<Expr> parameters;
+  std::vector<Expr> registers;
+  for (const FlatCode* code : codes) {
+    while (names.size() < code->parameters())
+      parameters.push_back(Expr::Symbol(names.emplace_back(absl::StrCat("p", names.size()))));
+    starts_.push_back(registers.size());
+    std::ranges::move(code->Formulas(parameters), std::back_inserter(registers));
+  }
+  code_ = FlatCode(names, {}, registers);
 }
 
 [[gnu::flatten]] void Run(absl::Span<const Instruction> code, Interval* registers) {

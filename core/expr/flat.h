@@ -38,6 +38,9 @@ class FlatCode {
   // The outputs of code without variables; nothing for one that faults.
   std::vector<std::optional<int64_t>> Evaluate(absl::Span<const int64_t> parameters) const;
 
+  // The registers as expressions of the parameters. Those that depend on variables mean nothing.
+  std::vector<Expr> Formulas(absl::Span<const Expr> parameters) const;
+
   Register output(size_t index) const { return outputs_[index]; }
   // The registers before any instruction has run. Only those of constants mean anything.
   absl::Span<const Interval> initial() const { return initial_; }
@@ -47,17 +50,34 @@ class FlatCode {
   absl::Span<const Instruction> body() const { return body_; }
   // How many of them the first `outputs` outputs need.
   size_t BodySizeFor(size_t outputs) const { return outputs == 0 ? 0 : body_ends_[outputs - 1]; }
+  size_t parameters() const { return parameter_count_; }
   size_t registers() const { return initial_.size(); }
 
  private:
   class Builder;
 
   size_t variable_count_ = 0;
+  size_t parameter_count_ = 0;
   std::vector<Interval> initial_;
   std::vector<Instruction> prelude_;
   std::vector<Instruction> body_;
   std::vector<Register> outputs_;
   std::vector<uint32_t> body_ends_;
+};
+
+// Several codes without variables as one, in which what they have in common is computed once. Each
+// takes the first so many of the same parameters.
+class MergedCode {
+ public:
+  explicit MergedCode(absl::Span<const FlatCode* const> codes);
+
+  const FlatCode& code() const { return code_; }
+  // Where a register of one of the codes has gone.
+  Register Of(size_t code, Register index) const { return code_.output(starts_[code] + index); }
+
+ private:
+  FlatCode code_;
+  std::vector<size_t> starts_;
 };
 
 void Run(absl::Span<const Instruction> code, Interval* registers);

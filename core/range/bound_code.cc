@@ -63,7 +63,9 @@ BoundCode::BoundCode(const CompiledVariant& variant, const VariantCode& plans,
   const Problem& problem = variant.problem();
   const LaneCode::Formulas bounds = problem.lane_code().AsFormulas(problem, parameters, ends);
   const Expr may_hold = Equal(bounds.first_broken, std::ssize(problem.constraints()));
-  bound_code_ = FlatCode(inputs, {}, {Select(may_hold, bounds.objective, INT64_MAX)});
+  bound_code_ =
+      FlatCode(inputs, {},
+               {Select(bounds.apply, Select(may_hold, bounds.objective, INT64_MAX), -INT64_MAX)});
 }
 
 }  // namespace tilesmith::range

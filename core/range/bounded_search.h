@@ -158,7 +158,7 @@ static inline void tsm_run(tsm_search* s, int64_t variant, int64_t (*bound)(cons
   s->bound = bound;
   s->splits = 0;
   if (v == s->of + s->count) {
-    const int64_t least = bound(s);
+    const int64_t least = s->bound(s);
     if (tsm_may_gain(s, least)) tsm_explore(s, least);
   }
   s->count = 0;

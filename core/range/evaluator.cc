@@ -16,7 +16,7 @@ class Evaluator::Searcher {
 
   PricedRecipe Improve(PricedRecipe start) {
     tsm_search search = {.context = this, .price = Price, .cost = start.cost, .best_variant = -1};
-    for (const size_t variant : VariantsIn(table_)) {
+    for (const size_t variant : table_.searched) {
       code_ = &evaluator_.kernel_.BoundsOf(variant);
       Run(code_->root_code(), sizes_);
       if (const int64_t guard = registers_[code_->guard()]; guard == 0 || guard == kFault) continue;
@@ -113,7 +113,7 @@ std::optional<PricedRecipe> Evaluator::Choose(const Table& table, const Sizes& s
   for (size_t i = 0; i < leaf.fallbacks.size() && !best; ++i) {
     best = Price(table, leaf.fallbacks[i], sizes);
   }
-  if (!best || !table.searches) return best;
+  if (!best || table.searched.empty()) return best;
   return Searcher(*this, table, sizes).Improve(*std::move(best));
 }
 

@@ -242,7 +242,8 @@ absl::StatusOr<WorkspaceBound> BoundWorkspace(const RangedKernel& kernel, const 
   for (const auto& [leaf, box] : *leaves) add(leaf, box);
   for (int splits = 0; !parts.empty() && parts.begin()->first > needed; ++splits) {
     const Part part = parts.begin()->second;
-    absl::Status status = prover.Charge(part.box);
+    absl::Status status = evaluator.Charge();
+    status.Update(prover.Charge(part.box));
     if (absl::IsCancelled(status)) return status;
     if (!status.ok() || splits == kMaxSplits || budget.spent() > last_unit)
       return WorkspaceBound{parts.begin()->first, hungriest};

@@ -39,7 +39,7 @@ struct WorkspaceBound {
   Sizes hungriest;  // Of the shapes that were tried. It needs `most` unless refining was cut short.
 };
 
-// `table` must be proven. It ignores the local search.
+// `table` must be proven.
 absl::StatusOr<WorkspaceBound> BoundWorkspace(const RangedKernel& kernel, const Table& table,
                                               WorkBudget& budget);
 

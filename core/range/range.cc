@@ -65,8 +65,11 @@ absl::Status FitAndProve(RangePlan& plan, WorkBudget& budget) {
   TS_RETURN_IF_ERROR(range::ProveTable(plan.kernel, plan.table, budget));
   TS_ASSIGN_OR_RETURN(plan.table.max_workspace_bytes,
                       range::WorkspaceLimit(plan.kernel, plan.table, sampler, budget));
-  TS_ASSIGN_OR_RETURN(plan.quality,
-                      range::MeasureQuality(plan.kernel, plan.table, sampler, budget));
+  do {
+    plan.table.searched.insert(plan.quality.to_search.begin(), plan.quality.to_search.end());
+    TS_ASSIGN_OR_RETURN(plan.quality, range::MeasureQuality(plan.kernel, plan.table,
+                                                            fitter.CanPrice(), sampler, budget));
+  } while (!plan.quality.to_search.empty());
   return absl::OkStatus();
 }
 

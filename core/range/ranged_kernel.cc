@@ -21,6 +21,19 @@ const BoundCode& RangedKernel::BoundsOf(size_t variant) const {
       .first->second;
 }
 
+std::vector<std::vector<size_t>> RangedKernel::WithSameVariables(
+    const std::vector<size_t>& variants) const {
+  std::map<std::vector<std::string>, size_t> places;
+  std::vector<std::vector<size_t>> groups;
+  for (const size_t variant : variants) {
+    const auto [place, is_new] =
+        places.try_emplace(InputNames({}, searched_.variants[variant]->variant()), groups.size());
+    if (is_new) groups.emplace_back();
+    groups[place->second].push_back(variant);
+  }
+  return groups;
+}
+
 std::string RangedKernel::Describe(const Box& box) const {
   std::vector<std::string> parts;
   parts.reserve(box.size());

@@ -33,6 +33,8 @@ class RangedKernel {
   // Built on its first use, since few variants are ever used.
   const VariantCode& CodeOf(size_t variant) const;
   const BoundCode& BoundsOf(size_t variant) const;
+  // The variants in groups, each of which has one list of variables.
+  std::vector<std::vector<size_t>> WithSameVariables(const std::vector<size_t>& variants) const;
 
   // Such as "rows=3, cols=8 to 16".
   std::string Describe(const Box& box) const;

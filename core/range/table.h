@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/range/box.h"
@@ -38,9 +39,9 @@ inline constexpr int64_t kAnyWorkspace = std::numeric_limits<int64_t>::max();
 struct Table {
   // A decision tree over the dims. The root comes first, and a node before those that it leads to.
   std::vector<TableNode> nodes;
-  // Whether a leaf's plan is only the start of a bounded search. That checks each plan that it
+  // The variants in which a bounded search tries to beat a leaf's plan. It checks each plan that it
   // takes, so a proof need not know of it.
-  bool searches = false;
+  std::set<size_t> searched;
   // A plan that needs more counts as not valid, whether a recipe or the search gives it.
   int64_t max_workspace_bytes = kAnyWorkspace;
 };

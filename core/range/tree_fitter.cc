@@ -4,8 +4,8 @@
 //
 // Along one dim the best plan usually changes at a few sizes, so there are many leaves with a
 // recipe or two. With several dims it turns on their remainders as much as on their sizes, and no
-// tree follows that. Then the leaves are few and long. If a kernel needs many recipes, no number of
-// them will suit every shape, and so its function goes on from the best with a search.
+// tree follows that. Then the leaves are few and long. If their misses do not end, the function
+// goes on from the best with a search.
 #include "core/range/tree_fitter.h"
 
 #include <algorithm>
@@ -27,8 +27,8 @@ constexpr size_t kMaxSearchedLeaves = 6;
 constexpr size_t kMaxRecipes = 1200;
 // Pricing this many instructions would take some 40 KB of C.
 constexpr size_t kMaxPricedCode = 6000;
-// The same for the prices and bounds of all variants, if the function searches.
-constexpr size_t kMaxSearchedCode = 5500;
+// The prices and bounds of a function that searches all its variants take some 55 KB at this size.
+constexpr size_t kMaxSearchedCode = 9000;
 
 // This keeps a call short.
 constexpr size_t kInstructionsInLongLeaf = 100'000;
@@ -49,6 +49,21 @@ int64_t PercentOf(const WorkBudget& budget, int64_t percent) {
   return budget.limit() / 100 * percent;
 }
 
+// The registers of the prices and bounds of a function that searches these variants.
+size_t SearchedSize(const RangedKernel& kernel, const std::vector<size_t>& variants) {
+  size_t registers = 0;
+  for (const std::vector<size_t>& group : kernel.WithSameVariables(variants)) {
+    std::vector<const FlatCode*> prices;
+    std::vector<const FlatCode*> bounds;
+    for (const size_t variant : group) {
+      prices.push_back(&kernel.CodeOf(variant).code());
+      bounds.push_back(&kernel.BoundsOf(variant).bound_code());
+    }
+    registers += MergedCode(prices).code().registers() + MergedCode(bounds).code().registers();
+  }
+  return registers;
+}
+
 }  // namespace
 
 TreeFitter::TreeFitter(const RangedKernel& kernel, Sampler& sampler, WorkBudget& budget)
@@ -59,11 +74,10 @@ absl::Status TreeFitter::Fit() {
                       sampler_.InitialSamples(kInitialSamples * kernel_.varying_dims()));
   TS_ASSIGN_OR_RETURN(const ProofGap gap, ProveChecks(kernel_, budget_));
   if (gap.counterexample) return sampler_.NoPlan(*gap.counterexample);
-  if (kernel_.varying_dims() <= 1 || LargestCode() > kMaxPricedCode) {
+  if (kernel_.varying_dims() <= 1 || !CanPrice()) {
     TS_RETURN_IF_ERROR(Start(samples));
     TS_RETURN_IF_ERROR(Grow(PercentOf(budget_, kEndOfTrialOfSplits)));
-    if (LargestCode() > kMaxPricedCode || SplitsPay())
-      return Grow(PercentOf(budget_, kEndOfShortLeaves));
+    if (!CanPrice() || SplitsPay()) return Grow(PercentOf(budget_, kEndOfShortLeaves));
   }
   has_long_leaves_ = true;
   TS_RETURN_IF_ERROR(Start(samples));
@@ -191,8 +205,11 @@ const LeafFit* TreeFitter::LeafAt(size_t node) const {
 }
 
 Table TreeFitter::ToTable() const {
-  Table table{nodes_, Searches()};
+  Table table{nodes_};
   for (const auto& [node, leaf] : leaves_) table.nodes[node].leaf.candidates = leaf.fit.recipes();
+  if (Searches()) {
+    for (const size_t variant : VariantsIn(table)) table.searched.insert(variant);
+  }
   return table;
 }
 
@@ -215,6 +232,8 @@ size_t TreeFitter::LargestCode() const {
   return registers;
 }
 
+bool TreeFitter::CanPrice() const { return LargestCode() <= kMaxPricedCode; }
+
 // Each recipe in a leaf takes time at every launch.
 size_t TreeFitter::LongestLeaf() const {
   constexpr size_t kFewestRecipes = 32;  // Fewer would not cover several dims.
@@ -226,23 +245,20 @@ size_t TreeFitter::RecipesAllowed() const {
   if (has_long_leaves_ || leaves_.size() >= kMaxLeaves) return LongestLeaf();
   // A leaf of one needs no prices, and so is ten times quicker. That is worth a few splits.
   constexpr size_t kLeavesOfOne = 8;
-  if (leaves_.size() < kLeavesOfOne || LargestCode() > kMaxPricedCode) return 1;
+  if (leaves_.size() < kLeavesOfOne || !CanPrice()) return 1;
   // The larger the tree, the less a split has helped, so leaves may grow instead.
   constexpr size_t kLeavesForEachMoreRecipe = 24;
   return 2 + leaves_.size() / kLeavesForEachMoreRecipe;
 }
 
-// If a kernel has needed many recipes and its misses have not ended, some shape needs yet another.
+// Long leaves whose misses have not ended will miss again. If a search would make the header too
+// large, it is left to MeasureQuality to name the variants that need one.
 bool TreeFitter::Searches() const {
-  constexpr size_t kRecipesWithoutSearch = 32;
   const auto is_done = [&](const auto& entry) { return IsDone(entry.second); };
-  if (pool_.size() <= kRecipesWithoutSearch || std::ranges::all_of(leaves_, is_done)) return false;
-  size_t registers = 0;
-  for (const size_t variant : sampler_.kept()) {
-    registers += kernel_.CodeOf(variant).code().registers() +
-                 kernel_.BoundsOf(variant).bound_code().registers();
-  }
-  return registers <= kMaxSearchedCode;
+  if (!has_long_leaves_ || std::ranges::all_of(leaves_, is_done)) return false;
+  const auto [size, is_new] = searched_sizes_.try_emplace(sampler_.kept().size());
+  if (is_new) size->second = SearchedSize(kernel_, sampler_.kept());
+  return size->second <= kMaxSearchedCode;
 }
 
 // A search finds what more leaves would, in less text.

@@ -31,6 +31,8 @@ class TreeFitter {
   // Null if the node is a branch.
   const LeafFit* LeafAt(size_t node) const;
   Table ToTable() const;
+  // False if the variants' prices are too long to put in a header.
+  bool CanPrice() const;
 
  private:
   struct OpenLeaf {
@@ -62,7 +64,9 @@ class TreeFitter {
   bool has_long_leaves_ = false;
   std::vector<TableNode> nodes_;       // Without their recipes.
   std::map<size_t, OpenLeaf> leaves_;  // By their nodes.
-  RecipePool pool_;                    // All that long leaves have had.
+  // The size of a searching function's code, by the number of variants that are kept.
+  mutable std::map<size_t, size_t> searched_sizes_;
+  RecipePool pool_;  // All that long leaves have had.
 };
 
 }  // namespace tilesmith::range

@@ -96,10 +96,11 @@ class LaneCode {
   Slot tiebreak() const { return outputs_[2]; }
 
   // The first two of those as expressions of the problem's parameters and of each variable's two
-  // ends. They may be wrong where Bind or a lane would fail.
+  // ends, none of which is negative.
   struct Formulas {
     Expr first_broken;
     Expr objective;
+    Expr apply = 1;  // They mean nothing where a divisor may be negative.
   };
   Formulas AsFormulas(const Problem& problem, absl::Span<const Expr> parameters,
                       absl::Span<const Expr> ends) const;

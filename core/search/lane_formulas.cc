@@ -1,24 +1,11 @@
 // Reads a LaneCode back as expressions, for code that is written out and not run.
+#include <algorithm>
 #include <vector>
 
 #include "core/search/lane_code.h"
 
 namespace tilesmith {
 namespace {
-
-// Those of the registers that depend on no variable.
-std::vector<Expr> PreludeOf(const Problem& problem, absl::Span<const Expr> parameters) {
-  std::vector<Expr> registers;
-  for (const Interval& constant : problem.code().initial()) registers.emplace_back(constant.low);
-  std::ranges::copy(parameters, registers.begin() + std::ssize(problem.variables()));
-  for (const Instruction& step : problem.code().prelude()) {
-    const Expr& a = registers[step.a];
-    const Expr& b = registers[step.b];
-    registers[step.result] =
-        step.op == ExprOp::kSelect ? Select(a, b, registers[step.c]) : Expr::Binary(step.op, a, b);
-  }
-  return registers;
-}
 
 Expr FormulaOf(LaneCode::Op op, const Expr& a, const Expr& b, const Expr& c, const Expr& d) {
   using Op = LaneCode::Op;
@@ -61,16 +48,19 @@ Expr FormulaOf(LaneCode::Op op, const Expr& a, const Expr& b, const Expr& c, con
 
 LaneCode::Formulas LaneCode::AsFormulas(const Problem& problem, absl::Span<const Expr> parameters,
                                         absl::Span<const Expr> ends) const {
-  const std::vector<Expr> registers = PreludeOf(problem, parameters);
+  const std::vector<Expr> registers = problem.code().Formulas(parameters);
   std::vector<Expr> slots(slots_);
   for (const Input& input : inputs_) slots[input.slot] = registers[input.index];
   std::ranges::copy(ends, slots.begin());
   for (const auto& [slot, value] : literals_) slots[slot] = static_cast<int64_t>(value);
   const auto at = [&](Offset offset) -> Expr& { return slots[offset / sizeof(Lanes)]; };
+  std::vector<Expr> signs;
   for (const Step& step : absl::MakeSpan(steps_).first(steps_.size() - 1)) {
+    // A lane also fails on a divisor of 0. Any bound will do for that, since it is a fault.
+    if (step.op == Op::kRequire) signs.push_back(LessEqual(0, at(step.a)));
     at(step.result) = FormulaOf(step.op, at(step.a), at(step.b), at(step.c), at(step.d));
   }
-  return {slots[first_broken()], slots[objective()]};
+  return {slots[first_broken()], slots[objective()], Fold(ExprOp::kAnd, signs, 1)};
 }
 
 }  // namespace tilesmith

@@ -25,7 +25,7 @@ class PoorTable {
         plan_{range::RangedKernel(*kernel_, *kernel_->Searched(), {{1, max}})} {
     const size_t variables = plan_.kernel.CodeOf(0).variables().size();
     const range::Recipe least = {0, std::vector<range::Setting>(variables)};
-    plan_.table = {.nodes = {{.leaf = {.candidates = {least}}}}, .searches = true};
+    plan_.table = {.nodes = {{.leaf = {.candidates = {least}}}}, .searched = {0}};
   }
 
   RangePlan& plan() { return plan_; }
@@ -56,7 +56,7 @@ TEST(BoundedSearch, KeepsPlansValidAndWithinTheWorkspace) {
   EXPECT_EQ(tile(60), 64);
   table.plan().table.max_workspace_bytes = table.Choose(60).workspace_bytes;
   EXPECT_EQ(tile(1000), 64);
-  table.plan().table.searches = false;
+  table.plan().table.searched.clear();
   EXPECT_EQ(tile(1000), 1);
 }
 
@@ -86,6 +86,17 @@ TEST(BoundedSearch, ComesWithinAnEighthOfAnIsolatedOptimumForEachKindOfVariable)
     EXPECT_LE(found - found / 8, table.Tile(n).cost().cycles()) << n;
     EXPECT_EQ(launches[i].tiling_data, std::string(reinterpret_cast<const char*>(&found), 8)) << n;
   }
+}
+
+TEST(BoundedSearch, DropsNoPlanForANegativeDivisor) {
+  PoorTable table(R"pb(space {
+                         variables { name: "t" max: "100" }
+                         constraints: "t % -2 < 0"
+                         minimize: "100 * n / t"
+                       })pb",
+                  1000);
+  const int64_t found = table.Choose(990).cost;
+  EXPECT_LE(found - found / 8, 1000);
 }
 
 // Its bounds overflow or say nothing, so only the limit on splits ends the search.

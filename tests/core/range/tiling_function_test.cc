@@ -100,7 +100,7 @@ class FunctionCheck {
   const std::vector<std::string>& dims() const { return dims_; }
   const CompiledFunction& function() const { return function_; }
   int64_t max_workspace_bytes() const { return described_.max_workspace_bytes(); }
-  bool searches() const { return plan_.table.searches; }
+  bool searches() const { return !plan_.table.searched.empty(); }
   int64_t workspace_seen() const { return workspace_seen_; }
 
   // The first `compared` of the shapes are also held against the engine's own best.
@@ -245,6 +245,34 @@ TEST(TilingFunction, OfAGraphsProductWithThreeDims) {
   Shapes shapes = {{61, 4480, 2688},   {4066, 1776, 2197}, {5376, 3200, 596},
                    {3055, 3582, 1632}, {479, 3578, 2176},  {633, 8970, 400}};
   std::ranges::copy(SeededShapes(600, 3, 0, 16'384), std::back_inserter(shapes));
+  check.Run(shapes, shapes.size());
+}
+
+// Its variants differ in the sum, and share the text of the product.
+TEST(TilingFunction, OfAProductAndTheSumsOfItsRows) {
+  FunctionCheck check(WithRanges(R"(graph {
+    inputs { name: "a" dtype: "float16" shape: [-1, -1] dynamic_dims: ["m", "k"] }
+    inputs { name: "b" dtype: "float16" shape: [-1, -1] dynamic_dims: ["k", "n"] }
+    nodes { op: "MatMul" inputs: ["a", "b"] output: "p" }
+    nodes { op: "ReduceSum" inputs: "p" output: "y" axes: 1 }
+    outputs: "y" })",
+                                 {{"m", {0, 16'384}}, {"k", {0, 16'384}}, {"n", {0, 16'384}}}));
+  Shapes shapes = SeededShapes(300, 3, 0, 16'384);
+  shapes.push_back({9856, 3463, 4992});
+  check.Run(shapes, shapes.size());
+}
+
+// Tile is slow on it, so the fit sees few shapes.
+TEST(TilingFunction, OfAProductWithAnEpilogueWhoseKVaries) {
+  FunctionCheck check(WithRanges(R"(graph {
+    inputs { name: "a" dtype: "float32" shape: [200, -1] dynamic_dims: "k" }
+    inputs { name: "b" dtype: "float32" shape: [-1, 1000] dynamic_dims: "k" }
+    nodes { op: "MatMul" inputs: ["a", "b"] output: "p" }
+    nodes { op: "Tanh" inputs: "p" output: "y" }
+    outputs: "y" })",
+                                 {{"k", {0, kTwoTo31}}}));
+  Shapes shapes = SeededShapes(40, 1, 0, kTwoTo31);
+  shapes.insert(shapes.end(), {{26'624}, {4'123'048}});
   check.Run(shapes, shapes.size());
 }
 
