@@ -128,7 +128,9 @@ std::vector<SearchTime> TimeSearches(const std::vector<Workload>& workloads) {
   const Engine engine({.plan_cache_bytes = 0});
   std::vector<SearchTime> times(workloads.size());
   std::vector<std::vector<double>> engine_us(workloads.size());
-  for (int pass = 0; pass < kPasses; ++pass) {
+  // A few workloads get more passes, or they would all be timed within one spell of the machine.
+  constexpr size_t kVisits = 3600;
+  for (size_t pass = 0; pass < std::max<size_t>(kPasses, kVisits / workloads.size()); ++pass) {
     for (size_t i = 0; i < workloads.size(); ++i) {
       const v1::TileRequest& request = workloads[i].request;
       daemon.Tile(request);
