@@ -57,41 +57,6 @@ class LinearSum {
   Expr constant_;
 };
 
-// A sum of multiples of products of two expressions. Each product is grouped under whichever of its
-// two is in more products, which is then multiplied only once.
-class ProductSum {
- public:
-  void Add(const Expr& amount, const Expr& factor, int64_t times) {
-    terms_.push_back({amount, factor, times});
-  }
-
-  Expr Total() const {
-    absl::flat_hash_map<Expr, int> uses;
-    for (const Term& term : terms_) {
-      for (const Expr& part : {term.amount, term.factor}) uses[part] += part.constant() ? 0 : 1;
-    }
-    absl::flat_hash_map<Expr, size_t> places;
-    std::vector<std::pair<Expr, LinearSum>> groups;
-    for (const auto& [amount, factor, times] : terms_) {
-      const bool by_amount = uses[amount] > uses[factor];
-      const auto [place, is_new] = places.try_emplace(by_amount ? amount : factor, groups.size());
-      if (is_new) groups.emplace_back(place->first, LinearSum());
-      groups[place->second].second.Add(by_amount ? factor : amount, times);
-    }
-    Expr total;
-    for (const auto& [shared, others] : groups) total += shared * others.Total();
-    return total;
-  }
-
- private:
-  struct Term {
-    Expr amount;
-    Expr factor;
-    int64_t times;
-  };
-  std::vector<Term> terms_;
-};
-
 // A number of things in one tile, and over all of the busiest core's tiles. Those are all full.
 struct Amount {
   Expr in_tile;
@@ -222,8 +187,8 @@ class Pipe {
                            : std::nullopt;
     const Expr factor = scale ? 1 : count * amount.scale;
     (level == LoopLevel::kHoisted ? serial_ : overlapping_)
-        .Add(amount.on_core, factor, scale.value_or(units));
-    if (level != LoopLevel::kHoisted) one_tile_.Add(amount.in_tile, factor, scale.value_or(units));
+        .Add(amount.on_core * factor, scale.value_or(units));
+    if (level != LoopLevel::kHoisted) one_tile_.Add(amount.in_tile * factor, scale.value_or(units));
   }
 
   Cycles Total(int64_t units_per_cycle) const {
@@ -232,9 +197,9 @@ class Pipe {
   }
 
  private:
-  ProductSum overlapping_;
-  ProductSum serial_;
-  ProductSum one_tile_;
+  LinearSum overlapping_;
+  LinearSum serial_;
+  LinearSum one_tile_;
 };
 
 struct CopyTotals {
