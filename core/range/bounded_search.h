@@ -113,9 +113,8 @@ static inline void tsm_explore(tsm_search* s, int64_t bound) {
   middle = v->low > 0 && width > 32 ? v->low << width / 32 : (v->low + v->high) / 2;
   ends[0][0] = v->low;
   ends[0][1] = tsm_step_up_to(v, middle);
-  ends[1][0] = tsm_step_after(v, middle);
+  ends[1][0] = tsm_step_after(v, middle) < v->high ? tsm_step_after(v, middle) : v->high;
   ends[1][1] = v->high;
-  if (ends[1][0] > v->high) ends[1][0] = v->high;
   for (i = 0; i < 2; ++i) {
     v->low = ends[i][0];
     v->high = ends[i][1];

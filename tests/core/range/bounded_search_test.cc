@@ -29,7 +29,7 @@ class PoorTable {
   }
 
   RangePlan& plan() { return plan_; }
-  range::PricedRecipe Choose(int64_t n) {
+  range::PricedRecipe Choose(int64_t n) const {
     WorkBudget budget(kCompileWork);
     return range::Evaluator(plan_.kernel, budget).Choose(plan_.table, {n}).value();
   }

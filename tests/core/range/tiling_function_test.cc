@@ -240,7 +240,7 @@ TEST(TilingFunction, OfAReductionWithThreeDims) {
 TEST(TilingFunction, OfAGraphsProductWithThreeDims) {
   FunctionCheck check(
       WithRanges(kGraphProduct, {{"m", {0, 16'384}}, {"k", {0, 16'384}}, {"n", {0, 16'384}}}));
-  ASSERT_THAT(check.dims(), testing::ElementsAre("m", "k", "n"));
+  ASSERT_EQ(absl::StrJoin(check.dims(), ","), "m,k,n");
   EXPECT_TRUE(check.searches());
   Shapes shapes = {{61, 4480, 2688},   {4066, 1776, 2197}, {5376, 3200, 596},
                    {3055, 3582, 1632}, {479, 3578, 2176},  {633, 8970, 400}};
