@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/functional/function_ref.h"
 #include "core/range/bound_code.h"
 #include "core/range/bounded_search.h"
 
@@ -27,7 +26,9 @@ class Evaluator::Searcher {
       tsm_run(&search, static_cast<int64_t>(variant), Bound);
     }
     if (search.best_variant < 0) return start;
-    return *PriceValues(search.best_variant, [&](size_t i) { return search.best[i]; });
+    const size_t count = evaluator_.kernel_.CodeOf(search.best_variant).variables().size();
+    return *evaluator_.Price(table_, FixedRecipe(search.best_variant, {search.best, count}),
+                             sizes_);
   }
 
  private:
@@ -42,20 +43,13 @@ class Evaluator::Searcher {
   }
 
   static int64_t Price(const tsm_search* search) {
+    Searcher& self = *static_cast<Searcher*>(search->context);
+    std::vector<int64_t> values(search->count);
+    std::ranges::transform(search->of, search->of + search->count, values.begin(),
+                           &tsm_variable::low);
     const auto priced =
-        static_cast<Searcher*>(search->context)->PriceValues(search->variant, [&](size_t i) {
-          return search->of[i].low;
-        });
+        self.evaluator_.Price(self.table_, FixedRecipe(search->variant, values), self.sizes_);
     return priced ? priced->cost : kFault;
-  }
-
-  std::optional<PricedRecipe> PriceValues(size_t variant,
-                                          absl::FunctionRef<int64_t(size_t)> value) {
-    Recipe recipe{.variant = variant};
-    for (size_t i = 0; i < evaluator_.kernel_.CodeOf(variant).variables().size(); ++i) {
-      recipe.settings.push_back({.limit = value(i)});
-    }
-    return evaluator_.Price(table_, recipe, sizes_);
   }
 
   [[gnu::flatten]] void Run(const FlatCode& code, absl::Span<const int64_t> inputs) {

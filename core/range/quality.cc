@@ -42,8 +42,10 @@ absl::StatusOr<Quality> MeasureQuality(const RangedKernel& kernel, const Table& 
   }
   // Where Tile is so slow, the fit too has seen few shapes.
   constexpr size_t kFewestShapes = 128;
+  size_t recipes = 0;
+  for (const TableNode& node : table.nodes) recipes += node.leaf.candidates.size();
   if (may_search && table.searched.empty() && quality.shapes < kFewestShapes &&
-      budget.spent() >= last_unit) {
+      budget.spent() >= last_unit && recipes > kFewRecipes) {
     return Quality{.to_search = used};
   }
   if (total > kMostMeanExcess * std::max(static_cast<double>(quality.shapes), 32.0))

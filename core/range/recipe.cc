@@ -302,6 +302,12 @@ class FormulaBuilder {
 
 }  // namespace
 
+Recipe FixedRecipe(size_t variant, absl::Span<const int64_t> values) {
+  Recipe recipe{.variant = variant};
+  for (const int64_t value : values) recipe.settings.push_back({.limit = value});
+  return recipe;
+}
+
 std::vector<std::string> SettingNames(size_t variables) {
   std::vector<std::string> names;
   for (size_t i = 0; i < variables; ++i) {

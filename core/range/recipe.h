@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "core/expr/expr.h"
 #include "core/space/tuning_space.h"
 
@@ -45,6 +46,9 @@ struct Recipe {
 
   friend auto operator<=>(const Recipe&, const Recipe&) = default;
 };
+
+// The recipe that gives these values wherever they are in range.
+Recipe FixedRecipe(size_t variant, absl::Span<const int64_t> values);
 
 // Of the dims and the settings' numbers.
 struct VariableFormula {

@@ -44,6 +44,7 @@ class Sampler {
   absl::StatusOr<int64_t> BestCost(const Sizes& sizes);
   // About what the samples hold.
   int64_t bytes() const { return bytes_; }
+  const std::map<Sizes, Sample>& samples() const { return samples_; }
   bool Has(const Sizes& sizes) const { return samples_.contains(sizes); }
 
   // A seeded shape. Most are spread by ratio, and some are like those of a model's layers.

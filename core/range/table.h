@@ -46,6 +46,10 @@ struct Table {
   int64_t max_workspace_bytes = kAnyWorkspace;
 };
 
+// A kernel that has needed no more recipes than this is regular, and needs no search unless a shape
+// shows that it does.
+inline constexpr size_t kFewRecipes = 16;
+
 struct LeafInBox {
   const Leaf* leaf;
   Box box;

@@ -255,7 +255,7 @@ size_t TreeFitter::RecipesAllowed() const {
 // large, it is left to MeasureQuality to name the variants that need one.
 bool TreeFitter::Searches() const {
   const auto is_done = [&](const auto& entry) { return IsDone(entry.second); };
-  if (!has_long_leaves_ || std::ranges::all_of(leaves_, is_done)) return false;
+  if (pool_.size() <= kFewRecipes || std::ranges::all_of(leaves_, is_done)) return false;
   const auto [size, is_new] = searched_sizes_.try_emplace(sampler_.kept().size());
   if (is_new) size->second = SearchedSize(kernel_, sampler_.kept());
   return size->second <= kMaxSearchedCode;

@@ -15,13 +15,6 @@
 namespace tilesmith::range {
 namespace {
 
-// The recipe that gives the solution's values wherever they are in range.
-Recipe FixedRecipe(const Solution& solution) {
-  Recipe recipe{.variant = solution.variant};
-  for (const int64_t value : solution.values) recipe.settings.push_back({.limit = value});
-  return recipe;
-}
-
 // Keeps the best of the recipes that it is shown.
 class BestRecipe {
  public:
@@ -67,7 +60,7 @@ class Tuner {
       : seed_(*seed.sample),
         evaluator_(evaluator),
         code_(evaluator.kernel().CodeOf(seed_.target.variant)),
-        fixed_(FixedRecipe(seed_.target)),
+        fixed_(FixedRecipe(seed_.target.variant, seed_.target.values)),
         best_(seed, targets, evaluator) {
     at_seed_ = evaluator_.Registers(fixed_, seed_.sizes);
     best_.TryOnTargets(fixed_);

@@ -34,6 +34,16 @@ absl::StatusOr<int64_t> MostTaken(const RangedKernel& kernel, const Table& table
   Evaluator evaluator(kernel, budget);
   Sizes hungriest = bound.hungriest;
   int64_t most = evaluator.Choose(table, hungriest)->workspace_bytes;
+  // A search may take plans that no recipe gives, such as the samples' best.
+  for (const auto& [sizes, sample] : sampler.samples()) {
+    const Solution& best = sample.target;
+    if (!table.searched.contains(best.variant)) continue;
+    const Register workspace = kernel.CodeOf(best.variant).workspace_bytes();
+    const auto bytes = evaluator.Value(workspace, FixedRecipe(best.variant, best.values), sizes);
+    TS_RETURN_IF_ERROR(evaluator.Charge());
+    if (bytes > most) hungriest = sizes;
+    most = std::max(most, bytes.value_or(0));
+  }
   for (bool is_near = true; HalfAgain(most) < bound.most && budget.spent() < last_unit;
        is_near = !is_near) {
     Sizes sizes =

@@ -262,6 +262,18 @@ TEST(TilingFunction, OfAProductAndTheSumsOfItsRows) {
   check.Run(shapes, shapes.size());
 }
 
+// A search would make the commonest use a hundred times slower, and gain nothing.
+TEST(TilingFunction, OfALayerWhoseTokensVaryDoesNotSearch) {
+  v1::GenerateKernelRequest request = WithRanges("", {});
+  const auto given =
+      FromJson<v1::TileRequest>(ReadFile(SourcePath("tests/data/requests/cube/w8a8_dequant.json")));
+  *request.mutable_kernel() = given.kernel();
+  (*request.mutable_ranges())[given.dims().begin()->first].set_max(65'536);
+  FunctionCheck check(request);
+  EXPECT_FALSE(check.searches());
+  check.Run(SeededShapes(100, 1, 0, 65'536), 100);
+}
+
 // Tile is slow on it, so the fit sees few shapes.
 TEST(TilingFunction, OfAProductWithAnEpilogueWhoseKVaries) {
   FunctionCheck check(WithRanges(R"(graph {
