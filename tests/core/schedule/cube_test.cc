@@ -52,11 +52,8 @@ TEST(CubeCases, AreOneLaunchOfOneStageUnlessTheySplit) {
 TEST(CubeProducts, WithASlowEpilogueAreSearchedToTheEnd) {
   for (const auto& [m, k, n] : {std::array{532, 8, 381}, {1284, 41, 146}, {3328, 39, 5504}}) {
     const Engine engine;
-    const v1::TileRequest request = GraphRequest(
-        absl::StrCat("inputs { name: 'a' dtype: 'float16' shape: [", m, ", ", k,
-                     "] } inputs { name: 'b' dtype: 'float16' shape: [", k, ", ", n, "] } ",
-                     "nodes { op: 'MatMul' inputs: ['a', 'b'] output: 'p' } "
-                     "nodes { op: 'Gelu' inputs: 'p' output: 'y' } outputs: 'y'"));
+    const v1::TileRequest request = GraphRequest(absl::StrCat(
+        "a float16 ", m, " ", k, "; b float16 ", k, " ", n, "; p = MatMul a b; y = Gelu p; -> y"));
     EXPECT_TRUE(Must(engine.Tile(request)).plan().optimal()) << m;
     EXPECT_LT(engine.stats().candidates, 50'000) << m;
   }
