@@ -22,6 +22,9 @@ constexpr size_t kMaxRootsPerNest = 8;
 constexpr int kRootsTriedPerNest = 32;
 // An output at the end of a longer chain is read back, not computed again.
 constexpr int kMaxRecomputedDepth = 8;
+// A value at the end of a longer chain is stored if another nest needs it too. That takes about as
+// long as so many ops.
+constexpr int kMaxSharedDepth = 32;
 
 // A deep graph is cut into bands of so many ops and reductions, so that all of a band's nests start
 // from the same stored values and none computes its way back to the inputs.
@@ -112,6 +115,11 @@ class Partitioner final : public Storage {
   }
 
   bool IsFarBehind(ValueId value) const override {
+    if (const Survey::Facts& facts = facts_[value];
+        facts.unstored_deep > kMaxSharedDepth && facts.first_output) {
+      const ValueId reader = BeforeReshapes(*facts.first_output);
+      if (reader > value && pending_.contains(reader)) return true;
+    }
     return BandOf(value) < band_ && facts_[value].ops_deep > kMaxRecomputedDepth;
   }
 

@@ -29,6 +29,7 @@ Shape WithoutOnes(Shape shape) {
 Survey::Survey(const Graph& graph) : graph_(graph), facts_(graph.values.size()) {
   std::set<int> in_place_inputs;
   for (const auto& [output, input] : graph.in_place) in_place_inputs.insert(input);
+  const std::set<ValueId> outputs(graph.outputs.begin(), graph.outputs.end());
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
     const Value& value = graph[id];
     Facts& facts = facts_[id];
@@ -41,6 +42,8 @@ Survey::Survey(const Graph& graph) : graph_(graph), facts_(graph.values.size()) 
       facts.follows_in_place_input |= facts_[input].follows_in_place_input;
       facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
       facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
+      if (!outputs.contains(input))
+ facts.unstored_deep = std::max(facts.unstored_deep, facts_[input].unstored_deep + 1);
       facts.product = std::max(facts.product, facts_[input].product);
       const auto nearby = facts_[input].reduction;
       if (keeps_order && facts.reduction < nearby && IsAround(id, graph[*nearby]))
@@ -55,6 +58,13 @@ Survey::Survey(const Graph& graph) : graph_(graph), facts_(graph.values.size()) 
       facts.product = id;
     } else if (value.op == Op::kInput) {
       facts.follows_in_place_input = in_place_inputs.contains(value.origin);
+    }
+  }
+  for (auto id = static_cast<ValueId>(graph.values.size()); id-- > 0;) {
+    const std::optional<ValueId> output = outputs.contains(id) ? id : facts_[id].first_output;
+    for (const ValueId input : graph[id].inputs) {
+      std::optional<ValueId>& first = facts_[input].first_output;
+      if (output && (!first || output < first)) first = output;
     }
   }
 }

@@ -180,6 +180,22 @@ TEST(Graphs, PlanLongChainsAndRepeatedSharing) {
   EXPECT_LT(PlanAndReplay(GraphRequest(doubling + "-> v14")).grids_size(), 4 * 14);
 }
 
+TEST(Graphs, StoreALongChainThatManyOutputsShare) {
+  std::string graph = "v0 float32 n 1024;";
+  std::string outputs = "->";
+  for (int i = 0; i < 100; ++i) {
+    absl::StrAppend(&graph, "y", i, " = Sigmoid v", i, "; t", i, " = Tanh v", i, "; v", i + 1,
+                    " = Mul t", i, " v", i, ";");
+    absl::StrAppend(&outputs, " y", i);
+  }
+  PlanAndReplay(GraphRequest(graph + outputs, R"(dims { key: "n" value: 3 })"));
+  const v1::Cost cost =
+      Must(SharedEngine().Tile(GraphRequest(graph + outputs, R"(dims { key: "n" value: 8192 })")))
+          .plan()
+          .cost();
+  EXPECT_LT(cost.cycles(), 2 * cost.lower_bound_cycles());
+}
+
 TEST(Graphs, FuseAcrossReshapesThatMergeAxes) {
   const std::string merge_heads =
       "x float16 n 4 50 32; r float16 n 50 128; t = Transpose x | perm: [0, 2, 1, 3];"
