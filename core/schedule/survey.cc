@@ -43,7 +43,7 @@ Survey::Survey(const Graph& graph) : graph_(graph), facts_(graph.values.size()) 
       facts.ops_deep = std::max(facts.ops_deep, facts_[input].ops_deep + 1);
       facts.reductions_deep = std::max(facts.reductions_deep, facts_[input].reductions_deep);
       if (!outputs.contains(input))
- facts.unstored_deep = std::max(facts.unstored_deep, facts_[input].unstored_deep + 1);
+        facts.unstored_deep = std::max(facts.unstored_deep, facts_[input].unstored_deep + 1);
       facts.product = std::max(facts.product, facts_[input].product);
       const auto nearby = facts_[input].reduction;
       if (keeps_order && facts.reduction < nearby && IsAround(id, graph[*nearby]))

@@ -30,7 +30,7 @@ class Survey {
     // Along the longest path from the inputs.
     int ops_deep = 0;
     int reductions_deep = 0;
-    int unstored_deep = 0;  // Ops along the longest path from the inputs or outputs.
+    int unstored_deep = 0;                // Ops along the longest path from the inputs or outputs.
     std::optional<ValueId> first_output;  // The earliest that is computed from it.
     // Its axes, split as finely as the reshapes before it need in order to be fused. None is 1.
     Shape loops;
