@@ -55,6 +55,20 @@ bool IsNumber(const range::Fact& fact, int64_t value) {
   return fact.is_constant() && fact.range.low == value;
 }
 
+// The comparison that a step only passes on, as in `x ? 1 : 0`, `1 && x` or `x || x`.
+const range::Fact* TruthPassedOn(const range::Fact& fact, absl::Span<const range::Fact> facts) {
+  if (!IsComputed(fact)) return nullptr;
+  const Instruction& step = fact.step;
+  const range::Fact& a = facts[step.a];
+  const range::Fact& b = facts[step.b];
+  if (step.op == ExprOp::kSelect)
+    return IsTruth(a) && IsNumber(b, 1) && IsNumber(facts[step.c], 0) ? &a : nullptr;
+  if (step.op != ExprOp::kAnd && step.op != ExprOp::kOr) return nullptr;
+  const int64_t neutral = step.op == ExprOp::kAnd ? 1 : 0;
+  if (IsTruth(a) && (step.a == step.b || IsNumber(b, neutral))) return &a;
+  return IsTruth(b) && IsNumber(a, neutral) ? &b : nullptr;
+}
+
 std::string Literal(int64_t value) {
   if (value == std::numeric_limits<int64_t>::min()) return "TSM_FAULT";
   return value < 0 ? absl::StrCat("(", value, ")") : absl::StrCat(value);
@@ -95,9 +109,8 @@ CFormulas::CFormulas(const FlatCode& code, std::vector<std::string> inputs,
       if (compares && step.a == step.b && !fact.may_fault)
         fact.range = Interval::Point(*Apply(step.op, 1, 1));
     }
-    if (IsComputed(fact) && step.op == ExprOp::kSelect && IsTruth(facts_[step.a]) &&
-        IsNumber(facts_[step.b], 1) && IsNumber(facts_[step.c], 0)) {
-      fact = facts_[step.a];
+    if (const range::Fact* truth = TruthPassedOn(fact, facts_)) {
+      fact = *truth;
     } else if (fact.is_constant()) {
       fact.same_as = constants.try_emplace(fact.range.low, i).first->second;
     } else if (IsComputed(fact)) {
