@@ -41,6 +41,7 @@ class SearchedKernel final : public VariantKernel {
                                           std::ssize(space.constraints) + std::ssize(space.fields));
       std::vector<std::string> inputs = InputNames(parameters_, variant);
       const PlanWriter& writer = AddVariant(std::move(variant), std::move(inputs));
+      TS_RETURN_IF_ERROR(budget.Spend(0));  // The caller may have gone while the space was built.
       TS_RETURN_IF_ERROR(count(problems_.emplace_back(writer, parameters_).problem().code_size()));
     }
     return count(CompileGuards());

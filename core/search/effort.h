@@ -25,15 +25,16 @@ struct Effort {
   bool gave_up = false;  // A budget ran out, or `should_stop` said so.
   bool stopped = false;
 
+  // Asks `should_stop` now.
+  bool IsStopped() { return stopped = stopped || (should_stop && should_stop()); }
+
   // False once it has given up.
   bool Spend(int64_t more_candidates, int64_t more_steps) {
     // About a tenth of a millisecond of work.
     constexpr int64_t kStepsPerStopCheck = 1 << 15;
     candidates += more_candidates;
     const int64_t before = std::exchange(steps, steps + more_steps);
-    if (steps / kStepsPerStopCheck != before / kStepsPerStopCheck && should_stop) {
-      stopped = stopped || should_stop();
-    }
+    if (steps / kStepsPerStopCheck != before / kStepsPerStopCheck) IsStopped();
     gave_up = gave_up || stopped || candidates > budget || steps > step_budget;
     return !gave_up;
   }

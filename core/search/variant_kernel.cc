@@ -262,6 +262,9 @@ absl::Status VariantKernel::WritePlans(const Query& query, absl::Span<const Winn
                                        v1::TileResponse& response) const {
   for (const Winner& winner : winners) {
     const PlanWriter& writer = writers_[winner.contender->variant];
+    // A large variant's first plan spends as long on its fingerprint as on all the rest.
+    writer.fingerprint();
+    if (query.effort.IsStopped()) return Stopped();
     v1::Plan plan;
     TS_RETURN_IF_ERROR(writer.MakePlan(winner.inputs, query.options.brief(), plan));
     // There is only one way to do nothing, unless the caller tells several apart.

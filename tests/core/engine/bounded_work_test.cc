@@ -199,6 +199,14 @@ TEST(BoundedWork, EveryMethodThatCompilesCanBeStopped) {
   EXPECT_EQ(engine.stats().compiles, 0);
 }
 
+TEST(BoundedWork, NoPlanIsWrittenForACallerWhoHasGone) {
+  const Engine engine({.plan_cache_bytes = 0});
+  const v1::TileRequest request = LargePlans(1);
+  ASSERT_TRUE(engine.Tile(request).ok());
+  EXPECT_EQ(engine.Tile(request, [] { return true; }).status().code(),
+            absl::StatusCode::kCancelled);
+}
+
 TEST(BoundedWork, ABatchStopsAtTheLimitOnItsReply) {
   const Engine engine({.plan_cache_bytes = 0});
   v1::BatchTileRequest batch = test::BatchOfShapes(LargePlans(500), 4096);
