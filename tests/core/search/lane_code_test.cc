@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "core/expr/text.h"
+#include "core/search/lane_steps.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 
 namespace tilesmith {
@@ -117,6 +119,26 @@ TEST(LaneCode, DividesExactlyUpToItsLargestNumber) {
               dividend / divisor);
     ASSERT_EQ(static_cast<int64_t>(slots[problem.lane_code().tiebreak()].lane[0]),
               (dividend + divisor - 1) / divisor);
+  }
+}
+
+// Tests are built without optimisation, as a user's build may be, so nothing here is inlined.
+TEST(LaneCode, EveryWidthRoundsQuotientsWhenUnoptimised) {
+  std::vector runs = {&RunTwoWide};
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2")) runs.push_back(&RunWithAvx2);
+#endif
+  constexpr LaneCode::Offset kSlot = sizeof(Lanes);
+  const std::array<LaneCode::Step, 3> steps = {{
+      {.op = LaneCode::Op::kDiv, .b = kSlot, .result = 2 * kSlot},
+      {.op = LaneCode::Op::kCeilDiv, .b = kSlot, .result = 3 * kSlot},
+      {},
+  }};
+  for (const auto run : runs) {
+    std::array<Lanes, 4> slots = {{{{-7, -6, -1, 0, 1, 6, 7, 100}}, {{3, 3, 3, 3, 3, 3, 3, 7}}}};
+    EXPECT_EQ(run(steps.data(), slots.data()), 0);
+    EXPECT_THAT(slots[2].lane, testing::ElementsAre(-3, -2, -1, 0, 0, 2, 2, 14));
+    EXPECT_THAT(slots[3].lane, testing::ElementsAre(-2, -2, 0, 0, 1, 2, 3, 15));
   }
 }
 
